@@ -61,6 +61,12 @@ def mysql_server():
 
 
 @pytest.fixture(scope="session")
+def mariadb_server():
+    with server("mariadb") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
 def redis_url():
     with server("redis") as url:
         yield url
@@ -87,6 +93,12 @@ def postgres_url(postgres_server):
 @pytest.fixture
 def mysql_url(mysql_server):
     with databases.in_mysql(mysql_server) as url:
+        yield url
+
+
+@pytest.fixture
+def mariadb_url(mariadb_server):
+    with databases.in_mysql(mariadb_server) as url:
         yield url
 
 

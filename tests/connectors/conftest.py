@@ -31,6 +31,11 @@ def my(mysql_url):
 
 
 @pytest.fixture
+def maria(mariadb_url):
+    return Mysql(mariadb_url)
+
+
+@pytest.fixture
 def mongo(mongo_url):
     with closing(Mongo(mongo_url)) as database:
         yield database
@@ -42,6 +47,6 @@ def lite_or_pg(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["lite", "pg", "my"])
+@pytest.fixture(params=["lite", "pg", "my", "maria"])
 def db(request):
     return request.getfixturevalue(request.param)

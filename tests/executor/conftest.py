@@ -35,6 +35,16 @@ def my_bench(stores, tmp_path, mysql_url):
 
 
 @pytest.fixture
+def maria_bench(stores, tmp_path, mariadb_url):
+    return Bench(stores, tmp_path, Mysql(mariadb_url))
+
+
+@pytest.fixture(params=["my_bench", "maria_bench"], ids=["mysql", "mariadb"])
+def my_or_maria_bench(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
 def mongo(mongo_url):
     with closing(Mongo(mongo_url)) as database:
         yield database

@@ -9,7 +9,7 @@ from functools import cache
 import pytest
 
 from syncline.stack.programs import ProgramMissing
-from tests.servers import kafka, mysql, native
+from tests.servers import kafka, mariadb, mysql, native
 
 NATIVE = {
     "mongo": native.mongo,
@@ -17,6 +17,7 @@ NATIVE = {
     "postgres": native.postgres,
     "kafka": kafka.kafka,
     "mysql": mysql.mysql,
+    "mariadb": mariadb.mariadb,
 }
 
 

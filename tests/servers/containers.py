@@ -49,6 +49,18 @@ def mysql():
 
 
 @contextmanager
+def mariadb():
+    container = (
+        DockerContainer("mariadb:10.11")
+        .with_exposed_ports(3306)
+        .with_env("MARIADB_ROOT_PASSWORD", "a-test-password")
+        .with_command("--sql-mode=ANSI_QUOTES --default-time-zone=+09:00")
+    )
+    with container.waiting_for(LogMessageWaitStrategy(r"port: 3306 ")):
+        yield f"mysql://root:a-test-password@{_address(container, 3306)}/mysql"
+
+
+@contextmanager
 def kafka():
     # A broker tells its clients its own address, so the port is chosen first.
     port = free_port()

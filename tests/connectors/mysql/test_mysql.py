@@ -11,7 +11,13 @@ from syncline_connectors.errors import ConnectionFailed, InvalidTask, TransientE
 from syncline_connectors.mysql import CONNECTOR
 from syncline_connectors.mysql.settings import MysqlSettings
 from syncline_connectors.protocol import Answer
+from tests.connectors.databases import Mysql
 from tests.servers.settings import deployed
+
+
+@pytest.fixture(params=["mysql", "mariadb"])
+def my(request):
+    return Mysql(request.getfixturevalue(f"{request.param}_url"))
 
 
 def test_what_a_lax_server_would_cut_round_or_reinterpret_fails_alone(my):
