@@ -119,6 +119,13 @@ def test_it_is_text_in_what_a_page_loads_later_and_in_errors(sign_in, ids):
     assert_harmless(page)
 
 
+def test_every_link_and_form_names_its_workspace(site, pages):
+    with site.visitor(site.api.headers["Authorization"].removeprefix("Bearer ")) as admin:
+        shown = "".join(admin.get(address, follow_redirects=True).text for address in pages)
+    found = set(re.findall(r'(?:href|action|hx-get|hx-post)="([^"#][^"]*)"', shown))
+    assert {each for each in found if not each.startswith(("/w/default/", "/static/"))} == {"/signin", "/signout"}
+
+
 def test_a_viewer_is_refused_on_every_route_that_changes_something(site, ids):
     with site.visitor(site.token("onlooker", "viewer")) as viewer:
         before = everything(site)

@@ -25,6 +25,7 @@ from syncline_console.rendering import STATIC, Notice, render
 from syncline_console.settings import ConsoleSettings
 from syncline_console.visit import came_from, redirect, to_sign_in
 from syncline_console.wizard import routes as wizard
+from syncline_console.workspaces import WorkspacePrefix
 
 _PAGES = (signin, overview, tasks, wizard, runs, traces, failures, channels, notifications, access)
 _OF_THE_APIS = re.compile(r"/(v1|hooks|healthz|readyz|metrics|openapi\.json|asyncapi\.json)(/|$)")
@@ -43,6 +44,7 @@ def create_console(apis: Apis, public_url: str | None = None) -> FastAPI:
     app = FastAPI(lifespan=lifespan, openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
     public = urlsplit(public_url) if public_url else None
     app.state.apis = apis
+    app.add_middleware(WorkspacePrefix)
     app.add_middleware(Guard, public_origin=f"{public.scheme}://{public.netloc}" if public else None)
     app.add_middleware(Observed)
     for kind in (Refused, Problem, HTTPException, RequestValidationError, Exception):

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from syncline_common import clock
 from syncline_console import times, wording
+from syncline_console.workspaces import page_of, within, workspace_of
 
 STATIC = Path(__file__).parent / "static"
 NOTICE = "syncline_notice"
@@ -43,7 +44,10 @@ class Notice(BaseModel):
 
 
 def url(*parts: str, **query: Any) -> str:
-    """`url("tasks", id, state="failed")`. Empty values are left out."""
+    """`url("tasks", id, state="failed")`. Empty values are left out.
+
+    The address has no workspace. `Visiting.go` adds it, and so does the `url` that templates are given.
+    """
     given = urlencode({key: value for key, value in query.items() if value not in (None, "", [])}, doseq=True)
     return "/" + "/".join(quote(part, safe="") for part in parts) + (f"?{given}" if given else "")
 
@@ -62,7 +66,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals.update(url=url, asset=_asset, words=wording)
+_TEMPLATES.globals.update(asset=_asset, words=wording)
 _TEMPLATES.filters.update(
     number="{:,}".format,
     counted=wording.counted,
@@ -77,14 +81,21 @@ def reader_clock(request: Request) -> times.Clock:
 
 
 def render(request: Request, template: str, /, status: int = 200, **values: Any) -> Response:
+    parts = page_of(request.url.path).split("/")[1:]
+
+    def own_url(*parts: str, **query: Any) -> str:
+        return within(workspace_of(request), url(*parts, **query))
+
     def here(**changes: Any) -> str:
         query = {name: request.query_params.getlist(name) for name in request.query_params}
-        return url(*request.url.path.split("/")[1:], **query | changes)
+        return own_url(*parts, **query | changes)
 
     whole = "hx-request" not in request.headers
     shared = {
         "me": getattr(request.state, "me", None),
-        "path": request.url.path,
+        "url": own_url,
+        "path": own_url(*parts),
+        "area": parts[0] if parts else "",
         "query": request.query_params,
         "here": here,
         "clock": reader_clock(request),

@@ -13,15 +13,24 @@ from starlette.datastructures import FormData
 from syncline_common.bodies import read_body
 from syncline_console.apis import Api, Json, Refused
 from syncline_console.rendering import NOTICE, Notice, render
+from syncline_console.workspaces import named_in, within
 
 MAX_FORM_BYTES = 4 * 2**20
 MAX_FORM_FIELDS = 50_000
 _ROLES = ("viewer", "operator", "admin")
 
 
-def session_cookie(request: Request) -> str:
-    """A browser shares cookies between the ports of a host, and several Synclines may run on one."""
-    return f"syncline_{request.url.port or 'session'}"
+def session_cookie(request: Request, workspace: str | None = None) -> str:
+    """Each workspace has one. The one without a workspace holds the latest sign-in, for addresses that name none.
+
+    A browser shares cookies between the ports of a host, and several Synclines may run on one.
+    """
+    return f"syncline_{request.url.port or 'session'}" + (f".{workspace}" if workspace else "")
+
+
+def sessions(request: Request) -> dict[str, str]:
+    """The credentials that the browser holds, by their cookies' names."""
+    return {name: held for name, held in request.cookies.items() if name.split(".")[0] == session_cookie(request)}
 
 
 def api_for(request: Request, credential: str) -> Api:
@@ -112,7 +121,7 @@ class Visiting:
 
     def go(self, address: str, said: str | None = None, *, warnings: Sequence[str] = ()) -> Response:
         notice = Notice(text=" ".join([said, *warnings]), tone="warn" if warnings else "good") if said else None
-        return redirect(self.request, address, notice)
+        return redirect(self.request, within(self.me.workspace, address), notice)
 
     def back(self, said: str, *, awaiting: Sequence[str] = ()) -> Response:
         return redirect(self.request, came_from(self.request), Notice(text=said, awaiting=list(awaiting)))
@@ -123,8 +132,13 @@ class Visiting:
 
 
 async def _visit(request: Request) -> Visiting:
-    api = api_for(request, request.cookies.get(session_cookie(request), ""))
+    workspace, held = named_in(request.url.path), sessions(request)
+    if request.method == "POST" and not workspace and len(set(held.values())) > 1:
+        raise Refused(409, "This form names no workspace, so nothing was changed. Load the page again.")
+    api = api_for(request, held.get(session_cookie(request, workspace)) or held.get(session_cookie(request), ""))
     me = await api.get("/v1/me")
+    if workspace not in (None, me["workspace"]):
+        raise Refused(401, "Sign in first.")
     request.state.me = Reader(me["workspace"], me["name"], me["role"], me["admins"])
     return Visiting(request, api, request.state.me)
 

@@ -12,6 +12,10 @@ const remember = (name, value) => {
   document.cookie = `${name}=${encodeURIComponent(value)}; path=/; max-age=31536000; samesite=lax`;
 };
 
+// A page that was opened without its workspace stays in it when it is loaded again.
+const ownPath = one("link[rel=canonical]")?.getAttribute("href");
+if (ownPath && ownPath !== location.pathname) history.replaceState(null, "", ownPath + location.search + location.hash);
+
 // The server writes times in the reader's zone, and learns it from a cookie.
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const knowsZone = () => document.cookie.split("; ").includes(`syncline_zone=${encodeURIComponent(zone)}`);

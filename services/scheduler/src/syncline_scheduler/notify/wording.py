@@ -66,7 +66,7 @@ class Wording:
 
     def _message(self, event: Topic, subject: str, lines: list[str], path: str, **about: Any) -> Message:
         sender = "Syncline" if self.workspace == DEFAULT_WORKSPACE else f"Syncline {self.workspace}"
-        url = self.public_url.rstrip("/") + path
+        url = f"{self.public_url.rstrip('/')}/w/{self.workspace}{path}"
         said = {"subject": f"[{sender}] {subject}", "text": "\n".join([*lines, "", url]), "url": url}
         return Message(version=1, event=event, workspace=self.workspace, at=self.now, **said, **about)
 
