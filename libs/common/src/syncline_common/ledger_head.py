@@ -64,6 +64,15 @@ class Replaced(BaseModel):
     """Of its content. None while a swap may or may not have landed."""
 
 
+class FileEnd(BaseModel):
+    """How the last version of a source's file ended."""
+
+    name: str
+    line_break: bool
+    doubted: str | None = None
+    """The version that lost the line break. It counts as possibly cut short however often it is read."""
+
+
 class Head(Document):
     collection = "ledger_heads"
 
@@ -90,6 +99,8 @@ class Head(Document):
     replaced: Replaced | None = None
     last_read: LastRead | None = None
     """Every change of an entry clears it."""
+    file_ends: list[FileEnd] = []
+    """The one that was read last comes last."""
 
     @property
     def last_folded_run(self) -> CompleteRun | None:

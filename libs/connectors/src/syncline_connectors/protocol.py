@@ -106,6 +106,16 @@ class BadRow(NamedTuple):
     message: str
 
 
+class Ending(NamedTuple):
+    """How a file ends whose format has no other sign of being whole."""
+
+    line_break: bool
+    version: str
+    """Tells this content from another."""
+    in_last_row: bool
+    """The batch's last row is the file's last line, so a cut would have hit it."""
+
+
 @dataclass
 class Batch:
     rows: pa.RecordBatch | pa.Table
@@ -119,6 +129,10 @@ class Batch:
     bad_rows: Sequence[BadRow] = ()
     items: str | pa.Array | None = None
     """In a consumed source: the one item that holds these rows and bad rows, or each row's own item as text."""
+    skipped: Sequence[BadRow] = ()
+    """Rows that are certain not to be records, such as totals, each with the reason."""
+    ending: Ending | None = None
+    """On a file's last batch."""
 
 
 @dataclass

@@ -32,7 +32,7 @@ class Destination(Spec):
     """The decimal mark in CSV."""
     sheet: Name | None = None
     escape_formulas: bool | None = None
-    """Whether CSV text that a spreadsheet would compute gets an apostrophe before it. Unset: no, with a warning."""
+    """Whether CSV text that a spreadsheet would compute gets an apostrophe before it. Unset: yes."""
 
     @model_validator(mode="after")
     def _table_can_be_created(self) -> Self:

@@ -1,15 +1,19 @@
 """Where a transfer reads, and how."""
 
+import re
 from datetime import timedelta
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from syncline_common.names import caseless
 from syncline_common.specs.parameters import SqlText
 from syncline_common.specs.values import Duration, FileFormat, Id, Name, Scalar, Spec
 
 TypeName = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json"]
 Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "like", "is null", "is not null"]
+_MARK = r"[!-/:-@\[-`{-~]|none"
+"""One of ASCII's punctuation marks, or the word."""
 
 
 class Condition(Spec):
@@ -55,9 +59,18 @@ class Source(Spec):
     format: FileFormat | None = None
     """Of files whose suffix does not tell it."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
+    quote: str | None = None
+    """What encloses a cell in CSV, or `none`. Default: `"`."""
+    escape: str | None = None
+    """What stands before a quote that is text, such as a backslash. `none`: such a quote is doubled."""
     encoding: str | None = None
+    """Of text that does not declare its own. Default: the channel's, or UTF-8."""
+    columns: list[Name] = []
+    """The fields of a table that has no header, in order."""
+    footer_rows: int | None = Field(None, ge=0, le=1000)
+    """How many rows at a table's end are no records. Default: a row of totals is recognised."""
     sheet: Name | None = None
-    """A workbook's sheet. Default: the first visible one that has the key."""
+    """A workbook's sheet. Default: the visible one that has the task's columns."""
     member: Name | None = None
     """The files to read in a zip archive, as a name or a glob. Default: all of a known format."""
     min_age: Duration | None = None
@@ -80,6 +93,20 @@ class Source(Spec):
     @classmethod
     def _switch(cls, given: Any) -> Any:
         return {} if given is True else None if given is False else given
+
+    @field_validator("quote", "escape", mode="before", json_schema_input_type=str | None)
+    @classmethod
+    def _mark_or_none(cls, given: Any) -> Any:
+        if isinstance(given, str) and given and not re.fullmatch(_MARK, given):
+            raise ValueError('give one punctuation mark, or "none"')
+        return "none" if given == "" or given is False else given
+
+    @field_validator("columns")
+    @classmethod
+    def _distinct(cls, columns: list[str]) -> list[str]:
+        if len(set(map(caseless, columns)) - {""}) < len(columns):
+            raise ValueError("give each column a name of its own")
+        return columns
 
     @model_validator(mode="after")
     def _object_or_query(self) -> Self:
