@@ -24,6 +24,8 @@ class Project(Spec):
 class Apply(Project):
     """`POST /v1/apply`."""
 
+    edit: bool = False
+    """These are edits, as the console makes them, and not a project's files."""
     dry_run: bool = False
     """Answer as a save would, and save nothing."""
     draft: bool = False
