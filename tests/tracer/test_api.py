@@ -82,10 +82,9 @@ async def test_a_failure_stays_listed_with_its_payload_after_it_is_resolved(worl
     await world.fold(task, 3, [sent("fixed", 3), failed("stuck", attempts=3, set_aside=True)])
     await world.fold(task, 4, [Outcome("ignored", "noted", "failed", error_code="empty_key", failure="ignored")])
     failures = (await get("failures"))["items"]
-    assert pick(failures[:2], "key", "status", "set_aside") == [
-        ("ignored", "ignored", False),
-        ("stuck", "pending", True),
-    ]
+    assert pick(failures[:1], "key", "status", "set_aside") == [("stuck", "pending", True)]
+    ignored = (await get("failures", status="ignored"))["items"]
+    assert pick(ignored, "key", "set_aside", "run", "at") == [("ignored", False, "run1", shown(1))]
     assert [failure["payload"]["read"] for failure in failures] == [{"n": 1}] * 4
     resolved = (await get("failures", status="resolved", code="refused", task="prices"))["items"]
     assert sorted(pick(resolved, "key", "message", "attempts")) == [

@@ -9,6 +9,7 @@ from syncline_common.events import RecordOutcomes
 from syncline_common.ids import new_uid
 from syncline_common.ledger_head import CompleteRun, Head, OutboxBatch, Waiting
 from syncline_common.outcomes import Outcome
+from syncline_common.recipes import Recipe
 from syncline_tracer.store import fold_event
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -68,6 +69,7 @@ def event(task, token, records, sequence=None, at=None, mode="production"):
         sequence=token if sequence is None else sequence,
         at=minute(token if at is None else at),
         records=outcomes.pack(outcomes.to_table(records)),
+        recipe=Recipe.of(task.transfer).model_dump_json(),
     )
 
 

@@ -35,7 +35,7 @@ ATTEMPTS = 5
 PAUSE_SECONDS = 1.0
 _FIRST = ("journals", "tasks", "channels", "requests", "deliveries")
 _LEDGERS = ("ledger_segments", "outbox", "ledger_heads")
-_TRACES = ("traces", "trace_summaries")
+_TRACES = ("traces", "trace_summaries", "trace_recipes")
 _LAST = ("counters", "tombstones")
 
 

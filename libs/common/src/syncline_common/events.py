@@ -60,6 +60,8 @@ class RecordOutcomes(Event):
     at: datetime
     records: bytes
     """A table of `outcomes.SCHEMA`, packed by `outcomes.pack`."""
+    recipe: str | None = None
+    """A `Recipe` as JSON: how the records' contents were made."""
 
     @property
     def scope(self) -> str:

@@ -37,6 +37,7 @@ TASK_STATE = (
     "parked",
     "traces",
     "trace_summaries",
+    "trace_recipes",
 )
 """The collections whose documents have a `task_uid`, and go when their task is deleted."""
 

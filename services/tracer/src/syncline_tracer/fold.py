@@ -21,6 +21,8 @@ class Batch(NamedTuple):
     stamp: Stamp
     run: str
     task_version: int
+    recipe: str | None = None
+    """Its digest."""
 
 
 class Stamped(TypedDict):
@@ -49,6 +51,7 @@ class Entry(Stamped):
     number: int
     run: str
     task_version: int
+    recipe: NotRequired[str | None]
     origin: str | None
     read: str | None
     written: str | None
@@ -109,6 +112,7 @@ def start(outcome: Outcome, batch: Batch) -> Folded:
                 "number": outcome.content,
                 "run": batch.run,
                 "task_version": batch.task_version,
+                "recipe": batch.recipe,
                 "origin": outcome.origin,
                 "read": outcome.read,
                 "written": outcome.written,
@@ -121,7 +125,9 @@ def start(outcome: Outcome, batch: Batch) -> Folded:
             field=outcome.error_field,
             value=outcome.error_value,
         )
-        trace["failed"] = {"stamp": stamp, "run": batch.run, "error": error, "attempts": outcome.attempts}
+        # What is only noted, such as that a person ignores it, repeats the failure, and is no attempt of its own.
+        if outcome.kind == "checked":
+            trace["failed"] = {"stamp": stamp, "run": batch.run, "error": error, "attempts": outcome.attempts}
         if outcome.content is not None:
             trace["history"][0]["error"] = error
             trace["failed_content"] = {"stamp": stamp, "number": outcome.content}

@@ -19,7 +19,17 @@ from syncline_common.mongo import Database
 from syncline_common.outcomes import Outcome
 from syncline_tracer import summaries
 from syncline_tracer.fold import Batch, Folded, fold, start
-from syncline_tracer.stored import SUMMARIES, TRACES, Stored, document, owner_fields, trace_id
+from syncline_tracer.stored import (
+    RECIPES,
+    SUMMARIES,
+    TRACES,
+    Stored,
+    document,
+    owner_fields,
+    recipe_digest,
+    recipe_id,
+    trace_id,
+)
 
 SLICE = 1_000
 """The records that are folded without a pause, and so the longest that a request waits: milliseconds."""
@@ -34,21 +44,32 @@ async def fold_event(db: Database, event: RecordOutcomes) -> None:
     if await db[Task.collection].find_one(task, {"_id": True}):
         records = await asyncio.to_thread(outcomes.unpack, event.records)
         await summaries.widen(db, event, records)
-        await _Folding(db, event).write(records)
+        await _Folding(db, event, await _keep_recipe(db, event)).write(records)
         for state, number in Counter(outcome.state for outcome in records if outcome.kind == "checked").items():
             telemetry.RECORDS_FOLDED.labels(state).inc(number)
     # Deleting a task removes its document first. So either this sees it gone, or the deletion sees these writes.
     if not await db[Task.collection].find_one(task, {"_id": True}):
-        for collection in (TRACES, SUMMARIES):
+        for collection in (TRACES, SUMMARIES, RECIPES):
             await db[collection].delete_many({"task_uid": event.task_uid, "workspace": event.workspace})
 
 
+async def _keep_recipe(db: Database, event: RecordOutcomes) -> str | None:
+    """Gives the digest by which contents name it."""
+    if event.recipe is None:
+        return None
+    digest = recipe_digest(event.recipe)
+    stored = {"format": 1, "workspace": event.workspace, "task_uid": event.task_uid, "recipe": event.recipe}
+    await db[RECIPES].update_one({"_id": recipe_id(event.task_uid, digest)}, {"$setOnInsert": stored}, upsert=True)
+    return digest
+
+
 class _Folding:
-    def __init__(self, db: Database, event: RecordOutcomes) -> None:
+    def __init__(self, db: Database, event: RecordOutcomes, recipe: str | None) -> None:
         self._traces = db[TRACES]
         self._scope = event.scope
         self._owner = owner_fields(event.workspace, event.task_uid, event.mode)
-        self._batch = Batch([event.token, event.sequence, clock.to_millis(event.at)], event.run_id, event.task_version)
+        stamp = [event.token, event.sequence, clock.to_millis(event.at)]
+        self._batch = Batch(stamp, event.run_id, event.task_version, recipe)
 
     async def write(self, records: Sequence[Outcome]) -> None:
         offsets = iter(range(0, len(records), SLICE))

@@ -11,6 +11,7 @@ from syncline_tracer.fold import MILLIS, Folded, Latest
 
 TRACES = "traces"
 SUMMARIES = "trace_summaries"
+RECIPES = "trace_recipes"
 ID_BYTES = 16
 BY_STANDING, BY_FAILURE = "by_standing", "by_failure"
 
@@ -28,12 +29,21 @@ INDEXES = {
         ),
     ],
     SUMMARIES: [IndexModel(["workspace", "mode"]), IndexModel("task_uid")],
+    RECIPES: [IndexModel("task_uid")],
 }
 
 
 def trace_id(scope: str, key: str) -> bytes:
     """A hash, so that it is short, spreads evenly over shards, and does not spell an erased key."""
     return hashlib.blake2b(f"{scope}\0{key}".encode(), digest_size=ID_BYTES).digest()
+
+
+def recipe_digest(recipe: str) -> str:
+    return hashlib.blake2b(recipe.encode(), digest_size=6).hexdigest()
+
+
+def recipe_id(task_uid: str, digest: str) -> str:
+    return f"{task_uid}:{digest}"
 
 
 def order_of(millis: int, trace: bytes = bytes(ID_BYTES)) -> bytes:

@@ -12,6 +12,7 @@ from syncline_common.events import MAX_EVENT_BYTES, RecordOutcomes
 from syncline_common.ids import new_uid
 from syncline_common.ledger_head import Head, SegmentRef
 from syncline_common.outcomes import Outcome
+from syncline_common.recipes import Recipe
 from syncline_executor.context import RunContext
 from syncline_executor.engine import Engine, rows, table
 from syncline_executor.ledger import entry as entry_format
@@ -134,7 +135,9 @@ class Ledger:
             left = outcome.kind == "noted" and not outcome.present
             batches.setdefault(last_seen if left else None, []).append(outcome)
         for at, batch in batches.items():
-            for _, records in split_by_bytes(outcome_format.to_table(batch), outcome_format.pack, MAX_EVENT_BYTES):
+            recipe = Recipe.of(context.task.transfer).model_dump_json()
+            room = max(MAX_EVENT_BYTES - len(recipe.encode()), MAX_EVENT_BYTES // 10)
+            for _, records in split_by_bytes(outcome_format.to_table(batch), outcome_format.pack, room):
                 sequence += 1
                 yield RecordOutcomes(
                     id=new_uid(),
@@ -147,4 +150,5 @@ class Ledger:
                     sequence=sequence,
                     at=at or context.now(),
                     records=records,
+                    recipe=recipe,
                 )
