@@ -2,7 +2,8 @@ from itertools import permutations
 
 import pytest
 
-from syncline_tracer.records import alike, in_flow_order
+from syncline_tracer.records import in_flow_order
+from syncline_tracer.stories import alike
 from tests.tracer.world import make_task
 
 

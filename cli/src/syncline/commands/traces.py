@@ -69,8 +69,15 @@ def find_trace(api: Api, task: str, key: str, mode: str = "production") -> Json:
     return next((trace for trace in found if trace["key"] == key), found[0])
 
 
-def record(record_type: RecordType, key: Key, mode: InMode = "production", as_json: AsJson = False) -> None:
+def record(
+    record_type: RecordType,
+    key: Key,
+    task: Annotated[str | None, typer.Option(metavar="ID", help="With --field: the task that wrote the value.")] = None,
+    field: Annotated[str | None, typer.Option(metavar="NAME", help="Follow this field back to its origin.")] = None,
+    mode: InMode = "production",
+    as_json: AsJson = False,
+) -> None:
     """Follow one record through every task: which changed what, and since when."""
     with connect() as api:
-        reply = api.get(route("records", record_type), key=key, mode=mode)
-    report(reply, as_json, views.record_view(reply))
+        reply = api.get(route("records", record_type), key=key, mode=mode, task=task, field=field)
+    report(reply, as_json, views.way_view(reply["way"]) if field else views.record_view(reply))

@@ -27,6 +27,16 @@ from syncline.render.text import (
 )
 from syncline_common.codes import RecordCode
 
+_PROVENANCES = {
+    "source": "it began here",
+    "task": "written by a task below",
+    "edited": "not what was last written there, so it was edited",
+    "sync": "synced both ways, so it may have been entered on either side",
+    "transform": "a transform may have computed it",
+    "query": "a query may have computed it",
+    "forgotten": "the history of the task that writes there no longer holds it",
+}
+
 
 def _standing(trace: Json) -> Text:
     notes = [trace["detail"], None if trace["present"] else "gone from the source"]
@@ -134,12 +144,31 @@ def _story(story: Json) -> Text:
         lines[0] += Text("  ◀ changed by this task", "bold yellow")
     elif story["cause"] == "source":
         lines[0] += Text("  came from its source", "dim")
-    if story["altered"] and story["expression"]:
+    if story["expression"]:
         inputs = Text(", ").join(line(f"{name} = ", value(held)) for name, held in story["inputs"].items())
         lines.append(line(("= ", "dim"), (story["expression"], "cyan"), (" with " if inputs else "", "dim"), inputs))
+    if not story["expression_exact"]:
+        lines.append(plain("by today's mapping; the task has been edited since", "dim"))
     since = "since" if story["since_exact"] else "at least since"
     lines.append(plain(f"{since} {moment(story['since'])}, run {story['since_run']}", "dim"))
     return Text("\n").join(lines)
+
+
+def way_view(steps: list[Json]) -> Iterator[RenderableType]:
+    for step in steps:
+        story = step["story"]
+        yield line((f"{step['channel']} {step['object']}", "bold"), (f"  by {step['task']}", "dim"))
+        yield indented(facts([(plain(story["field"], "not dim bold"), _story(story))]), 3)
+        if later := step["overwritten"]:
+            overwrote = f"{later['task']} overwrote it at {moment(later['at'])} with "
+            yield indented(line((overwrote, "yellow"), value(later["value"])), 3)
+        place = " ".join(filter(None, (step["source_channel"], step["origin"])))
+        yield indented(plain(f"read from {place} at {moment(step['at'])}, run {step['run']}", "dim"), 3)
+        for read in step["inputs"]:
+            gone = read["provenance"] == "source" and steps[0]["overwritten"]
+            said = "the overwritten value came from here" if gone else _PROVENANCES[read["provenance"]]
+            yield indented(line(f"{read['field']} = ", value(read["value"]), (f"  ◀ {said}", "yellow")), 3)
+        yield Text()
 
 
 def failure_list(failures: list[Json]) -> Iterator[RenderableType]:

@@ -65,9 +65,20 @@ async def diff_trace(
 
 # A record type defaults to an object's name, which may be a path.
 @router.get("/records/{type:path}")
-async def get_record(runtime: CurrentRuntime, caller: Viewer, type: str, key: str, mode: Mode = "production") -> Record:
+async def get_record(
+    runtime: CurrentRuntime,
+    caller: Viewer,
+    type: str,
+    key: str,
+    mode: Mode = "production",
+    task: Annotated[str | None, Query(description="With `field`: follow the value that it wrote there.")] = None,
+    field: str | None = None,
+) -> Record:
     """Every task that touched the record, in the order in which data flows."""
-    return await read_record(runtime.db, Selection(caller.workspace, mode, record=type), key)
+    if (task is None) != (field is None):
+        raise Problem(422, "To follow a value, name both the task and the field that it wrote.")
+    followed = None if task is None or field is None else (task, field)
+    return await read_record(runtime.db, Selection(caller.workspace, mode, record=type), key, followed)
 
 
 @router.get("/failures")

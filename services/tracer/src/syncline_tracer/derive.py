@@ -85,6 +85,7 @@ def _content(entry: Entry) -> Content:
         at=_time(entry["stamp"]),
         run=entry["run"],
         task_version=entry["task_version"],
+        recipe=entry.get("recipe"),
         origin=entry["origin"],
         read=_fields(entry["read"]),
         written=_fields(entry["written"]),

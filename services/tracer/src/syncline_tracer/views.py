@@ -9,6 +9,7 @@ from syncline_common.documents import Mode
 from syncline_common.outcomes import Detail, FailureStatus, State
 
 Fields = dict[str, Any]
+Provenance = Literal["source", "task", "edited", "sync", "transform", "query", "forgotten"]
 
 
 class View(BaseModel):
@@ -30,6 +31,7 @@ class Content(View):
     at: datetime
     run: str
     task_version: int
+    recipe: str | None = Field(None, exclude=True)
     origin: str | None
     read: Fields | None
     written: Fields | None
@@ -83,7 +85,9 @@ class FieldStory(View):
     field: str
     value: Any
     expression: str | None
-    """The task's present mapping for the field. Null for a constant, or without a mapping."""
+    """The mapping that wrote the value. Null for a constant, and for a field that is only passed on."""
+    expression_exact: bool = True
+    """False if it is today's mapping: the task was edited since, and the one of that time was not kept."""
     inputs: Fields
     """The fields, as read, that the value is made from."""
     altered: bool
@@ -109,8 +113,45 @@ class Hop(View):
     """As last read."""
     written: Fields | None
     """As last written without an error."""
+    origin: str | None = None
+    """Where that was read."""
     fields: list[FieldStory]
     """The written fields that the task altered or last changed."""
+    other_fields: list[FieldStory] = []
+
+
+class Input(View):
+    """A field that a value was made from."""
+
+    field: str
+    value: Any
+    provenance: Provenance
+    """`source`: no task had written it, so it began there. `task`: a later step tells which did. `edited`: a task
+    had written another value. The others say why it cannot be told."""
+
+
+class Overwrite(View):
+    task: str
+    field: str
+    value: Any
+    at: datetime
+
+
+class Step(View):
+    """One task's part in a value's way."""
+
+    task: str
+    trace: str
+    channel: str | None
+    object: str
+    source_channel: str | None
+    origin: str | None
+    at: datetime
+    run: str
+    story: FieldStory
+    inputs: list[Input]
+    overwritten: Overwrite | None
+    """The last write to this field, if that came later and has another value."""
 
 
 class Record(View):
@@ -118,6 +159,8 @@ class Record(View):
     key: str
     tasks: list[Hop]
     """In the order in which data flows between their channels."""
+    way: list[Step] = []
+    """With `task` and `field`: that value's way back. Each step comes before those that fed it."""
 
 
 class Failure(View):

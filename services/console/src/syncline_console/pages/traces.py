@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from syncline_console import lineage
 from syncline_console.apis import Json, Refused, route
 from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import url
@@ -60,6 +59,7 @@ async def show_trace(
         task=await visit.api.get(route("tasks", trace["task"])),
         diff=diff,
         sides={side: _compared(newer[side] or {}, diff[side]) for side in ("read", "written")} if newer else {},
+        failure=newer and newer["error"],
     )
 
 
@@ -72,16 +72,18 @@ def _compared(fields: Json, changes: list[Json]) -> list[Json]:
 @router.get("/record")
 async def show_record(visit: Visit, type: str, key: str, mode: str = "", task: str = "", field: str = "") -> Response:
     """With `task` and `field`, it follows that value back."""
-    record = await visit.api.get(route("records", type), key=key, mode=mode)
+    record = await visit.api.get(route("records", type), key=key, mode=mode, task=task, field=field)
     tasks = await asyncio.gather(*(visit.api.get(route("tasks", hop["trace"]["task"])) for hop in record["tasks"]))
-    hops = [lineage.makings(hop, each["spec"]) for hop, each in zip(record["tasks"], tasks, strict=True)]
-    followed = next((hop.get(field) for hop, each in zip(hops, tasks, strict=True) if each["id"] == task), None)
-    way = list(lineage.way_back(hops, followed)) if followed else []
     return visit.page(
         "record.html",
         record=record,
-        hops=list(zip(record["tasks"], tasks, hops, strict=True)),
+        hops=[(hop, each, _stories(hop)) for hop, each in zip(record["tasks"], tasks, strict=True)],
         tasks={each["id"]: each for each in tasks},
-        way=way,
-        stops=list(lineage.stops(way)),
+        on_the_way={(step["task"], step["story"]["field"]) for step in record["way"]},
     )
+
+
+def _stories(hop: Json) -> list[Json]:
+    """In the order in which the fields were written."""
+    told = {story["field"]: story for story in hop["fields"] + hop["other_fields"]}
+    return [told[field] for field in hop["written"] or () if field in told]
