@@ -30,7 +30,7 @@ class Sftp:
 
 
 @contextmanager
-def sftp_server(folder):
+def sftp_server(folder, **options):
     host_key, user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
     logins, connections = [], []
     authorized = asyncssh.import_authorized_keys(user_key.export_public_key().decode())
@@ -59,6 +59,7 @@ def sftp_server(folder):
             sftp_factory=partial(asyncssh.SFTPServer, chroot=bytes(folder)),
             gss_host=None,
             config=None,
+            **options,
         )
 
     async def stop():

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -16,6 +16,13 @@ from syncline_connectors.http.session import Request, Session, linked, required,
 from syncline_connectors.json_records import MISSING, at
 
 MOST_EMPTY_PAGES = 100
+_ABOUT_PAGES = ("meta", "links", "paging", "pagination", "pageInfo", "page_info")
+_MORE_FLAGS = ("has_more", "hasMore", "has_next_page", "hasNextPage")
+_NEXT_PAGES = ("next", "next_page", "nextPage", "next_page_token", "nextPageToken", "@odata.nextLink")
+
+
+class Disowned(UnreadableSource):
+    """A 2xx reply that itself says that something is wrong with its records."""
 
 
 class Paginate(Spec):
@@ -67,10 +74,29 @@ class Page:
     reply: Reply
 
 
-def records_in(reply: Reply, path: str | None) -> list[Any]:
+def found_in(reply: Reply, path: str | None, error_path: str | None = None) -> Any:
+    """What a reply has at `path`. Beside errors it may lack values or whole records, so nothing of it counts."""
+    found = at(reply.json(), path)
+    if found is not MISSING and (objection := reply.objection(path, error_path)):
+        raise Disowned(objection)
+    return found
+
+
+def sign_of_more(reply: Reply, records_path: str | None) -> str | None:
+    """Where a reply says, in one of the usual ways, that another page follows."""
+    steps = (records_path or "").split(".")
+    around = [".".join(steps[:end]) for end in range(len(steps))]
+    for place in [f"{outer}.{inner}".strip(".") for outer in around for inner in ("", *_ABOUT_PAGES)]:
+        told = at(reply.document, place)
+        for name, value in told.items() if isinstance(told, dict) else ():
+            if (name in _MORE_FLAGS and value is True) or (name in _NEXT_PAGES and value and isinstance(value, str)):
+                return f"{place}.{name}".lstrip(".")
+    return "Link" if _next_link(reply) else None
+
+
+def records_in(reply: Reply, path: str | None, error_path: str | None = None) -> list[Any]:
     """`null` is an empty page. A reply without the path is not: it may be an error that came with a 200."""
-    document = reply.json()
-    found = at(document, path)
+    found, document = found_in(reply, path, error_path), reply.document
     if isinstance(found, list) or (found is None and path):
         return found or []
     place = f'at "{path}"' if path else "at its top"
@@ -87,27 +113,50 @@ def pages(
     first: Request,
     records_path: str | None = None,
     paginate: Paginate | None = None,
-    warn: Callable[[str], object] = lambda _: None,
+    error_path: str | None = None,
 ) -> Iterator[Page]:
     """At least one page."""
     if paginate is None:
         reply = required(session.send(first))
-        if _next_link(reply):
-            raise UnreadableSource(f"{reply.call} has more pages. Add paginate: {{link_header: true}}.")
-        yield Page(records_in(reply, records_path), 1, reply)
+        if sign := sign_of_more(reply, records_path):
+            how = ": {link_header: true}" if sign == "Link" else f' that follows its "{sign}"'
+            raise UnreadableSource(f"{reply.call} has more pages. Add paginate{how}.")
+        yield Page(records_in(reply, records_path, error_path), 1, reply)
         return
-    walk = _Walk(first, paginate, warn)
+    walk = _Walk(first, paginate)
     request: Request | None = walk.numbered()
     while request:
         reply = required(session.send(request))
-        page = Page(records_in(reply, records_path), walk.pages + 1, reply)
+        page = Page(records_in(reply, records_path, error_path), walk.pages + 1, reply)
         request = walk.after(page)
+        if request is None and page.number == 1 and not paginate.counts and _pointer(reply, paginate) is MISSING:
+            _prove_the_end(session, first, page, records_path, paginate)
         yield page
 
 
+def _prove_the_end(session: Session, first: Request, only: Page, records_path: str | None, how: Paginate) -> None:
+    """Nothing points to a second page: there is none, or `paginate` looks in the wrong place."""
+    place = f'at "{how.token_path or how.next_url}"' if not how.link_header else "in a Link header"
+    fault = f"{only.reply.call} has more pages, but points to none {place}. Check paginate."
+    if sign_of_more(only.reply, records_path):
+        raise UnreadableSource(fault)
+    if not how.limit or how.more_path or how.total_path or how.total_header or not 1 < how.size <= len(only.records):
+        return
+    # The page is full. A smaller one cannot be the last, so it has to point onward.
+    reply = required(session.send(_Walk(first, how.model_copy(update={"size": how.size - 1})).numbered()))
+    shorter = at(reply.document, records_path)
+    if isinstance(shorter, list) and len(shorter) < len(only.records) and _pointer(reply, how) is MISSING:
+        raise UnreadableSource(fault)
+
+
+def _pointer(reply: Reply, how: Paginate) -> Any:
+    path = how.token_path or how.next_url
+    return at(reply.document, path) if path else _next_link(reply) or MISSING
+
+
 class _Walk:
-    def __init__(self, first: Request, paginate: Paginate, warn: Callable[[str], object]) -> None:
-        self._first, self._paginate, self._warn = first, paginate, warn
+    def __init__(self, first: Request, paginate: Paginate) -> None:
+        self._first, self._paginate = first, paginate
         self._seen: set[bytes] = set()
         self._total: int | None = None
         self.pages = self._records = self._empty = 0
@@ -158,10 +207,7 @@ class _Walk:
         how, reply = self._paginate, page.reply
         if how.counts:
             return self.numbered() if page.records and (total is None or self._records < total) else None
-        path = how.token_path or how.next_url
-        pointer = at(reply.document, path) if path else _next_link(reply)
-        if pointer is MISSING and page.number == 1 and how.limit and len(page.records) >= how.size:
-            self._warn(f'{reply.call} gave one full page and nothing at "{path}". If it has more, check paginate.')
+        path, pointer = how.token_path or how.next_url, _pointer(reply, how)
         if pointer is MISSING or pointer is None or pointer is False or pointer == "":
             return None
         if not isinstance(pointer, str | int) or not str(pointer).isprintable():

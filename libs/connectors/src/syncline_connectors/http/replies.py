@@ -1,6 +1,7 @@
 """Rules for reading a reply: what its status means, how long it asks to wait, and what it says."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -68,6 +69,21 @@ def words_of(document: Any) -> str:
     return json_records.spell(document)
 
 
+def complaint(result: Any, error_path: str | None = None, own: Container[str] = ()) -> Any:
+    """What a 2xx reply, or one result in it, says has gone wrong, or None. The record's `own` fields say nothing."""
+    if not isinstance(result, dict) and not error_path:
+        return "false" if result is False else None
+    # GraphQL gives what it could get, with null for the rest, and has this beside any other place for errors.
+    if isinstance(result, dict) and "data" in result and result.get("errors") and "errors" not in own:
+        return result["errors"]
+    if error_path:
+        said = json_records.at(result, error_path)
+        return None if said is json_records.MISSING else said or None
+    said = next((result[name] for name in ("error", "errors") if result.get(name) and name not in own), None)
+    denied = any(result.get(name) is False and name not in own for name in ("success", "ok"))
+    return result if said is True or (denied and not said) else said
+
+
 @dataclass(frozen=True, repr=False)
 class Reply:
     call: str
@@ -103,6 +119,11 @@ class Reply:
                 f"{self.call} did not answer with JSON ({error}). Check the path. "
                 f"It sent: {self.quote(self.body[:20_000].decode(errors='replace')) or 'nothing'}"
             ) from None
+
+    def objection(self, records_path: str | None, error_path: str | None = None) -> str | None:
+        """What the envelope around the records says against them. Without an envelope, `errors` is a record's field."""
+        said = records_path and complaint(self.document, error_path, records_path.split(".")[:1])
+        return f"{self.call} answered {self.status}, but with errors: {self.quote(said)}" if said else None
 
     def quote(self, said: Any) -> str:
         """Some part of the reply, fit for a message. It is cut only once the credentials are out."""

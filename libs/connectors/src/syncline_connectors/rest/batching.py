@@ -8,10 +8,10 @@ from syncline_common.codes import RecordCode
 from syncline_connectors.errors import ConnectionFailed, TransientError
 from syncline_connectors.http.fanout import refused, unconfirmed, write_each
 from syncline_connectors.http.faults import Broken
-from syncline_connectors.http.replies import Reply
-from syncline_connectors.json_records import at
+from syncline_connectors.http.replies import Reply, complaint
+from syncline_connectors.json_records import MISSING, at
 from syncline_connectors.protocol import Answer, Refusal
-from syncline_connectors.rest.confirming import Record, complaint, holds, link_of, matching
+from syncline_connectors.rest.confirming import Record, holds, link_of, matching
 from syncline_connectors.rest.finding import Found
 from syncline_connectors.rest.sending import Item, Sender, refusal_of
 from syncline_connectors.rest.settings import BatchCall
@@ -40,17 +40,24 @@ class Batcher:
             return self._apart(items, str(fault), rejected=False)
         results = at(reply.document, call.results_path)
         if reply.meaning == "ok":
-            return self._answers(items, results, reply)
+            answers = self._answers(items, results, reply)
+            objection = reply.objection(call.results_path)
+            if not objection or any(answer.refusal for answer in answers):
+                return answers
+            # Every result looks well, so nothing tells which record the errors are about.
+            if len(items) > 1:
+                return self._apart(items, objection, rejected=False)
+            return [unconfirmed(objection) if self.sender.write == "create" else refusal_of(objection, items[0])]
         if len(items) == 1 or reply.status in (403, 404, 405):
             return [refusal_of(reply.explained(call.error_path), item) for item in items]
         return self._apart(items, reply.explained(), rejected=True)
 
     def _entry(self, item: Item) -> Any:
-        finder = self.sender.finder
+        finder, values = self.sender.finder, self.sender.values(item)
         if self.call.item is not None:
-            return filled(self.call.item, self.sender.values(item))
+            return filled(self.call.item, values)
         ids = dict(zip(finder.spec.id_fields, finder.ids(item.link).values(), strict=True)) if item.link else {}
-        return next(iter(ids.values())) if self.sender.write == "delete" and len(ids) == 1 else item.record | ids
+        return next(iter(ids.values())) if self.sender.write == "delete" and len(ids) == 1 else values["record"] | ids
 
     def _answers(self, items: Sequence[Item], results: Any, reply: Reply) -> list[Answer]:
         """Results go by their place only if there is one for each record, and none names another record."""
@@ -85,7 +92,7 @@ class Batcher:
         if self.sender.write != "create":
             places = {link_of(result, id_paths): place for place, result in enumerate(results)}
             return {own: places[item.link] for own, item in enumerate(items) if item.link in places}
-        telling = [r for r in results if match and isinstance(r, dict) and all(name in r for name in match)]
+        telling = [r for r in results if match and isinstance(r, dict) and all(at(r, n) is not MISSING for n in match)]
         place_of = {id(result): place for place, result in enumerate(results)}
         named = {}
         for own, item in enumerate(items):

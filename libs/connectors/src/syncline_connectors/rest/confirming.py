@@ -30,18 +30,6 @@ def _is_id(value: object) -> bool:
     return type(value) in (int, Decimal) or (isinstance(value, str) and value != "" and value.isprintable())
 
 
-def complaint(result: Any, error_path: str | None, sent: Mapping[str, Any]) -> Any:
-    """What a result says against its record, or None. A record's own field named `error` is no complaint."""
-    if error_path:
-        said = at(result, error_path)
-        return None if said is MISSING else said or None
-    if not isinstance(result, dict):
-        return "false" if result is False else None
-    said = next((result[name] for name in ("error", "errors") if result.get(name) and name not in sent), None)
-    denied = any(result.get(name) is False and name not in sent for name in ("success", "ok"))
-    return result if said is True or (denied and not said) else said
-
-
 def is_an_answer(reply: Reply) -> bool:
     """A maintenance or login page also comes with a 200, and an empty list speaks of no record."""
     if reply.document is MISSING:
@@ -68,7 +56,7 @@ def same(ours: Any, theirs: Any) -> bool:
 
 
 def holds(counterpart: Any, record: Mapping[str, Any]) -> bool:
-    return isinstance(counterpart, dict) and all(same(v, counterpart.get(name, MISSING)) for name, v in record.items())
+    return isinstance(counterpart, dict) and all(same(v, at(counterpart, name)) for name, v in record.items())
 
 
 def matching(found: Sequence[Record], wanted: Mapping[str, Any]) -> list[Record]:
@@ -80,7 +68,7 @@ def matching(found: Sequence[Record], wanted: Mapping[str, Any]) -> list[Record]
     return [
         record
         for record in found
-        if all(same(_folded(value), _folded(record.get(name, MISSING))) for name, value in wanted.items())
+        if all(same(_folded(value), _folded(at(record, name))) for name, value in wanted.items())
     ]
 
 

@@ -57,15 +57,16 @@ class RestConnection:
     def read(self, request: ReadRequest) -> Iterator[Reading]:
         name = self._known(request.source.object or "")
         reader = Reader(self._session, self._objects, {**self._params, **cursor_values(request.since)})
+        warnings = []
         if request.source.cursor and not self._takes_cursor(name):
-            reader.warnings.append(f"The list of {name} has no {{{{ cursor }}}}, so every run reads all of it.")
+            warnings.append(f"The list of {name} has no {{{{ cursor }}}}, so every run reads all of it.")
 
         def noting_pages(batches: Iterator[Batch]) -> Iterator[Batch]:
             yield from batches
             reading.paged, reading.by_params = reader.paged, not reader.used.isdisjoint(self._params)
 
-        with closing(reader.batches(name)) as batches:
-            reading = Reading(noting_pages(batches), warnings=reader.warnings, open_ended=True)
+        with closing(reader.batches(name, request.wanted)) as batches:
+            reading = Reading(noting_pages(batches), warnings=warnings, open_ended=True)
             yield reading
 
     @contextmanager

@@ -12,17 +12,23 @@ from syncline_common.codes import RecordCode
 from syncline_connectors.errors import InvalidTask, ObjectNotFound, UnreadableSource
 from syncline_connectors.http.fanout import each
 from syncline_connectors.http.faults import Broken
-from syncline_connectors.http.paging import pages, records_in
-from syncline_connectors.http.session import Request, Session, required
-from syncline_connectors.json_records import at, spell
+from syncline_connectors.http.paging import Disowned, found_in, pages, records_in, sign_of_more
+from syncline_connectors.http.replies import Reply, complaint
+from syncline_connectors.http.session import Session, required
+from syncline_connectors.json_records import MISSING, at, spell
 from syncline_connectors.protocol import Refusal
-from syncline_connectors.rest.confirming import Record, complaint, link_of, matching
+from syncline_connectors.rest.confirming import Record, link_of, matching
+from syncline_connectors.rest.nesting import picked
 from syncline_connectors.rest.reading import Reader
 from syncline_connectors.rest.settings import Listing, RestObject
 from syncline_connectors.rest.templates import Values, request_for
 
 Found = dict[str, Record]
 """Counterparts by their links."""
+
+
+class _Inconclusive(Refusal):
+    """A search gave one page of other records, so the one that is wanted may be on a later page."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,17 @@ class Finder:
         if not wanted:
             return []
         match = list(wanted[0])
-        if self._suits_find(match) or self._suits_get(match):
-            return each(self._find_one, wanted, self.session.settings.concurrency)
-        if self.spec.listing is None:
-            return [{} for _ in wanted]
+        if not (self._suits_find(match) or self._suits_get(match)):
+            return [{} for _ in wanted] if self.spec.listing is None else [*self._sift_the_list(wanted)]
+        answers = each(self._find_one, wanted, self.session.settings.concurrency)
+        unsure = [place for place, answer in enumerate(answers) if isinstance(answer, _Inconclusive)]
+        if unsure and self.spec.listing:
+            for place, found in zip(unsure, self._sift_the_list([wanted[place] for place in unsure]), strict=True):
+                answers[place] = found
+        return answers
+
+    def _sift_the_list(self, wanted: Sequence[Record]) -> list[Found]:
+        match = list(wanted[0])
         listed = Reader(self.session, self.objects, self.values).pages(self.name)
         records = (record for page in listed for record in self._showing(page, match))
         return [self._by_link(found) for found in sifted(records, wanted)]
@@ -79,7 +92,7 @@ class Finder:
         reply = self.session.send(request_for(self.session, call, {**self.values, **self.ids(link)}, reads=True))
         if reply.meaning == "absent":
             return None
-        record = at(required(reply).json(), call.records_path)
+        record = found_in(required(reply), call.records_path, call.error_path)
         if isinstance(record, list) and len(record) <= 1:
             record = record[0] if record else None
         if record is None or (isinstance(record, dict) and link_of(record, self.spec.id, self._other_parts(link))):
@@ -109,26 +122,36 @@ class Finder:
             return {link: record} if link and record is not None else {}
         except ValueError as error:
             return Refusal(f"It cannot be looked for: {error}", next(iter(wanted)), RecordCode.INVALID_VALUE)
+        except Disowned as fault:
+            return Refusal(str(fault))
         except Broken as fault:
             return Refusal(str(fault), code=RecordCode.DESTINATION_UNAVAILABLE)
 
     def _search(self, call: Listing, wanted: Record) -> Found | Refusal:
         request = request_for(self.session, call, {**self.values, **wanted}, reads=True)
+        reply = None
         if call.paginate:
-            listed = [
-                r for page in pages(self.session, request, call.records_path, call.paginate) for r in page.records
-            ]
-        elif isinstance(answer := self._ask(call, request, wanted), Refusal):
+            walked = pages(self.session, request, call.records_path, call.paginate, call.error_path)
+            listed = [record for page in walked for record in page.records]
+        elif isinstance(answer := self._answer(call, reply := self.session.send(request), wanted), Refusal):
             return answer
         else:
             listed = answer
         # A field in the path scopes the search, and the reply need not repeat it.
         scope = params.names_in(call.path.partition("?")[0])
-        compared = {n: v for n, v in wanted.items() if n not in scope or any(n in r for r in self._showing(listed, ()))}
-        return self._by_link(matching(self._showing(listed, list(compared)), compared), wanted)
+        compared = {n: v for n, v in wanted.items() if n not in scope or _shown(n, self._showing(listed, ()))}
+        found = matching(self._showing(listed, list(compared)), compared)
+        if reply and listed and not found:
+            asked = [spell(value).casefold() for name, value in compared.items() if name in call.names]
+            filters = all(text in spell(record).casefold() for record in listed for text in asked)
+            if self.spec.listing or not filters or sign_of_more(reply, call.records_path):
+                return _Inconclusive(
+                    f"{reply.call} gave other records than the one asked for, which may be on a later page. "
+                    f'In the channel, correct the find of {self.name}, give it "paginate", or add "list".'
+                )
+        return self._by_link(found, wanted)
 
-    def _ask(self, call: Listing, request: Request, wanted: Record) -> list[Any] | Refusal:
-        reply = self.session.send(request)
+    def _answer(self, call: Listing, reply: Reply, wanted: Record) -> list[Any] | Refusal:
         if reply.meaning == "absent":
             if params.names_in(call.path.partition("?")[0]) & wanted.keys():
                 return []
@@ -136,16 +159,16 @@ class Finder:
             raise ObjectNotFound(f"{reply.explained()} Check the path of {self.name}'s find.")
         if reply.meaning == "refused" and reply.status != 403:
             return Refusal(reply.explained())
-        one = at(required(reply).json(), call.records_path)
+        one = found_in(required(reply), call.records_path, call.error_path)
         if isinstance(one, dict) and link_of(one, self.spec.id, wanted) and not complaint(one, None, wanted):
             return [one]
-        return records_in(reply, call.records_path)
+        return records_in(reply, call.records_path, call.error_path)
 
     def _showing(self, records: Sequence[Any], match: Sequence[str]) -> list[Record]:
         """Raises if the records cannot be compared, because "none found" would then create a duplicate."""
         if not all(isinstance(record, dict) for record in records):
             raise UnreadableSource(f"{self.name} lists something that is not a record. Check records_path.")
-        if records and (lacking := [name for name in match if not any(name in record for record in records)]):
+        if records and (lacking := [name for name in match if not _shown(name, records)]):
             raise InvalidTask(
                 f'The records that {self.name} lists have no "{lacking[0]}", so they cannot be told apart by it. '
                 "Ask for that field in the call's params, or choose another destination.match."
@@ -159,6 +182,10 @@ class Finder:
         return {link: record for link, record in found.items() if link}
 
 
+def _shown(name: str, records: Sequence[Record]) -> bool:
+    return any(at(record, name) is not MISSING for record in records)
+
+
 def sifted(records: Iterable[Record], wanted: Sequence[Record]) -> list[list[Record]]:
     """For each wanted row, the records that have its values. No other record is kept in memory."""
     match = list(wanted[0])
@@ -170,7 +197,7 @@ def sifted(records: Iterable[Record], wanted: Sequence[Record]) -> list[list[Rec
 
 def _loosely(record: Record, match: Sequence[str]) -> tuple[str, ...]:
     """Equal for all values that `matching` may take for the same."""
-    return tuple(_loose(record.get(name)) for name in match)
+    return tuple(map(_loose, picked(record, match).values()))
 
 
 def _loose(value: object) -> str:

@@ -1,6 +1,6 @@
 """Reads an object: its own pages, or for a child object those of each of its parents."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -13,6 +13,7 @@ from syncline_connectors.http.paging import pages
 from syncline_connectors.http.session import Session
 from syncline_connectors.json_records import MISSING, Tabulator, at
 from syncline_connectors.protocol import Batch
+from syncline_connectors.rest.nesting import steps_of
 from syncline_connectors.rest.settings import Listing, Parent, RestObject
 from syncline_connectors.rest.templates import Values, request_for
 
@@ -26,21 +27,27 @@ def cursor_values(since: str | None) -> dict[str, Any]:
     return {"cursor": since, "cursor_epoch": int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())}
 
 
+def _with_members(record: Any, paths: Sequence[str]) -> Any:
+    members = {path: value for path in paths if (value := at(record, path)) is not MISSING}
+    return record | members if members and isinstance(record, dict) else record
+
+
 @dataclass
 class Reader:
     session: Session
     objects: dict[str, RestObject]
     values: Values
-    warnings: list[str] = field(default_factory=list)
     paged: bool = False
     """Whether some list came in pieces, between which it may have changed."""
     used: set[str] = field(default_factory=set)
     """The names of the placeholders in the lists that were asked for."""
 
-    def batches(self, name: str) -> Generator[Batch]:
-        tabulator = Tabulator(self.objects[name].fields)
+    def batches(self, name: str, wanted: Sequence[str] = ()) -> Generator[Batch]:
+        """A wanted field such as `shipping.name` is read from where it would be written."""
+        declared = self.objects[name].fields
+        tabulator, paths = Tabulator(declared), [each for each in wanted if len(steps_of(each, declared)) > 1]
         for number, records in enumerate(self.pages(name), 1):
-            yield tabulator.batch(records, f"{name}, page {number}")
+            yield tabulator.batch([_with_members(record, paths) for record in records], f"{name}, page {number}")
 
     def pages(self, name: str) -> Iterator[list[Any]]:
         listing, parent = self.objects[name].listing, self.objects[name].parent
@@ -60,7 +67,7 @@ class Reader:
             first = request_for(self.session, listing, {**self.values, **inherited}, reads=True)
         except ValueError as error:
             raise InvalidTask(f"The list of {name} cannot be asked for: {error}") from None
-        for page in pages(self.session, first, listing.records_path, listing.paginate, self.warnings.append):
+        for page in pages(self.session, first, listing.records_path, listing.paginate, listing.error_path):
             self.paged = self.paged or page.number > 1
             yield page.records
 

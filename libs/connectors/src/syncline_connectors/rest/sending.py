@@ -8,12 +8,13 @@ from urllib.parse import unquote
 
 from syncline_common.codes import RecordCode
 from syncline_connectors.http.fanout import refused, unconfirmed
-from syncline_connectors.http.replies import Reply
+from syncline_connectors.http.replies import Reply, complaint
 from syncline_connectors.json_records import MISSING, at
 from syncline_connectors.protocol import Answer
-from syncline_connectors.rest.confirming import Record, complaint, holds, is_an_answer, link_of
+from syncline_connectors.rest.confirming import Record, holds, is_an_answer, link_of
 from syncline_connectors.rest.finding import Finder
-from syncline_connectors.rest.settings import Change, Create, Update, Write
+from syncline_connectors.rest.nesting import nested
+from syncline_connectors.rest.settings import Create, Get, Update, Write
 from syncline_connectors.rest.templates import request_for
 
 
@@ -22,6 +23,8 @@ class Item:
     record: Record
     link: str | None = None
     token: str = ""
+    around: Record | None = None
+    """The counterpart's objects of which the record has only some members."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,16 @@ class Sender:
     match: Sequence[str]
 
     def send(self, item: Item) -> Answer:
-        call: Change = getattr(self.finder.spec, self.write)
+        call: Get = getattr(self.finder.spec, self.write)
         try:
-            whole = item
+            present = None
             if isinstance(call, Update) and call.read_first:
                 present = self.finder.get(item.link or "")
                 if present is None or holds(present, item.record):
                     return Answer("absent") if present is None else Answer("equal", item.link)
-                whole = replace(item, record=present | item.record) if call.put else item
-            body = None if self.write == "delete" or call.get else whole.record
-            request = request_for(self.finder.session, call, self.values(whole), body)
+            values = self.values(item, present if call.put else None)
+            body = None if self.write == "delete" or call.get else values["record"]
+            request = request_for(self.finder.session, call, values, body)
         except ValueError as error:
             return refused(f"The {self.write} call cannot be made: {error}", code=RecordCode.INVALID_VALUE)
         if isinstance(call, Create) and call.idempotency_key:
@@ -48,12 +51,17 @@ class Sender:
         reply = self.finder.session.send(request)
         if reply.meaning != "ok":
             return self._declined(item, reply, call.error_path)
-        if said := complaint(reply.document, call.error_path, whole.record):
-            return refusal_of(f"{reply.call} answered {reply.status}: {reply.quote(said)}", item)
+        result = at(reply.document, call.records_path)
+        result = result[0] if isinstance(result, list) and result else result
+        own = call.records_path.split(".")[:1] if call.records_path else values["record"]
+        if said := complaint(reply.document, call.error_path, own):
+            message = f"{reply.call} answered {reply.status}: {reply.quote(said)}"
+            # With a new id beside the errors, a second attempt could make a second record.
+            stored = self.write == "create" and call.records_path and link_of(result, self.finder.spec.id)
+            return unconfirmed(message) if stored else refusal_of(message, item)
         if not is_an_answer(reply):
             return unconfirmed(f"The reply does not confirm the record. {reply.explained()}")
-        result = at(reply.document, call.records_path)
-        return self.confirmed(item, result[0] if isinstance(result, list) and result else result, reply)
+        return self.confirmed(item, result, reply)
 
     def _declined(self, item: Item, reply: Reply, error_path: str | None) -> Answer:
         # A 404 may be about something that the record refers to, or about a mistyped path.
@@ -83,13 +91,16 @@ class Sender:
             )
         return Answer("created", link)
 
-    def values(self, item: Item) -> dict[str, Any]:
+    def values(self, item: Item, onto: Record | None = None) -> dict[str, Any]:
+        """For a call's placeholders. Raises ValueError."""
         ids = self.finder.ids(item.link) if item.link else {}
-        return {**self.finder.values, **item.record, **ids, "record": item.record}
+        record = nested(item.record, self.finder.spec.fields, onto or item.around)
+        return {**self.finder.values, **record, **ids, "record": record}
 
 
 def refusal_of(message: str, item: Item) -> Answer:
     """It is laid to a field if the API's words name exactly one."""
-    words = set(re.findall(r"\w+", message.partition(": ")[2]))
+    said = message.partition(": ")[2]
+    words = {*re.findall(r"\w+", said), *re.findall(r"\w+(?:\.\w+)+", said)}
     named = [name for name in item.record if name in words]
     return refused(message, named[0] if len(named) == 1 else None)

@@ -76,6 +76,8 @@ class Call(Spec):
 class Get(Call):
     records_path: Name | None = None
     """Where the reply has the record, or the records. Unset: at its top."""
+    error_path: Name | None = None
+    """Where a 2xx reply says that something went wrong. Unset: `error` or `errors`."""
 
 
 class Listing(Get):
@@ -90,17 +92,12 @@ class Listing(Get):
         return self
 
 
-class Change(Get):
-    error_path: Name | None = None
-    """Where a reply says why a record was refused. Unset: `error` or `errors`."""
-
-
-class Create(Change):
+class Create(Get):
     idempotency_key: HeaderName | None = None
     """The header that carries a key which is the same for every attempt at one creation."""
 
 
-class Update(Change):
+class Update(Get):
     read_first: bool = False
     """Read the counterpart first. Nothing is written if it is equal, and a PUT carries its other fields along."""
 
@@ -137,14 +134,14 @@ class RestObject(Spec):
     id: Names = Field(["id"], min_length=1)
     """Where a reply carries the counterpart's id. Several fields make a composite id."""
     fields: dict[Name, TypeName] = {}
-    """Types for some of its fields. It takes others too."""
+    """Types for some of its fields. It takes others too. A name with a dot is sent nested, unless it is listed here."""
     parent: Parent | None = None
     listing: Listing | None = Field(None, alias="list")
     find: Listing | None = None
     get: Get | None = None
     create: Create | None = None
     update: Update | None = None
-    delete: Change | None = None
+    delete: Get | None = None
     batch: BatchCall | list[BatchCall] = []
 
     @property

@@ -12,13 +12,14 @@ from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.rest.batching import Batcher
 from syncline_connectors.rest.confirming import Record, holds
 from syncline_connectors.rest.finding import Finder, Found
+from syncline_connectors.rest.nesting import picked, steps_of
 from syncline_connectors.rest.sending import Item, Sender
 from syncline_connectors.rest.settings import Write
 
 
 def fetched(found: Found, fields: Sequence[str], description: Description) -> Batch:
     """Counterparts, as `Writer.fetch` gives them."""
-    records = [{name: record.get(name) for name in fields} | {LINK: link} for link, record in found.items()]
+    records = [picked(record, fields) | {LINK: link} for link, record in found.items()]
     declared = {field.name: field.kind for field in description.fields if field.name in fields}
     batch = Tabulator(declared).batch(records, "")
     if batch.bad_rows:
@@ -48,10 +49,27 @@ class RestWriter:
         return self._write("create", [Item(r, token=t) for r, t in zip(self._records(rows), tokens, strict=True)])
 
     def update(self, links: Sequence[str], rows: pa.Table) -> Sequence[Answer]:
-        return self._write("update", [Item(r, link) for r, link in zip(self._records(rows), links, strict=True)])
+        around, pairs = self._around(links, rows.column_names), zip(self._records(rows), links, strict=True)
+        return self._write("update", [Item(record, link, around=around.get(link)) for record, link in pairs])
 
     def delete(self, links: Sequence[str]) -> Sequence[Answer]:
-        return self._write("delete", [Item({}, link) for link in links])
+        answers = dict(zip(links, self._write("delete", [Item({}, link) for link in links]), strict=True))
+        # A mistyped path answers 404 too. Where there is a `get`, it has been asked already.
+        absent = [link for link, answer in answers.items() if answer.effect == "absent" and not self._spec.get]
+        for link in self._finder.fetch(absent) or ():
+            answers[link] = refused(
+                f"The API answered 404, but still lists it. Check the delete of {self._finder.name}."
+            )
+        return [answers[link] for link in links]
+
+    def _around(self, links: Sequence[str], names: Sequence[str]) -> Found:
+        """Many APIs replace a nested object as a whole, so the members that an update lacks have to go along."""
+        outer = {steps[0] for name in names if len(steps := steps_of(name, self._spec.fields)) > 1}
+        found = self._finder.fetch(links) if outer else None
+        return {
+            link: {name: record[name] for name in outer if isinstance(record.get(name), dict | list)}
+            for link, record in (found or {}).items()
+        }
 
     def _records(self, rows: pa.Table) -> list[Record]:
         return records_of(rows, self.description.fields)

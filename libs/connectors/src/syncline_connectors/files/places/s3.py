@@ -3,15 +3,18 @@
 Ready-made clients follow redirects and look names up by themselves, past the operator's policy.
 """
 
+import base64
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from posixpath import join
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 import httpx
@@ -25,11 +28,20 @@ from syncline_connectors.files.places.downloads import client_for, download, try
 from syncline_connectors.files.places.place import File
 from syncline_connectors.files.places.tree import Tree
 
+Result = TypeVar("Result")
+
 MAX_PUT_BYTES = 5 << 30
 MOST_PAGES = 1000
 MAX_REPLY_BLOCKS = 16
 """Of a megabyte each."""
+RETRY_WAITS = (0.5, 1, 2, 4)
+"""In seconds. S3 asks for another attempt after these statuses, and every call here can be repeated."""
+_TEMPORARY = (500, 502, 503, 504)
 _NO_CONTENT = hashlib.sha256().hexdigest()
+
+
+class _Temporary(httpx.HTTPError):
+    """S3 has failed by itself, or asks to slow down."""
 
 
 class _Signer(S3SigV4Auth):  # type: ignore[misc]
@@ -71,15 +83,17 @@ class Bucket(Tree):
         raise InvalidTask(f"A folder of {self} has more than a million files. Narrow source.object.")
 
     def stat(self, name: str) -> File | None:
-        with self._calling(f"look for {name}", "HEAD", name, may_lack=True) as reply:
+        def described(reply: httpx.Response) -> File | None:
             if reply.status_code == httpx.codes.NOT_FOUND:
                 return None
             modified = reply.headers.get("Last-Modified")
             return _file(name, parsedate_to_datetime(modified) if modified else None, reply.headers.get("ETag", ""))
 
+        return self._call(f"look for {name}", "HEAD", name, described, may_lack=True)
+
     def fetch(self, file: File, workdir: Path) -> Path:
-        with self._calling(f"read {file.name}", "GET", file.name) as reply:
-            return download(reply, file.name, workdir, self.settings)
+        save = partial(download, name=file.name, workdir=workdir, settings=self.settings)
+        return self._call(f"read {file.name}", "GET", file.name, save)
 
     def put(self, content: Path, name: str) -> None:
         """An object appears only once it is whole, and only if it has the hash that was signed."""
@@ -88,39 +102,40 @@ class Bucket(Tree):
         with content.open("rb") as body:
             digest = hashlib.file_digest(body, "sha256").hexdigest()
             body.seek(0)
-            with self._calling(f"write {name}", "PUT", name, body=body, digest=digest):
-                pass
+            # A bucket with Object Lock demands a checksum, and every store that imitates S3 knows this one.
+            md5 = hashlib.file_digest(body, lambda: hashlib.md5(usedforsecurity=False)).digest()
+            checksum = {"Content-MD5": base64.b64encode(md5).decode()}
+            self._call(f"write {name}", "PUT", name, httpx.Response.close, headers=checksum, body=body, digest=digest)
 
     def move(self, name: str, to: str) -> None:
         origin = {"x-amz-copy-source": quote(f"/{self.settings.parts.netloc}/{self._key(name)}")}
-        with self._calling(f"move {name} to {to}", "PUT", to, headers=origin) as reply:
-            _expected(reply, "CopyObjectResult")  # a copy can fail after its status was sent
+        # A copy can fail after its status was sent.
+        self._call(f"move {name} to {to}", "PUT", to, partial(_expected, "CopyObjectResult"), headers=origin)
         self.remove(name)
 
     def remove(self, name: str) -> None:
-        with self._calling(f"remove {name}", "DELETE", name):
-            pass
+        self._call(f"remove {name}", "DELETE", name, httpx.Response.close)
 
     def _key(self, name: str) -> str:
         return join(unquote(self.settings.parts.path).strip("/"), name)
 
     def _page(self, query: Mapping[str, str]) -> Any:
-        with self._calling("list the bucket", "GET", None, query={"list-type": "2", **query}) as reply:
-            return _expected(reply, "ListBucketResult")
+        page = partial(_expected, "ListBucketResult")
+        return self._call("list the bucket", "GET", None, page, query={"list-type": "2", **query})
 
-    @contextmanager
-    def _calling(
+    def _call(
         self,
         what: str,
         method: str,
         name: str | None,
+        use: Callable[[httpx.Response], Result],
         *,
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         body: Any = None,
         digest: str = _NO_CONTENT,
         may_lack: bool = False,
-    ) -> Iterator[httpx.Response]:
+    ) -> Result:
         settings = self.settings
         endpoint = httpx.URL(settings.endpoint or f"https://s3.{settings.region}.amazonaws.com")
         url = f"{endpoint.scheme}://{endpoint.netloc.decode()}/{quote(settings.parts.netloc)}"
@@ -130,12 +145,25 @@ class Bucket(Tree):
         if settings.access_key_id:
             keys = Credentials(settings.access_key_id, settings.secret_access_key, settings.session_token)
             _Signer(keys, "s3", settings.region).add_auth(request)
-        self._client = self._client or client_for(settings)
+        client = self._client = self._client or client_for(settings)
         sent = {"Accept-Encoding": "identity", **request.headers}
-        with trying(what, settings), self._client.stream(method, url, headers=sent, content=body) as reply:
-            if not reply.is_success and not (may_lack and reply.status_code == httpx.codes.NOT_FOUND):
-                raise httpx.HTTPError(self._refusal(reply))
-            yield reply
+
+        def attempt() -> Result:
+            if body is not None:
+                body.seek(0)
+            with client.stream(method, url, headers=sent, content=body) as reply:
+                if reply.status_code in _TEMPORARY:
+                    raise _Temporary(f"it keeps answering {reply.status_code}. Try again later")
+                if not reply.is_success and not (may_lack and reply.status_code == httpx.codes.NOT_FOUND):
+                    raise httpx.HTTPError(self._refusal(reply))
+                return use(reply)
+
+        with trying(what, settings):
+            for seconds in RETRY_WAITS:
+                with suppress(_Temporary):
+                    return attempt()
+                time.sleep(seconds)
+            return attempt()
 
     def _refusal(self, reply: httpx.Response) -> str:
         """Only the error's code: its message may quote a key."""
@@ -160,8 +188,10 @@ def _document(reply: httpx.Response) -> Any:
         return etree.Element("nothing")
 
 
-def _expected(reply: httpx.Response, tag: str) -> Any:
+def _expected(tag: str, reply: httpx.Response) -> Any:
     document = _document(reply)
+    if (code := document.findtext("{*}Code")) in ("InternalError", "SlowDown"):
+        raise _Temporary(f"it keeps answering {code}. Try again later")
     if etree.QName(document).localname != tag:
         raise httpx.HTTPError("its answer is not what S3 gives on success. Check the endpoint")
     return document

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from fsspec.implementations.sftp import SFTPFileSystem
 from paramiko.auth_handler import AuthOnlyHandler
 from paramiko.common import cMSG_SERVICE_REQUEST
+from paramiko.ssh_exception import IncompatiblePeer
 
 from syncline_connectors.errors import ConnectionFailed
 from syncline_connectors.files.places.network import checked_socket
@@ -111,7 +112,13 @@ class SftpFolder(RemoteFolder):
         options, types = transport.get_security_options(), {key.split()[0] for key in settings.host_key}
         types |= {"rsa-sha2-512", "rsa-sha2-256"} if "ssh-rsa" in types else set()
         options.key_types = sorted(options.key_types, key=lambda name: name not in types)
-        transport.start_client(timeout=timeout)
+        try:
+            transport.start_client(timeout=timeout)
+        except IncompatiblePeer as error:
+            raise paramiko.SSHException(
+                f"{error}. Syncline does not use SHA-1 for the key exchange or the host's signature. "
+                "Ask the server's owner to offer curve25519-sha256 or ecdh-sha2, and ssh-ed25519 or rsa-sha2"
+            ) from None
         self._verify(transport.get_remote_server_key())
         self._log_in(transport)
         channel = transport.open_session()
