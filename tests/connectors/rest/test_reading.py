@@ -143,13 +143,40 @@ def test_errors_are_classed_and_only_passing_ones_tried_again(shop, connect, rea
     [
         (b'\xef\xbb\xbf[{"a": "Gr\xc3\xb6\xc3\x9fe"}]', {}),
         (b'[{"a": "Gr\xf6\xdfe"}]', {"Content-Type": "application/json; charset=ISO-8859-1"}),
-        (b'[{"a": "Gr\xc3\xb6\xc3\x9fe"}]', {"Content-Type": "application/json; charset=ISO-8859-1"}),
+        (b'\xef\xbb\xbf[{"a": "Gr\xc3\xb6\xc3\x9fe"}]', {"Content-Type": "application/json; charset=ISO-8859-1"}),
+        (b'[{"a": "Gr\xc3\xb6\xc3\x9fe"}]', {"Content-Type": "application/json; charset=utf8mb4"}),
+        ('[{"a": "Größe"}]'.encode("utf-16"), {}),
         (gzip.compress('[{"a": "Größe"}]'.encode(), mtime=0), {"Content-Encoding": "gzip"}),
     ],
 )
 def test_text_arrives_however_it_is_encoded(shop, connect, read, body, headers):
     shop.on("GET", Reply(200, body, headers))
     assert read(connect(listing(records_path=None))) == [{"a": "Größe"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "sent_as", "declared", "setting"),
+    [
+        ("5 € œuf", "iso-8859-15", "; charset=ISO-8859-15", None),
+        ("Αθήνα", "cp1253", '; Charset="windows-1253"', "windows-1250"),
+        ("東京", "shift_jis", ";charset=Shift_JIS", None),
+        ("Łódź", "cp1250", "", "windows-1250"),
+        ("Łódź", "utf-8", "; charset=ISO-8859-1", "utf-8"),
+    ],
+)
+def test_a_reply_is_decoded_as_it_declares_or_as_the_channel_says(
+    shop, connect, read, text, sent_as, declared, setting
+):
+    shop.on("GET", Reply(200, f'[{{"a": "{text}"}}]'.encode(sent_as), {"Content-Type": f"application/json{declared}"}))
+    assert read(connect(listing(records_path=None), encoding=setting)) == [{"a": text}]
+
+
+def test_other_bytes_fail_the_read_with_their_line_and_the_setting(shop, connect, read):
+    shop.on("GET", Reply(200, '[\n{"a": "Łódź"}]'.encode("cp1250")))
+    with pytest.raises(UnreadableSource, match=r"Line 2 .* not valid utf-8.*encoding: "):
+        read(connect(listing(records_path=None)))
+    with pytest.raises(ValueError, match="write an encoding"):
+        connect(encoding="polish")
 
 
 @pytest.mark.parametrize(

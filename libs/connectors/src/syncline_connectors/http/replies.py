@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.message import Message
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -11,7 +13,7 @@ from typing import Any, Literal
 import httpx
 
 from syncline_common.redaction import redact
-from syncline_connectors import json_records
+from syncline_connectors import charsets, json_records
 from syncline_connectors.errors import UnreadableSource
 
 LONGEST_QUOTE = 500
@@ -93,6 +95,8 @@ class Reply:
     headers: httpx.Headers
     body: bytes
     secrets: tuple[str, ...] = ()
+    encoding: str | None = None
+    """The channel's own setting."""
 
     @property
     def meaning(self) -> Meaning:
@@ -106,18 +110,35 @@ class Reply:
         except UnreadableSource:
             return json_records.MISSING
 
+    @property
+    def charset(self) -> str:
+        """What the reply declares, if that is an encoding. Only `encoding: utf-8` overrules it."""
+        header = Message()
+        header["Content-Type"] = self.headers.get("content-type", "")
+        declared = header.get_content_charset()
+        if declared and not (self.encoding and charsets.encoding_named(self.encoding).name == "utf-8"):
+            with suppress(LookupError):
+                charsets.encoding_named(declared)
+                return declared
+        return self.encoding or "utf-8"
+
+    @property
+    def opening(self) -> str:
+        return charsets.decode(self.body[:20_000], self.charset, "replace")
+
     def json(self) -> Any:
-        charset = re.search(
-            r"charset=\"?(iso-8859-1|latin-?1|windows-1252)", self.headers.get("content-type", ""), re.I
-        )
         try:
-            # Servers declare Latin-1 by default while they send UTF-8, and other text is hardly ever valid UTF-8.
-            legacy = charset and self.body.decode(errors="ignore").encode() != self.body
-            return json_records.parse(self.body.decode("cp1252") if legacy else self.body)
+            return json_records.parse(charsets.decode(self.body, self.charset))
+        except UnicodeError:
+            line = charsets.decode(self.body, self.charset, "replace").partition("\ufffd")[0].count("\n") + 1
+            raise UnreadableSource(
+                f"Line {line} of the reply to {self.call} is not valid {self.charset} text. If the API declares no "
+                "charset, give the rest channel its encoding, such as encoding: windows-1252."
+            ) from None
         except ValueError as error:
             raise UnreadableSource(
                 f"{self.call} did not answer with JSON ({error}). Check the path. "
-                f"It sent: {self.quote(self.body[:20_000].decode(errors='replace')) or 'nothing'}"
+                f"It sent: {self.quote(self.opening) or 'nothing'}"
             ) from None
 
     def objection(self, records_path: str | None, error_path: str | None = None) -> str | None:
@@ -138,6 +159,6 @@ class Reply:
         said = json_records.at(self.document, error_path)
         said = self.document if said is json_records.MISSING or said is None else said
         if said is json_records.MISSING:
-            said = re.sub(r"<[^<>]{0,500}>", " ", self.body[:20_000].decode(errors="replace"))
+            said = re.sub(r"<[^<>]{0,500}>", " ", self.opening)
         words = self.quote(said)
         return f"{self.call} answered {self.status}" + (f": {words}" if words else ".")

@@ -64,12 +64,16 @@ class Session:
     """
 
     def __init__(
-        self, settings: HttpSettings, shared: Shared, classify: Callable[[Reply], Meaning] = lambda r: r.meaning
+        self,
+        settings: HttpSettings,
+        shared: Shared,
+        classify: Callable[[Reply], Meaning] = lambda r: r.meaning,
+        encoding: str | None = None,
     ) -> None:
         self.settings, self.base = settings, httpx.URL(settings.url)
         self._shared, self._classify, self._secrets = shared, classify, settings.secrets()
         self._rate = Rate.parse(settings.rate_limit) if settings.rate_limit else None
-        self._wire = Wire(settings)
+        self._wire, self._encoding = Wire(settings), encoding
         self._down = False
         oauth = settings.auth and settings.auth.oauth2
         self.oauth = TokenSource(oauth, shared.state, self._post_form) if oauth else None
@@ -197,7 +201,8 @@ class Session:
         return self._known(self._wire.exchange("POST", httpx.URL(url), sent, urlencode(form).encode(), seconds))
 
     def _known(self, reply: Reply) -> Reply:
-        return replace(reply, secrets=(*self._secrets, *(self.oauth.secrets if self.oauth else ())))
+        secrets = (*self._secrets, *(self.oauth.secrets if self.oauth else ()))
+        return replace(reply, secrets=secrets, encoding=self._encoding)
 
     def _take_turn(self) -> None:
         try:

@@ -28,7 +28,7 @@ _NEEDS: dict[str, Sequence[Write]] = {
 
 @contextmanager
 def connect(settings: RestSettings, shared: Shared) -> Iterator["RestConnection"]:
-    with closing(Session(settings, shared)) as session:
+    with closing(Session(settings, shared, encoding=settings.encoding)) as session:
         session.reach()
         yield RestConnection(session, settings.objects, settings.test)
 

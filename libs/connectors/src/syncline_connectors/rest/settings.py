@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 from syncline_common import params
 from syncline_common.specs.source import TypeName
 from syncline_common.specs.values import Name, Names, Spec
+from syncline_connectors.charsets import encoding_named
 from syncline_connectors.http.paging import Paginate
 from syncline_connectors.http.settings import HeaderName, HttpSettings
 
@@ -27,6 +28,14 @@ def _is_path(path: str) -> str:
     if params.names_in(path.partition("?")[0]) & CURSOR_NAMES:
         raise ValueError('a full read has no cursor, so {{ cursor }} can stand only after "?", in params or in body')
     return path
+
+
+def _is_encoding(label: str) -> str:
+    try:
+        encoding_named(label)
+    except LookupError:
+        raise ValueError("write an encoding, such as utf-8, windows-1252 or shift_jis") from None
+    return label
 
 
 def _listed(value: object) -> object:
@@ -192,6 +201,8 @@ class RestObject(Spec):
 class RestSettings(HttpSettings):
     test: CallPath | None = None
     """What `channel test` gets. Unset: the first object's first page."""
+    encoding: Annotated[Name, AfterValidator(_is_encoding)] | None = None
+    """Of replies that declare no charset. Unset: UTF-8. `utf-8` also overrules a wrong declaration."""
     objects: dict[Name, RestObject] = Field(min_length=1)
 
     @model_validator(mode="after")
