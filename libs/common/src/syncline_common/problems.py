@@ -11,6 +11,7 @@ from pymongo.errors import ConnectionFailure
 from starlette.exceptions import HTTPException
 
 from syncline_common.faults import Fault as Fault
+from syncline_common.faults import in_words
 
 
 class ProblemDetails(BaseModel):
@@ -64,7 +65,7 @@ def _as_problem(error: Exception) -> Problem:
             return Problem(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():
             # The inputs are left out, because they may hold a secret.
-            faults = [Fault(path=list(fault["loc"]), message=fault["msg"]) for fault in error.errors()]
+            faults = [Fault(path=list(fault["loc"]), message=in_words(fault)) for fault in error.errors()]
             detail = "; ".join(f"{'.'.join(map(str, fault.path))}: {fault.message}" for fault in faults)
             return Problem(422, detail, errors=faults)
         case ConnectionFailure():

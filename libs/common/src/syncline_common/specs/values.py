@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
+from syncline_common.faults import ID_PATTERN
+
 UNITS = {
     "w": timedelta(weeks=1),
     "d": timedelta(days=1),
@@ -60,7 +62,7 @@ Duration = Annotated[
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "pattern": f"^({_PART})+$", "examples": ["10m"]}),
 ]
-Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+Id = Annotated[str, Field(pattern=ID_PATTERN, max_length=100)]
 Name = Annotated[str, Field(min_length=1, max_length=500)]
 Names = Annotated[list[Name], BeforeValidator(as_list, json_schema_input_type=Name | list[Name])]
 """One name, or a list of them."""

@@ -9,22 +9,9 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from syncline_common.faults import Fault
+from syncline_common.faults import SHAPES, Fault, in_words
 
 Path = tuple[str | int, ...]
-_KINDS = {
-    "string_type": "text",
-    "int_type": "a whole number",
-    "int_parsing": "a whole number",
-    "int_from_float": "a whole number",
-    "float_type": "a number",
-    "float_parsing": "a number",
-    "bool_type": "true or false",
-    "bool_parsing": "true or false",
-    "list_type": "a list",
-    "dict_type": "a mapping",
-    "model_type": "a mapping",
-}
 
 
 @dataclass(frozen=True)
@@ -111,14 +98,12 @@ class _Reader:
             return str(details["ctx"]["expected"])
         if details["type"] == "model_type":
             return f"a mapping (keys: {', '.join(self._keys(path))})"
-        return _KINDS.get(details["type"])
+        return SHAPES.get(details["type"])
 
     def _message(self, details: ErrorDetails, path: Path) -> str:
         if shape := self._shape(details, path):
             return f"this must be {shape}"
-        if details["type"] == "string_pattern_mismatch" and path[-1:] in [("id",), ("channel",), ("renamed_from",)]:
-            return 'an id has letters, digits, "_", "." and "-", and starts with a letter or digit'
-        return details["msg"].removeprefix("Value error, ").replace("Input should", "this must")
+        return in_words(details)
 
     def _keys(self, path: Path) -> list[str]:
         return list(dict.fromkeys([*_keys_at(self.model, path), *(() if path else self.beside)]))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from syncline_common.auth import Operator
 from syncline_common.codes import RunCode
 from syncline_common.documents import Channel, Mode, Token
+from syncline_common.faults import in_words
 from syncline_common.paging import Page
 from syncline_common.problems import Problem
 from syncline_common.runs import Error
@@ -37,6 +38,7 @@ class AskingAbout(Asking):
     records_path: str | None = None
     delimiter: str | None = None
     encoding: str | None = None
+    member: str | None = None
 
 
 class ChannelTest(BaseModel):
@@ -76,7 +78,7 @@ async def describe_object(
         source = Source(channel=channel_id, object=name, **options)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise Problem(422, f"{'.'.join(map(str, fault['loc'][:1]))}: {fault['msg']}.") from None
+        raise Problem(422, f"{'.'.join(map(str, fault['loc'][:1]))}: {in_words(fault)}.") from None
     return _descriptions(await _ask(runtime, channel, asking, kind="describe", sources=[source]))[0]
 
 
