@@ -27,6 +27,20 @@ async def test_changes_and_refusals_are_logged_newest_first(client, bearer):
     assert await entries(client, cursor=page["next"]) == [issued, applied]
 
 
+async def test_a_name_finds_its_tokens_in_any_case_and_an_id_finds_just_one(client, bearer):
+    await apply(client, PRICES)
+    for name in ("admin", "ADMIN", "Ärger.*"):
+        await client.post("/v1/tasks/prices/pause", headers=await bearer("operator", name))
+
+    async def actors(**query):
+        return {(entry["by"]["name"], entry["by"]["role"]) for entry in await entries(client, **query)}
+
+    assert await actors(by="Admin ") == {("admin", "admin"), ("admin", "operator"), ("ADMIN", "operator")}
+    assert await actors(by_id="admin") == {("admin", "admin")}
+    assert await actors(by="äRGER.*") == {("Ärger.*", "operator")}
+    assert await actors(by=".*") == set()
+
+
 async def test_what_changes_nothing_is_not_logged(client):
     await apply(client, PRICES)
     await apply(client, PRICES)

@@ -1,9 +1,12 @@
 """What only admins see: tokens, the audit log, and parked messages."""
 
+from datetime import datetime
+
 from fastapi import APIRouter, Response
 
-from syncline_console.apis import Refused, route
-from syncline_console.visit import Form, Visit, text
+from syncline_common import clock
+from syncline_console.apis import Json, Refused, route
+from syncline_console.visit import Form, Visit, Visiting, text
 
 router = APIRouter()
 
@@ -11,15 +14,25 @@ router = APIRouter()
 @router.get("/tokens")
 async def list_tokens(visit: Visit) -> Response:
     visit.require("admin", "see and make tokens")
-    return visit.page("tokens.html", tokens=await visit.api.every("/v1/tokens"), made=None)
+    return await _tokens(visit, made=None)
 
 
 @router.post("/tokens")
 async def create_token(visit: Visit, form: Form) -> Response:
-    """Answers with the page itself, because the token must be in no address and no cookie."""
+    """Answers with the page itself, because the token must be in no address and no cookie.
+
+    htmx sends the form and swaps the answer in, so loading the page again does not send it again.
+    """
     asked = {name: given for name in ("name", "role", "expires_in") if (given := text(form, name))}
-    made = await visit.api.post("/v1/tokens", asked)
-    return visit.page("tokens.html", tokens=await visit.api.every("/v1/tokens"), made=made)
+    return await _tokens(visit, made=await visit.api.post("/v1/tokens", asked))
+
+
+async def _tokens(visit: Visiting, made: Json | None) -> Response:
+    tokens, now = await visit.api.every("/v1/tokens"), clock.now()
+    expired = [
+        each["id"] for each in tokens if each["expires_at"] and datetime.fromisoformat(each["expires_at"]) <= now
+    ]
+    return visit.page("tokens.html", tokens=tokens, expired=expired, made=made)
 
 
 @router.post("/tokens/{token_id}/revoke")
@@ -29,9 +42,10 @@ async def revoke_token(visit: Visit, token_id: str) -> Response:
 
 
 @router.get("/audit")
-async def list_audit(visit: Visit, by: str = "", cursor: str = "") -> Response:
+async def list_audit(visit: Visit, by: str = "", by_id: str = "", cursor: str = "") -> Response:
     visit.require("admin", "read the audit log")
-    return visit.page("audit.html", entries=await visit.api.get("/v1/audit", by=by, cursor=cursor, limit=50))
+    entries = await visit.api.get("/v1/audit", by=by.strip(), by_id=by_id, cursor=cursor, limit=50)
+    return visit.page("audit.html", entries=entries)
 
 
 @router.get("/parked")
