@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
@@ -24,6 +26,13 @@ _CLOCKS = _KEYWORDS | {
     *("now", "today", "age", "ago", "transaction_timestamp", "current_localtime", "current_localtimestamp"),
     *("get_current_time", "get_current_timestamp", "pg_conf_load_time", "pg_postmaster_start_time", "txid_current"),
 }
+_SEALED: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "threads": 1,
+}
+_ANOTHER_NUMBER = re.compile(r"[-+]?0[0-9]+(\.[0-9]+)?|\+[0-9]+|[0-9]{1,4}([-/])[0-9]{1,2}\2[0-9]{1,4}")
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,25 @@ def parse(text: str) -> Parsed:
     picks = not plain and node["type"] in ("COLUMN_REF", "STRUCT_EXTRACT", "ARRAY_EXTRACT")
     uses = tuple(walk.columns), tuple(walk.references)
     return Parsed(sql, *uses, column, tuple(placeholders), walk.reads_the_clock, tuple(walk.indexed), picks)
+
+
+def reads_as_another_number(text: str) -> bool:
+    """As SQL, 007 is 7, and 2026-01-02 is 2023."""
+    return bool(_ANOTHER_NUMBER.fullmatch(text.strip()))
+
+
+def unbound(text: str, types: Mapping[str, str]) -> str | None:
+    """Why it cannot be computed from fields of these SQL types. Parameters and links have theirs only in a run."""
+    parsed = parse(text)
+    if parsed.plain_column or parsed.placeholders or parsed.references:
+        return None
+    fields = ['CAST(NULL AS {}) AS "{}"'.format(of, name.replace('"', '""')) for name, of in types.items()]
+    try:
+        with duckdb.connect(config=_SEALED | {"memory_limit": "64MB"}) as engine:
+            engine.execute(f"DESCRIBE SELECT {parsed.sql} FROM (SELECT {', '.join(fields) or 1})")
+    except duckdb.Error as error:
+        return str(error).splitlines()[0].split("Error: ", 1)[-1].split(" You might need")[0].rstrip(".")
+    return None
 
 
 @dataclass
@@ -163,7 +191,7 @@ def _sql(node: Any) -> str:
 
 @cache
 def _parser() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"enable_external_access": False, "threads": 1})
+    return duckdb.connect(config=_SEALED)
 
 
 @cache

@@ -77,3 +77,5 @@ class Description(BaseModel):
     primary_key: list[str] = []
     unique: list[list[str]] = []
     """Every set of fields that is unique, the primary key included."""
+    numbers_in_text: dict[str, list[str]] = {}
+    """Of a file: by decimal mark, the text fields whose first rows are mostly numbers written with it."""

@@ -79,11 +79,51 @@ on("keydown", "[data-suggests]", (box, event) => {
 on("change", "[data-refreshes]", () => one("#stay").click());
 on("input", "[data-previewed] input", (input) => htmx.trigger(input.closest("[data-previewed]"), "preview"));
 
-// The wizard holds its task only in the page, so leaving it would lose the work.
+// No server holds a wizard's task, so the browser keeps its form until it is saved or the reader signs out.
+const keptAs = (wizard) => `wizard ${wizard.getAttribute("action")}`;
+const kept = one("#wizard") && stored((storage) => storage.getItem(keptAs(one("#wizard"))));
+const forget = () => stored((storage) => storage.removeItem(keptAs(one("#wizard"))));
+function keep(wizard) {
+  if (!("unsaved" in wizard.dataset)) return;
+  stored((storage) => storage.setItem(keptAs(wizard), new URLSearchParams(new FormData(wizard))));
+}
+function stored(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    // Storage is full or switched off. The warning on leaving the page remains.
+    return null;
+  }
+}
+if (kept) one("#kept").hidden = false;
+on("click", "[data-discard]", () => {
+  forget();
+  one("#kept").hidden = true;
+});
+on("click", "[data-continue]", (source) => {
+  const values = new FormData();
+  for (const [name, value] of new URLSearchParams(kept)) values.append(name, value);
+  htmx.ajax("POST", one("#wizard").getAttribute("action"), { source, values, target: "#wizard", select: "#wizard", swap: "outerHTML" });
+});
+on("submit", "form[action='/signout']", () => stored((storage) => storage.clear()));
+
 let isSaving = false;
-on("input", "#wizard", (wizard) => (wizard.dataset.unsaved = ""));
-on("htmx:beforeOnLoad", "#wizard", (_, event) => (isSaving = Boolean(event.detail.xhr.getResponseHeader("HX-Redirect"))));
+on("input", "#wizard", (wizard) => {
+  wizard.dataset.unsaved = "";
+  keep(wizard);
+});
+on("htmx:beforeRequest", "#wizard", keep);
+on("htmx:beforeOnLoad", "#wizard", (_, event) => {
+  const next = event.detail.xhr.getResponseHeader("HX-Redirect");
+  isSaving = Boolean(next);
+  if (next && !next.startsWith("/signin")) forget();
+});
 addEventListener("beforeunload", (event) => !isSaving && one("#wizard[data-unsaved]") && event.preventDefault());
+
+// "Add a channel" opens another tab. What is saved there appears in the wizard's lists.
+const saves = new BroadcastChannel("saves");
+if (one("[data-toast]")) saves.postMessage(null);
+saves.onmessage = () => one("#wizard[data-step=basics] #stay")?.click();
 
 let shown = {};
 on("htmx:beforeSwap", "#wizard", (wizard) => {
@@ -91,6 +131,8 @@ on("htmx:beforeSwap", "#wizard", (wizard) => {
 });
 on("htmx:afterSettle", "#wizard", (wizard, event) => {
   if (event.target !== wizard) return;
+  keep(wizard);
+  one("#kept").hidden = true;
   const folds = all("details", wizard);
   const isSameStep = shown.step === wizard.dataset.step;
   if (isSameStep && folds.length === shown.open.length) folds.forEach((fold, number) => (fold.open ||= shown.open[number]));

@@ -1,5 +1,8 @@
 """Shows a step, takes its form, and saves."""
 
+import asyncio
+import re
+
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
@@ -9,7 +12,7 @@ from syncline_console.apis import Json, Refused, route
 from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import url
 from syncline_console.visit import Form, Visit, Visiting, text
-from syncline_console.wizard import job_steps, work
+from syncline_console.wizard import job_steps, readiness, work
 from syncline_console.wizard.sections import sections, step_of
 from syncline_console.wizard.sitting import ENDS, Sitting, State
 
@@ -57,10 +60,15 @@ async def go_on(visit: Visit, form: Form) -> Response:
             return await _save(visit, sitting, then_try=action == "try")
         case "go":
             state.step = subject
+            if subject == "review":
+                # Its verdict is on the objects as they are now.
+                state.answers.clear()
         case "pick" if state.step in ENDS:
             if state.step == "source" and subject != sitting.given("source", "object") and task is None:
                 for path in (("key",), ("source", "types")):
                     forms.put(state.work, ("spec", *path), None)
+            if state.step == "destination" and subject != sitting.given("destination", "object") and task is None:
+                forms.put(state.work, ("spec", "destination", "match"), None)
             forms.put(state.work, ("spec", state.step, "object"), subject)
         case "look":
             state.answers.clear()
@@ -93,12 +101,19 @@ async def _apply(visit: Visiting, sitting: Sitting, *, dry_run: bool) -> tuple[l
         message = "someone has changed this task since you opened it. Load the page again, and repeat your edit"
         return [Fault(path=[], message=message)], []
     try:
-        applied = await visit.api.post("/v1/apply", {"tasks": [spec], "dry_run": dry_run})
+        applied = await visit.api.post("/v1/apply", {"tasks": [spec], "dry_run": dry_run, "edit": True})
     except Refused as refusal:
         if refusal.status == 401:
             raise
-        return [Fault(path=fault.path[2:], message=fault.message) for fault in refusal.faults], []
+        return [_placed(fault) for fault in refusal.faults], []
     return [], [f"{warning['message'][:1].upper()}{warning['message'][1:]}." for warning in applied["warnings"]]
+
+
+def _placed(fault: Fault) -> Fault:
+    """Inside the task. A fault of the whole task belongs to the first key that it names."""
+    named = (list[str | int](key.split(".")) for key in re.findall(r'"([a-z_.]+)"', fault.message))
+    path = fault.path[2:] or next((key for key in named if step_of(key) != "review"), [])
+    return Fault(path=path, message=fault.message)
 
 
 async def _save(visit: Visiting, sitting: Sitting, *, then_try: bool) -> Response:
@@ -122,6 +137,8 @@ async def _show(visit: Visiting, sitting: Sitting, faults: list[Fault] | None = 
     sitting.propose()
     if state.step == "review" and not faults:
         faults, warnings = await _apply(visit, sitting, dry_run=True)
+    judged = state.step == "review" and not faults and not sitting.is_job
+    findings = await asyncio.to_thread(readiness.findings, sitting) if judged else []
     spec = sitting.spec
     if state.step in ("schedule", "review"):
         timed = {
@@ -137,6 +154,7 @@ async def _show(visit: Visiting, sitting: Sitting, faults: list[Fault] | None = 
         spec=spec,
         sections=sections(sitting),
         faults=[(fault, step_of(fault.path)) for fault in faults or ()],
+        findings=[(each.fault, step_of(each.fault.path), each.certain) for each in findings],
         warnings=warnings,
         preview=preview,
         yaml=yaml_text.task_file(spec) if state.step == "review" else None,

@@ -90,7 +90,7 @@ def _file_options(end: End, offered: list[str]) -> list[Control]:
         _key(f"{end}.records_path", "Path to the records", "code", "In JSON or XML, such as data.items."),
         _key(f"{end}.member", "Files in a zip archive", "code"),
         _key(f"{end}.min_age", "Leave files younger than", "code", placeholder="30s"),
-        _key(f"{end}.decimal", "Decimal mark", "choice", options=marks),
+        _key(f"{end}.decimal", "Decimal mark", "choice", options=marks, refreshes=True),
         _key(f"{end}.date_format", "Date format", "code", "Of dates written as text.", placeholder="%d.%m.%Y"),
         _key(f"{end}.version", "Version field", "code", "It rises with each change, so a late call undoes nothing."),
         _key(f"{end}.query", "Query", "expression", "A SELECT to read instead of an object."),
@@ -102,7 +102,8 @@ def _file_options(end: End, offered: list[str]) -> list[Control]:
 
 
 def _type_of(sitting: Sitting, name: str) -> Input:
-    options = _choices(_TYPES, f"As it is ({sitting.fields('source')[name]['kind']})")
+    field = sitting.fields("source").get(name)
+    options = _choices(_TYPES, f"As it is ({field['kind']})" if field else "Remove this type")
     return Input(("spec", "source", "types", name), f"Read {name} as", "choice", options=options)
 
 
@@ -131,6 +132,9 @@ def _source(sitting: Sitting) -> Sections:
             _field_list("key", "Key", "The key is the field, or the fields, that tell one record from another.", fields)
         ],
         "types": [_type_of(sitting, name) for name in fields],
+        "other_types": [
+            _type_of(sitting, name) for name in sitting.given("source", "types") or () if name not in fields
+        ],
         "more": more,
     }
 

@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from syncline_common.specs.destination import UNLINKED
 from syncline_console.apis import Json, Refused, route
-from syncline_console.forms import at
+from syncline_console.forms import at, put
 from syncline_console.visit import Reader, Visiting
+from syncline_console.wizard import proposals
 from syncline_console.wizard import work as editing
 
 End = Literal["source", "destination"]
@@ -23,7 +25,9 @@ _TRANSFER = {
     "review": "Review",
 }
 _JOB = {"basics": "Basics", "steps": "Steps", "schedule": "Schedule", "review": "Review"}
-_READING = ("format", "sheet", "records_path", "delimiter", "encoding")
+_READING = ("format", "sheet", "records_path", "delimiter", "encoding", "member")
+_MAPPED = ("mapping", "rules", "review")
+"""The steps that need a mapping. The reader may go to any of them first."""
 MAX_OBJECTS = 2_000
 
 
@@ -44,6 +48,8 @@ class State(BaseModel):
     answers: dict[str, Answer] = {}
     proposed: list[Any] | None = None
     """The mapping that was last proposed. Once the reader has changed it, no other is."""
+    proposed_for: dict[str, list[Any]] = {}
+    """For what each proposal was last made. It is made once, so that the reader can take it away."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class Sitting:
     @property
     def spec(self) -> Json:
         spec = editing.fold(self.work, self.state.saved)
-        return {"id": editing.id_for(spec.get("name") or "")} | spec
+        return {"id": proposals.id_for(spec.get("name") or "")} | spec
 
     def given(self, *path: str) -> Any:
         return at(self.work, ("spec", *path))
@@ -117,7 +123,7 @@ class Sitting:
     async def learn(self, visit: Visiting) -> None:
         """Asks the channels for what the present step shows."""
         step, asking = self.state.step, []
-        for end in ENDS if step in (*ENDS, "mapping", "rules") else ():
+        for end in ENDS if step in (*ENDS, *_MAPPED) and not self.is_job else ():
             channel, name, reading = question = self._question(end)
             if channel and step == end and self.me.has("admin") and not (self.fixed and end == "destination"):
                 asking.append(self._ask(visit, f"{end}s", [channel], route("channels", channel, "objects"), {}))
@@ -140,17 +146,41 @@ class Sitting:
         answer.said = {"objects": listed[:MAX_OBJECTS], "count": len(listed)} if "items" in said else said
 
     def propose(self) -> None:
-        """For a new task: a key, and a mapping by names."""
-        source, state = self.description("source"), self.state
-        if self.task or source is None:
+        """Types for a new decimal mark. For a new task also a key, a match, and a mapping by names."""
+        source, destination, state = self.description("source"), self.description("destination"), self.state
+        if source is None:
+            return
+        self._propose_types(source)
+        if self.task:
             return
         if state.step == "source" and not self.given("key"):
             self.work["spec"] |= self._identity(source)
+        key, lacks_match = self.given("key"), self.action not in UNLINKED and not self.given("destination", "match")
+        if destination and key and self._is_new("match", [self._question("destination"), key]) and lacks_match:
+            put(self.work, ("spec", "destination", "match"), proposals.match(source, destination, key))
         mapping = self.work.setdefault("mapping", {})
         untouched = state.proposed is None or (mapping.get("mode") == "each" and mapping.get("rows") == state.proposed)
-        if state.step == "mapping" and untouched and source["fields"]:
-            state.proposed = editing.proposed_mapping(source, self.description("destination"))
+        anew = state.step in _MAPPED and self._is_new("mapping", [self._question(end) for end in ENDS])
+        if (anew or state.step == "mapping") and untouched and source["fields"]:
+            answer = state.answers.get("destination")
+            # A destination that gives no answer may well generate the same key as the source.
+            if answer and answer.fault and not answer.missing:
+                destination = {"fields": [], "primary_key": proposals.generated_key(source)}
+            state.proposed = proposals.mapping(source, destination)
             mapping.update(mode="each", rows=state.proposed)
+
+    def _propose_types(self, source: Json) -> None:
+        """A decimal mark alone converts nothing, so the fields that are written with it are read as numbers."""
+        mark = self.given("source", "decimal")
+        is_saved = mark == at(self.state.saved, ("source", "decimal"))
+        if self._is_new("types", [self._question("source"), mark]) and mark and not is_saved:
+            for name in source["numbers_in_text"].get(mark, ()):
+                if name not in (self.given("key") or ()) and not self.given("source", "types", name):
+                    put(self.work, ("spec", "source", "types", name), "decimal")
+
+    def _is_new(self, proposal: str, occasion: list[Any]) -> bool:
+        before, self.state.proposed_for[proposal] = self.state.proposed_for.get(proposal), occasion
+        return before != occasion
 
     def _identity(self, source: Json) -> Json:
         """That of a task which writes these records, so that both speak of the same thing. Or the primary key."""

@@ -5,11 +5,11 @@ only if they were changed. So a save keeps all that the wizard does not know, an
 """
 
 import re
-import unicodedata
 from collections import Counter
 from copy import deepcopy
 from typing import Any
 
+from syncline_common.expressions import reads_as_another_number
 from syncline_common.faults import Fault
 from syncline_console.apis import Json
 from syncline_console.forms import Path, as_map, as_rows, at, list_parts, list_text, put, scalar, scalar_text
@@ -17,6 +17,7 @@ from syncline_console.wizard import job_steps, timing
 
 _OF_A_TRANSFER = ("source", "destination", "key", "record")
 _SHARED_PARTS = ("params", "debug_params", "schedule")
+_AS_A_CONSTANT = 'For the text itself, choose "Constant" in its row'
 
 
 def unfold(spec: Json) -> Json:
@@ -67,6 +68,8 @@ def fold(work: Json, saved: Json) -> Json:
         if (work.get(part) or None) != (before[part] or None):
             for path, value in _folded(part, work, saved).items():
                 put(spec, path, value or None)
+    if saved.get("schedule") == "webhook" and spec.get("schedule") != "webhook":
+        spec.pop("webhook", None)
     if is_job:
         # A new task may have begun as a transfer.
         own = spec if saved else {key: value for key, value in spec.items() if key not in _OF_A_TRANSFER}
@@ -116,7 +119,7 @@ def _mapping(rows: Any, work: Json, saved: Json) -> dict[Path, Any]:
 
 
 def faults_in(work: Json) -> list[Fault]:
-    """What folding would lose without a word, and so the API never sees."""
+    """What folding would lose without a word, so that the API never sees it, and what a row's own inputs put right."""
     mapped = at(work, ("mapping", "mode")) == "each" and work.get("kind") != "job"
     disables = at(work, ("missing", "kind")) == "disable" and work.get("kind") != "job"
     steps = job_steps.walk(work.get("steps", ()) if work.get("kind") == "job" else ())
@@ -134,14 +137,15 @@ def faults_in(work: Json) -> list[Fault]:
         for name, count in Counter(row["name"] for row in rows or ()).items()
         if count > 1
     ]
+    faults += [
+        Fault(path=[key, row["name"]], message=f"SQL would make a number of {row['value']}. {_AS_A_CONSTANT}")
+        for key in ("mapping", "reverse_mapping")
+        for row in lists[key,] or ()
+        if row["kind"] == "expression" and reads_as_another_number(row["value"])
+    ]
     if mapped and not lists["mapping",]:
         faults.append(Fault(path=["mapping"], message="give at least one field a value"))
     return faults
-
-
-def id_for(name: str) -> str:
-    plain = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
-    return "-".join(re.findall("[a-z0-9]+", plain))[:100]
 
 
 def as_expression(field: str) -> str:
@@ -162,16 +166,3 @@ _RESERVED = frozenset(
         true union unique unpack unpivot user using variadic verbose when where window with""",
     )
 )
-
-
-def proposed_mapping(source: Json, destination: Json | None) -> list[Json]:
-    """Fields whose names differ only in case and punctuation. Without a destination's fields, all of the source's."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"[\W_]", "", name.casefold())
-
-    read = {plain(field["name"]): field["name"] for field in source["fields"]}
-    if not destination or not destination["fields"]:
-        return [mapping_row(field["name"], as_expression(field["name"])) for field in source["fields"]]
-    names = [field["name"] for field in destination["fields"] if field["writable"] and plain(field["name"]) in read]
-    return [mapping_row(name, as_expression(read[plain(name)])) for name in names]

@@ -63,7 +63,7 @@ def check_project(
     # The record type of a task that cannot be read is unknown, so no reference can be called wrong.
     records = _record_types([*checked.tasks, *others]) if all(read) else None
     for task in checked.tasks:
-        faults += _relation_faults(task, types, records)
+        faults += [*_relation_faults(task, types, records), *_misread_faults(task)]
     faults += _rename_faults(checked.tasks)
     named = {task.id for task in others} | {str(written.get("id")) for written in project.tasks}
     faults += dependency_faults(checked.tasks, others, named, {task.id for task in saved_tasks})
@@ -156,6 +156,14 @@ def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: s
         for record in sorted({reference.record for reference in expressions.parse(text).references} - records):
             message = f'no task has the record type "{record}". {suggestion(record, records, "record types")}'
             yield Fault(path=[*at, *_expression_path(where)], message=message)
+
+
+def _misread_faults(task: TaskSpec) -> Iterator[Fault]:
+    """No rule of the spec itself, because a saved task that has such an expression must still open."""
+    for where, text in task.expression_texts.items() if isinstance(task, Transfer) else ():
+        if "mapping." in where and expressions.reads_as_another_number(typed := text.strip()):
+            message = f'SQL would make a number of {typed}. For the text itself, write {{value: "{typed}"}}'
+            yield Fault(path=["tasks", task.id, *_expression_path(where)], message=message)
 
 
 def _expression_path(place: str) -> Path:

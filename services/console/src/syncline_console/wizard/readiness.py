@@ -1,0 +1,154 @@
+"""Whether a task that can be saved would also run, judged by what its channels say of their objects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from syncline_common import expressions, params
+from syncline_common.faults import Fault
+from syncline_common.specs.parameters import ALWAYS_READABLE
+from syncline_common.specs.transfer import Transfer
+from syncline_console.apis import Json
+from syncline_console.wizard.proposals import generated_key
+from syncline_console.wizard.sitting import End, Sitting
+
+_NUMBERS = ("integer", "decimal", "float")
+_SQL_TYPES = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "decimal": "DECIMAL(9, 2)",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMPTZ",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    fault: Fault
+    certain: bool
+    """A run would fail. Otherwise it is something that could not be checked, or that is likely not meant."""
+
+
+def _fails(place: str, message: str) -> Finding:
+    return Finding(Fault(path=list(place.split(".", 1)), message=message), certain=True)
+
+
+def _doubt(place: str, message: str) -> Finding:
+    return Finding(_fails(place, message).fault, certain=False)
+
+
+def findings(sitting: Sitting) -> list[Finding]:
+    """For a transfer in which the API has found no fault."""
+    spec = sitting.spec
+    task = Transfer.model_validate(spec | {"destination": spec["destination"] | {"action": sitting.action}})
+    source = None if task.transform else sitting.description("source")
+    # What a file holds today says nothing of the one that replaces it.
+    rewritten = "format" in sitting.at_end("destination")["destination_options"]
+    destination = None if rewritten else sitting.description("destination")
+    return [
+        *_of_the_object(sitting, task, "source"),
+        *_of_the_object(sitting, task, "destination"),
+        *_of_parameters(task),
+        *(of_the_source(task, source) if source else ()),
+        *(of_the_destination(task, source, destination) if destination else ()),
+        *_of_the_decimal_mark(task, source, destination),
+    ]
+
+
+def _of_the_object(sitting: Sitting, task: Transfer, end: End) -> Iterator[Finding]:
+    answer, place = sitting.state.answers.get(end), f"{end}.object"
+    name = getattr(task, end).object or ""
+    pushed = sitting.channels[getattr(task, end).channel]["type"] == "webhook"
+    if answer is None or params.names_in(name) or (end == "source" and (task.transform or pushed)):
+        if end == "source":
+            yield _doubt("source", "its fields are known only once it is read, so they are not checked")
+    elif answer.fault and not answer.missing:
+        yield _fails(place, answer.fault)
+    elif answer.missing and end == "source":
+        yield (_doubt if "*" in name or task.source.consume else _fails)(place, answer.fault or "")
+    elif answer.missing and not (task.destination.create_table or task.destination.action == "replace"):
+        if "create_table" in sitting.at_end(end)["destination_options"]:
+            yield _fails(place, f'"{name}" does not exist. Choose another, or tick "Create the table if it is missing"')
+        else:
+            yield _doubt(place, f'the channel does not list "{name}". A run fails unless writing creates it')
+
+
+def _of_parameters(task: Transfer) -> Iterator[Finding]:
+    given = {*task.static_params(), *task.loop_params, *ALWAYS_READABLE}
+    for name in sorted({name for text in task.templates.values() for name in params.names_in(text)} - given):
+        yield _doubt("params", f'"{name}" has no value, so the task runs only in a job that gives it one')
+
+
+def _field(described: Json, name: str) -> Json | None:
+    """As a run finds it: letter case and surrounding spaces count only where they tell two fields apart."""
+    alike = [field for field in described["fields"] if field["name"].strip().casefold() == name.strip().casefold()]
+    return next((field for field in alike if field["name"] == name), alike[0] if alike else None)
+
+
+def _lacks(described: Json, place: str, name: str) -> Iterator[Finding]:
+    if _field(described, name) is None and not described["open_ended"]:
+        nearest = get_close_matches(name, [field["name"] for field in described["fields"]], n=1)
+        advice = f'. Did you mean "{nearest[0]}"?' if nearest else ""
+        yield _fails(place, f'{described["name"]} has no field "{name}"{advice}')
+
+
+def _kind(task: Transfer, source: Json, name: str) -> str:
+    declared = {each.casefold(): kind for each, kind in task.source.types.items()}
+    return declared.get(name.casefold()) or (_field(source, name) or {}).get("kind", "any")
+
+
+def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
+    named = {
+        "key": task.key,
+        "source.types": list(task.source.types),
+        "source.cursor": [task.source.cursor.field] if task.source.cursor else [],
+        "source.filter": [condition.field for condition in task.source.filter],
+        "mask": [name for name in task.mask if name.casefold() not in map(str.casefold, task.mapping or ())],
+    }
+    for place, names in named.items():
+        for name in names:
+            yield from _lacks(source, place, name)
+    for place, text in task.expression_texts.items():
+        if not place.startswith(("mapping.", "where", "delete_when")):
+            continue
+        used = expressions.parse(text).columns
+        for name in used:
+            yield from _lacks(source, place, name)
+        types = {name: _SQL_TYPES.get(_kind(task, source, name), "") for name in used}
+        if all(types.values()) and (cause := expressions.unbound(text, types)):
+            texts = ", ".join(f'"{name}"' for name in used if types[name] == "VARCHAR")
+            as_text = f'it computes with {texts}, which the source gives as text. In Source, choose a type to "Read as"'
+            yield _fails(place, as_text if texts and "VARCHAR" in cause else f"this cannot be computed: {cause}")
+
+
+def of_the_destination(task: Transfer, source: Json | None, destination: Json) -> Iterator[Finding]:
+    action, table = task.destination.action, destination["name"]
+    match = task.match_fields if destination["can_find"] else []
+    for name in task.mapping or match:
+        place = f"mapping.{name}" if task.mapping else "destination.match"
+        if not task.destination.create_table:
+            yield from _lacks(destination, place, name)
+        field = _field(destination, name)
+        if field and not field["writable"] and name not in match and action not in ("link", "delete", "sync"):
+            yield _fails(place, f"{table} computes this field itself. Remove its row")
+    if action in ("link", "delete"):
+        return
+    if task.mapping is None:
+        for name in generated_key(destination):
+            if (source is None or _field(source, name)) and (_field(destination, name) or {}).get("writable"):
+                message = f'copying fields of the same name overwrites "{name}", a key that {table} generates'
+                yield _doubt("mapping", f'{message}. To leave it out, take "Choose a value for each field"')
+    if action != "update" and (task.mapping or (source and not source["open_ended"])):
+        sent = {name.casefold() for name in task.mapping or (field["name"] for field in (source or {})["fields"])}
+        for field in destination["fields"]:
+            if field["required"] and field["writable"] and field["name"].casefold() not in sent:
+                yield _doubt("mapping", f'{table} requires "{field["name"]}", so a new record fails without a value')
+
+
+def _of_the_decimal_mark(task: Transfer, source: Json | None, destination: Json | None) -> Iterator[Finding]:
+    kinds = [*task.source.types.values(), *(field["kind"] for field in (destination or {}).get("fields", ()))]
+    if task.source.decimal and source and not set(kinds) & set(_NUMBERS):
+        yield _doubt("source.decimal", 'no field is read as a number, so text stays text. Choose a type to "Read as"')
