@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from syncline_common.specs.notifications import Rule
-from syncline_scheduler.notify.occasions import digest_period, events_for, retry_delay
+from syncline_scheduler.notify.occasions import digest_period, events_for, is_overdue, retry_delay
 from syncline_scheduler.notify.settings import MailServer, NotifySettings
 
 STATES = {"s": "success", "i": "success", "p": "partial_success", "f": "failure", "c": "connection_error"}
@@ -88,3 +88,12 @@ def test_a_wrong_or_unsafe_mail_url_is_refused_without_being_repeated(url):
     with pytest.raises(ValidationError) as refusal:
         NotifySettings(smtp_url=url, smtp_from="a@example.com")
     assert "canary" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("pauses", "awake"), [([], 10), ([(-5, -1)], 10), ([(-5, 3)], 7), ([(4, 8), (2, 6)], 4), ([(1, 9), (2, 3)], 2)]
+)
+def test_time_under_any_pause_is_left_out_once(pauses, awake):
+    start, hour = datetime(2026, 3, 1, tzinfo=UTC), timedelta(hours=1)
+    spans = [(start + first * hour, start + last * hour) for first, last in pauses]
+    assert [is_overdue(start, limit * hour, spans, start + 10 * hour) for limit in (awake, awake + 1)] == [True, False]

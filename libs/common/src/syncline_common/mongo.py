@@ -31,6 +31,7 @@ TASK_STATE = (
     "notifications",
     "counters",
     "pauses",
+    "ended_pauses",
     "ledger_heads",
     "ledger_segments",
     "outbox",

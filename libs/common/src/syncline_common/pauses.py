@@ -22,5 +22,13 @@ class Pause(Document):
     since: datetime
 
 
+class EndedPause(Pause):
+    """The last one that had this id. While it lasted, no task could succeed."""
+
+    collection = "ended_pauses"
+
+    until: datetime
+
+
 def pause_id(level: Level, workspace: str, task_uid: str | None = None) -> str:
     return {"task": f"task:{task_uid}", "workspace": f"workspace:{workspace}", "executors": ALL_EXECUTORS}[level]

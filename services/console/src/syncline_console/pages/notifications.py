@@ -67,9 +67,11 @@ async def save_rule(visit: Visit, form: Form, id: str = "") -> Response:
 @router.post("/notifications/rules/{rule_id}/test")
 async def try_rule(visit: Visit, rule_id: str) -> Response:
     tried = await visit.api.post(route("notifications", "rules", rule_id, "test"))
-    if errors := [each["error"] for each in tried["items"] if each["error"]]:
+    errors = [each["error"] for each in tried["items"] if each["error"]]
+    if all(each["status"] != "sent" for each in tried["items"]):
         raise Refused(424, f"The test did not arrive. {' '.join(errors)}")
-    return visit.back("The test was sent.")
+    said = "The test reached some recipients, but not all." if errors else "The test was sent."
+    return visit.go("/notifications", said, warnings=errors)
 
 
 @router.post("/notifications/rules/{rule_id}/delete")

@@ -26,6 +26,11 @@ async def activity(visit: Visiting, span: Span, task: str | None = None) -> Json
     return {"span": span, "unit": unit, "top": top, "bars": list(zip(periods, stacks, strict=True)), "totals": totals}
 
 
+async def wide_pauses(visit: Visiting) -> list[Json]:
+    """Those that hold up every task."""
+    return [pause for pause in (await visit.api.get("/v1/pauses"))["items"] if pause["level"] != "task"]
+
+
 @router.get("/")
 async def overview(visit: Visit, span: Span = "24h") -> Response:
     api = visit.api
@@ -33,7 +38,7 @@ async def overview(visit: Visit, span: Span = "24h") -> Response:
         api.every("/v1/tasks"),
         api.get("/v1/runs", status=["running", "queued"], limit=SHOWN),
         api.get("/v1/runs", since=reader_clock(visit.request).day_ago(), limit=SHOWN),
-        api.get("/v1/pauses"),
+        wide_pauses(visit),
         activity(visit, span),
     )
     troubled = sorted(
@@ -53,7 +58,7 @@ async def overview(visit: Visit, span: Span = "24h") -> Response:
         active=active,
         recent=ended,
         due=due[: max(0, 5 - len(active["items"]))],
-        pauses=[pause for pause in pauses["items"] if pause["level"] != "task"],
+        pauses=pauses,
         moved=moved,
         parked=(await api.get("/v1/parked", limit=1))["items"] if visit.me.runs_the_installation else [],
     )
@@ -75,18 +80,18 @@ async def resume_executors(visit: Visit) -> Response:
 async def search(visit: Visit, q: str = "") -> Response:
     """A key must be whole, since it is looked up by its hash. That takes no longer for more traces."""
     api, wanted = visit.api, q.strip()
-    if not wanted:
+    if not q:
         return visit.go("/traces")
     tasks, channels, traces = await asyncio.gather(
-        api.every("/v1/tasks"), api.every("/v1/channels"), api.get("/v1/traces", key=wanted, limit=200)
+        api.every("/v1/tasks"), api.every("/v1/channels"), api.get("/v1/traces", key=q, limit=200)
     )
     run = await api.find(route("runs", wanted)) if re.fullmatch("[a-z0-9]{8}", wanted) else None
-    tasks, channels = ([each for each in listed if is_named(each, wanted)] for listed in (tasks, channels))
+    tasks, channels = ([each for each in listed if wanted and is_named(each, wanted)] for listed in (tasks, channels))
     types = {trace["record"] for trace in traces["items"]}
     if len(types) == 1 and not (tasks or channels or run):
-        return visit.go(url("record", type=types.pop(), key=wanted))
+        return visit.go(url("record", type=types.pop(), key=q))
     return await visit.page_with_tasks(
-        "search.html", q=wanted, tasks=tasks[:50], channels=channels[:50], run=run, traces=traces
+        "search.html", q=q, tasks=tasks[:50], channels=channels[:50], run=run, traces=traces
     )
 
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Response
 from syncline_common.specs.values import parse_duration
 from syncline_console import drawing
 from syncline_console.apis import Refused, route
+from syncline_console.pages.overview import wide_pauses
 from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import reader_clock, url
 from syncline_console.times import Clock
@@ -46,6 +47,7 @@ async def list_runs(
         task=own,
         runs=await visit.api.get("/v1/runs", task=own["id"] if own else task, status=status, cursor=cursor, **within),
         tasks=[] if own else await visit.api.every("/v1/tasks"),
+        pauses=await wide_pauses(visit),
         periods=PERIODS | {"days": "Between days…"},
         filtered=bool(status or task or within),
     )
@@ -53,9 +55,16 @@ async def list_runs(
 
 @router.get("/runs/{run_id}")
 async def show_run(
-    visit: Visit, run_id: str, show: Literal["failures", "preview", "samples"] | None = None, cursor: str = ""
+    visit: Visit,
+    run_id: str,
+    show: Literal["failures", "preview", "samples"] | None = None,
+    cursor: str = "",
+    of_task: Annotated[str, Query(alias="task")] = "",
 ) -> Response:
-    run = await visit.api.get(route("runs", run_id))
+    """A link that outlives its run names the task, whose runs it then leads to."""
+    run = await (visit.api.find if of_task else visit.api.get)(route("runs", run_id))
+    if run is None:
+        return visit.go(url("tasks", of_task, "runs"), "That run is no longer kept. These are its task's runs.")
     task = await visit.api.get(route("tasks", run["task"]))
     has = {
         "preview": run["options"]["dry_run"] and task["channel"],
@@ -73,6 +82,7 @@ async def show_run(
         run=run,
         task=task,
         timeline=drawing.timeline(run["phases"], reader_clock(visit.request)),
+        pauses=await wide_pauses(visit) if run["status"] == "queued" else [],
         listings=listings,
         shown=shown,
         listed=listed,

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from fastapi import APIRouter, Query, Response
 
 from syncline_console import drawing, forms, wording, yaml_text
-from syncline_console.apis import Json, Refused, route
+from syncline_console.apis import Json, route
 from syncline_console.pages.overview import Span, activity, is_named
 from syncline_console.rendering import url
 from syncline_console.visit import Form, Visit, Visiting, text
@@ -135,7 +135,8 @@ async def pause_task(visit: Visit, task_id: str) -> Response:
 async def resume_task(visit: Visit, task_id: str) -> Response:
     pauses = await visit.api.post(route("tasks", task_id, "resume"))
     if wider := [pause["level"] for pause in pauses["items"] if pause["level"] != "task"]:
-        raise Refused(409, f'"{task_id}" still waits for the pause of the {wider[0]}. Resume that on the overview.')
+        waits = f"Its runs still wait for the pause of the {wider[0]}. Resume that on the overview."
+        return visit.go(url("tasks", task_id), f'"{task_id}" is resumed.', warnings=[waits])
     return visit.back(f'"{task_id}" is resumed.')
 
 

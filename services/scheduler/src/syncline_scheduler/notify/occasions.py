@@ -48,6 +48,19 @@ def events_for(
     return [event for event in events if event in wanted]
 
 
+def is_overdue(
+    since: datetime, limit: timedelta, pauses: Collection[tuple[datetime, datetime | None]], now: datetime
+) -> bool:
+    """Time under a pause does not count, or the mail would come as soon as the pause ends."""
+    awake, reached = now - since, since
+    for start, end in sorted(pauses, key=lambda pause: pause[0]):
+        if end is None:
+            return False
+        awake -= max(end - max(start, reached), timedelta())
+        reached = max(reached, end)
+    return awake >= limit
+
+
 def digest_period(at: str, zone: str, now: datetime) -> tuple[datetime, datetime]:
     """From the last but one time that the zone's clocks showed `at`, to the last."""
     today = now.astimezone(ZoneInfo(zone)).date()

@@ -12,8 +12,9 @@ from syncline_common.runs import Run, Status
 from syncline_common.runtime import Runtime
 from syncline_scheduler.catalog.store import load_workspace
 from syncline_scheduler.notify.audience import Audience
-from syncline_scheduler.notify.occasions import events_for, state_after
+from syncline_scheduler.notify.occasions import events_for, is_overdue, state_after
 from syncline_scheduler.passes import isolated
+from syncline_scheduler.pauses.store import paused_spans
 from syncline_scheduler.runs.settler import counts_for_task
 
 _FINISHED = [Status.SUCCESS, Status.PARTIAL_SUCCESS]
@@ -52,9 +53,12 @@ async def notice_silence(audience: Audience, task: Task) -> None:
         return
     last = await _last_run(audience.runtime.db, task, _FINISHED, {})
     succeeded_at, occasion = last.ended_at if last else None, _silence(task, last)
+    since = succeeded_at or task.created_at
     for name, rule in rules.items():
         limit = task.spec.notify.no_success_for or rule.no_success_for
-        if audience.now - (succeeded_at or task.created_at) >= limit and not await audience.knows(name, occasion):
+        if audience.now - since < limit or await audience.knows(name, occasion):
+            continue
+        if is_overdue(since, limit, await paused_spans(audience.runtime.db, task.workspace, task.uid), audience.now):
             await audience.tell(name, occasion, audience.wording.of_silence(task, limit, succeeded_at), task)
 
 

@@ -39,7 +39,7 @@ async def pause_task(task_id: str, caller: Operator, runtime: CurrentRuntime) ->
 @router.post("/tasks/{task_id}/resume")
 async def resume_task(task_id: str, caller: Operator, runtime: CurrentRuntime) -> Page[PauseView]:
     task = await find_task(runtime.db, caller.workspace, task_id)
-    await store.resume(runtime.db, "task", caller.workspace, task.uid)
+    await store.resume(runtime.db, "task", caller.workspace, task.uid, clock.now())
     return await list_pauses(caller, runtime)
 
 
@@ -51,7 +51,7 @@ async def pause_workspace(caller: Operator, runtime: CurrentRuntime) -> Page[Pau
 
 @router.post("/workspace/resume")
 async def resume_workspace(caller: Operator, runtime: CurrentRuntime) -> Page[PauseView]:
-    await store.resume(runtime.db, "workspace", caller.workspace, None)
+    await store.resume(runtime.db, "workspace", caller.workspace, None, clock.now())
     return await list_pauses(caller, runtime)
 
 
@@ -63,5 +63,5 @@ async def pause_executors(caller: InstallationAdmin, runtime: CurrentRuntime) ->
 
 @router.post("/executors/resume")
 async def resume_executors(caller: InstallationAdmin, runtime: CurrentRuntime) -> Page[PauseView]:
-    await store.resume(runtime.db, "executors", caller.workspace, None)
+    await store.resume(runtime.db, "executors", caller.workspace, None, clock.now())
     return await list_pauses(caller, runtime)
