@@ -106,3 +106,15 @@ def test_member_counts_only_once_meta_has_counted_it(bench, meta, reply, said):
     meta.on("POST", reply)
     assert bench.run().counts.created == 0
     assert said in bench.failures()["A"].message
+
+
+def test_flagged_audience_is_blamed_and_not_its_members(bench, meta):
+    bench.task(destination=AUDIENCE, mapping={"email": "email"}, retries=0)
+    bench.file("sku,email", *(f"{name},{name}@shop.example" for name in "abc"))
+    meta.flagged = True
+    assert (bench.run().counts.created, len(meta.received("POST"))) == (0, 1)
+    assert {(each.code, "blocked this audience" in each.message) for each in bench.failures().values()} == {
+        ("destination_unavailable", True)
+    }
+    meta.flagged = False
+    assert bench.did() == {"created": 3}

@@ -243,3 +243,38 @@ def test_selected_fields_are_the_taps_defaults_and_those_asked_for(default, opti
         (),
     ]
     assert fields[0].description == "Its id"
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_child_stream_is_read_with_its_ancestors_selected(bench, programs, told):
+    parents = {"items": "orders", "orders": "shops", "shops": None, "other": None}
+    notes = {name: {"parent-tap-stream-id": parent} if told and parent else {} for name, parent in parents.items()}
+    streams = [
+        {"tap_stream_id": name, "schema": {}, "metadata": [{"breadcrumb": [], "metadata": note}]}
+        for name, note in notes.items()
+    ]
+    body = """
+        chosen = {each["tap_stream_id"] for each in given("--catalog")["streams"] if each["metadata"][0]["metadata"]["selected"]}
+        say("SCHEMA", stream="items"), say("RECORD", stream="orders", record={"sku": "order"})
+        if chosen == {"items", "orders", "shops"}: record("A")
+    """  # noqa: E501
+    prelude = PRELUDE.replace('[{"tap_stream_id": "items", "schema": schema}]', repr(streams))
+    (programs / "script").write_text(f"#!{sys.executable} -IS\n{prelude}{dedent(body)}")
+    (programs / "script").chmod(0o755)
+    options = {} if told else {name: {"parent": parent} for name, parent in parents.items() if parent}
+    bench.products()
+    bench.channel("feed", "singer", tap="script", streams=options)
+    bench.task(source={"channel": "feed", "object": "items"})
+    assert (bench.did(), bench.shop_prices()) == ({"created": 1}, [("A", 1)])
+
+
+@pytest.mark.parametrize(("mode", "status"), [("a", "success"), ("w", "failed")])
+def test_target_that_overwrites_its_earlier_output_fails_the_run(bench, target, mode, status):
+    target(f"""
+        schema, *records, state = sys.stdin
+        open("products.jsonl", "{mode}").writelines(records), print(state)
+    """)
+    bench.task(destination={"channel": "sink", "action": "append"}, chunk_size=1)
+    run = bench.run()
+    assert run.status == status
+    assert status == "success" or "has overwritten products.jsonl" in run.error.message

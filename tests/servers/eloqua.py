@@ -38,6 +38,7 @@ class Site(MisbehavingShop):
         self.tables = {place: {} for place in _MARKUP}
         self.definitions, self.syncs, self.subscribed = {}, {}, {}
         self.page_size, self.largest_upload, self.polls = 50_000, 32 * 2**20, 0
+        self.most_ors, self.knows_import_rule = 1, True
         self._ids, self._numbers = itertools.count(1), itertools.count(1)
 
     def channel(self, **settings):
@@ -108,6 +109,8 @@ class Site(MisbehavingShop):
         _require(len(fields) <= {"exports": 250, "imports": 100, "syncActions": 1}[kind], "too many fields")
         _require(len(given.get("filter", "")) <= 1000, "the filter is too long")
         _require(re.fullmatch("( (OR|AND) )*", _COMPARISON.sub("", given.get("filter", ""))), "invalid filter")
+        _require(given.get("filter", "").count("' OR '") <= self.most_ors, "the filter is too complex")
+        given = {name: value for name, value in given.items() if self.knows_import_rule or name != "importRule"}
         _require(place in ("contacts", "accounts") or "importRule" not in given, "importRule")
         if kind != "exports":
             _require(given["isSyncTriggeredOnImport"] is False, "this stand-in syncs only when it is told to")
@@ -115,7 +118,7 @@ class Site(MisbehavingShop):
             _require(kind == "syncActions" or self.fields[place].get(identifier, "date") != "date", identifier)
         uri = f"/{place}/{kind}/{next(self._numbers)}"
         self.definitions[uri] = given | {"place": place, "kind": kind, "fields": fields, "rows": []}
-        return Reply(201, {"uri": uri})
+        return Reply(201, given | {"uri": uri})
 
     def _sync(self, definition):
         done = {"status": "success", "polls": self.polls}

@@ -170,7 +170,7 @@ class Sheets(GoogleApi):
 
 
 class Analytics(MisbehavingShop):
-    """Its endpoint answers 204 to everything, and keeps only what is valid."""
+    """Its endpoint answers 204 to everything, and keeps only what is valid. Only strict validation tells all."""
 
     def __init__(self):
         super().__init__()
@@ -182,7 +182,9 @@ class Analytics(MisbehavingShop):
     def properly(self, call):
         faults = list(self._faults(call.json, len(call.body)))
         if call.path == "/debug/mp/collect":
-            return Reply(200, {"validationMessages": [{"description": fault} for fault in faults]})
+            strict = call.json.get("validation_behavior") == "ENFORCE_RECOMMENDATIONS"
+            told = [fault for fault in faults if strict or fault == "The request is invalid"]
+            return Reply(200, {"validationMessages": [{"description": fault} for fault in told]})
         if not faults and (call.path, call.query) == ("/mp/collect", {"measurement_id": "G-1", "api_secret": "secret"}):
             self.collected.append(call.json)
         return Reply(204)

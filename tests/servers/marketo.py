@@ -142,7 +142,7 @@ class Instance(MisbehavingShop):
             raise Fault("1001", "Invalid value for field 'quantity'")
         if action == "createOnly" and lookup not in lead:
             raise Fault("1003", f"Value for required field '{lookup}' not specified")
-        if action == "createOnly" and self._having(lookup, [lead[lookup]]):
+        if action == "createOnly" and "email" in lead and self._having("email", [lead["email"]]):
             raise Fault("1005", "Lead already exists")
         number = self._known(lead["id"]) if action == "updateOnly" else self.add()
         whole = self.leads[number] | lead

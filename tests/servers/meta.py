@@ -24,7 +24,7 @@ def unhashed(values):
 class Meta(MisbehavingShop):
     def __init__(self):
         super().__init__()
-        self.members, self.events = {}, []
+        self.members, self.events, self.flagged = {}, [], False
 
     def channel(self, **settings):
         return {"url": self.origin, "access_token": "EAAtoken", "app_secret": "shh"} | settings
@@ -44,6 +44,8 @@ class Meta(MisbehavingShop):
         return error(100, "Unsupported post request", error_subcode=33)
 
     def _users(self, payload, remove):
+        if self.flagged:
+            return error(100, error_subcode=1713230, error_user_title="Audience Upload Blocked")
         if len(payload["data"]) > 10_000 or set(payload["schema"]) - HASHED - {"EXTERN_ID", "MADID"}:
             return error(100)
         members = [{k: v for k, v in zip(payload["schema"], row, strict=True) if v} for row in payload["data"]]

@@ -92,12 +92,13 @@ class _Where:
 
 
 class Org(MisbehavingShop):
-    """Has one object, `things`. A validation rule refuses a negative quantity."""
+    """Has one object. A validation rule refuses a negative quantity, and an assignment rule sets any `OwnerId`."""
 
     type = "salesforce"
 
-    def __init__(self):
+    def __init__(self, name="things"):
         super().__init__()
+        self.name, self.deleted = name, {}
         own = {"createable": False, "updateable": False, "nillable": False}
         fields = [
             field("Id", "id", **own),
@@ -114,6 +115,8 @@ class Org(MisbehavingShop):
             field("a_timestamptz", "datetime"),
             field("a_time", "time"),
         ]
+        if name == "Task":
+            fields += [field("IsDeleted", "boolean", **own), field("IsArchived", "boolean", **own)]
         self.fields = {told["name"]: told for told in fields}
         self.things, self.page_size, self.token, self.grants = {}, 2000, None, []
         self.now = "2026-06-01T10:00:00.000+0000"
@@ -124,7 +127,7 @@ class Org(MisbehavingShop):
 
     def add(self, **values):
         link = f"a00{next(self._ids):012}AAA"
-        self.things[link] = {"Id": link, "SystemModstamp": self.now, "active": False} | values
+        self.things[link] = {"Id": link, "SystemModstamp": self.now, "active": False, "IsDeleted": False} | values
         return link
 
     def properly(self, call):
@@ -150,19 +153,22 @@ class Org(MisbehavingShop):
 
     def _route(self, call, method, path):
         body = parse(call.body) if call.body else {}
-        match method, *path:
+        self._assigns = (call.headers["Sforce-Auto-Assign"] or "true").lower() != "false"
+        match method, *("things" if step == self.name else step for step in path):
             case "GET", "sobjects":
                 can = dict.fromkeys(("queryable", "createable", "updateable", "deletable"), True)
-                return {"sobjects": [{"name": "things", "label": "Things"} | can]}
+                return {"sobjects": [{"name": self.name, "label": "Things"} | can]}
             case "GET", "sobjects", "things", "describe":
-                return {"name": "things", "fields": list(self.fields.values())}
+                return {"name": self.name, "fields": list(self.fields.values())}
             case "GET", "query":
-                return self._query(call.query["q"])
+                return self._query(call.query["q"], self._current().values())
+            case "GET", "queryAll":
+                return self._query(call.query["q"], [*self.things.values(), *self.deleted.values()])
             case "GET", "query", locator:
                 return self._page(*map(int, locator.split("-")))
             case "POST", "composite", "sobjects", "things":
-                ids = self._at_most(2000, body["ids"])
-                return [self._shown(self.things[id], body["fields"]) if id in self.things else None for id in ids]
+                ids, current = self._at_most(2000, body["ids"]), self._current()
+                return [self._shown(current[id], body["fields"]) if id in current else None for id in ids]
             case "POST", "composite", "sobjects":
                 return self._each(body["records"], lambda record: self._save(None, record))
             case "PATCH", "composite", "sobjects":
@@ -170,10 +176,15 @@ class Org(MisbehavingShop):
             case "PATCH", "composite", "sobjects", "things", name if self.fields[name].get("externalId"):
                 return self._each(body["records"], lambda record: self._upsert(name, record))
             case "DELETE", "composite", "sobjects":
-                return self._each(
-                    call.query["ids"].split(","), lambda id: {"id": self.things.pop(self._known(id))["Id"]}
-                )
+                return self._each(call.query["ids"].split(","), self.delete)
         return None
+
+    def delete(self, id):
+        self.deleted[id] = self.things.pop(self._known(id)) | {"IsDeleted": True}
+        return {"id": id}
+
+    def _current(self):
+        return {id: thing for id, thing in self.things.items() if not thing.get("IsArchived")}
 
     def _at_most(self, limit, entries):
         if not 0 < len(entries) <= limit:
@@ -188,13 +199,13 @@ class Org(MisbehavingShop):
     def _shown(self, record, names):
         if unknown := set(names) - self.fields.keys():
             raise Fault("INVALID_FIELD", f"No such column '{unknown.pop()}' on entity 'things'")
-        return {"attributes": {"type": "things"}} | {name: record.get(name) for name in names}
+        return {"attributes": {"type": self.name}} | {name: record.get(name) for name in names}
 
-    def _query(self, text):
-        if not (parts := re.fullmatch(r"SELECT (.+?) FROM things(?: WHERE (.+))?", text, re.DOTALL)):
+    def _query(self, text, records):
+        if not (parts := re.fullmatch(rf"SELECT (.+?) FROM {self.name}(?: WHERE (.+))?", text, re.DOTALL)):
             raise Fault("MALFORMED_QUERY", "unexpected token")
         holds = _Where(parts[2], self.fields).joined() if parts[2] else bool
-        found = list(filter(holds, self.things.values()))
+        found = list(filter(holds, records))
         if parts[1] == "COUNT()":
             return {"totalSize": len(found), "done": True, "records": []}
         names = re.split(", ?", parts[1])
@@ -223,7 +234,7 @@ class Org(MisbehavingShop):
 
     def _parse(self, record):
         """A value that is not well formed fails the whole call."""
-        if record.pop("attributes", None) != {"type": "things"}:
+        if record.pop("attributes", None) != {"type": self.name}:
             raise Fault("INVALID_TYPE", "Each record needs attributes.type")
         for name, value in record.items():
             kind = name != "id" and value is not None and self.fields[name]["type"]
@@ -259,4 +270,6 @@ class Org(MisbehavingShop):
             raise Fault("FIELD_CUSTOM_VALIDATION_EXCEPTION", "It must not be negative", "quantity")
         link = link or self.add()
         self.things[link] |= record | {"SystemModstamp": self.now}
+        if self._assigns and "OwnerId" in self.fields:
+            self.things[link]["OwnerId"] = "queue"
         return {"id": link}

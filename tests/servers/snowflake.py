@@ -28,6 +28,8 @@ from tests.waiting import eventually
 
 server = import_module("fakesnow.server")  # The package has a function of the same name.
 PASSWORD = "open sesame"
+"""A programmatic access token. The user's own password no longer signs in."""
+RETIRED_PASSWORD = "the user's own"
 
 
 async def _json(request):
@@ -68,6 +70,8 @@ class Snowflake:
             signed, _, signature = login["TOKEN"].rpartition(".")
             signature = base64.urlsafe_b64decode(signature + "==")
             private_key().public_key().verify(signature, signed.encode(), padding.PKCS1v15(), hashes.SHA256())
+        elif login.get("PASSWORD") == RETIRED_PASSWORD:
+            return JSONResponse(failure("390197", None, "Multi-factor authentication is required for this account."))
         elif login.get("PASSWORD") != PASSWORD:
             return JSONResponse(failure("390100", None, "Incorrect username or password was specified."))
         return await server.login_request(request)

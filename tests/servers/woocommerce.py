@@ -1,19 +1,21 @@
 """A stand-in for WooCommerce's REST API, with the rules of the sources in docs/connectors/woocommerce.md."""
 
 import itertools
+import re
 
 from syncline_connectors.http.settings import basic_credentials
 from tests.servers.rest_shop import MisbehavingShop, Reply
 
 ROOT = "/wp-json/wc/v3"
 TEXT, NUMBER, LIST, TIME = ({"type": kind} for kind in ("string", "integer", "array", "date-time"))
+OBJECT = {"type": "object"}
 _OWN = {"id": NUMBER | {"readonly": True}}
 _DATED = _OWN | {"date_modified_gmt": TIME | {"readonly": True}}
 _EMPTY = {"string": "", "array": [], "boolean": False}
 
 
 class Fault(Exception):
-    """Its arguments are a code and a message."""
+    """Its arguments are a code, a message and perhaps more data."""
 
 
 def _error(status, code, message):
@@ -35,6 +37,8 @@ class Store(MisbehavingShop):
             "categories": _OWN | {"name": TEXT, "slug": TEXT, "parent": NUMBER},
             "orders": _DATED | {"status": TEXT, "transaction_id": TEXT, "line_items": LIST},
         }
+        self.schemas["orders"] |= {"billing": OBJECT, "shipping": OBJECT, "coupon_lines": LIST, "total": TEXT}
+        self.todays_total = "12.10"
         self.now, self.manages_stock, self._ids = "2026-06-01T10:00:00", True, itertools.count(1)
         self.plugin = lambda record: None
         """May raise a Fault for a record that is about to be saved."""
@@ -105,7 +109,8 @@ class Store(MisbehavingShop):
                 raise Fault("woocommerce_rest_product_invalid_id", "Invalid ID.")
             return self._shown(self.tables[table].pop(id) if verb == "delete" else self._save(table, id, entry), parent)
         except Fault as fault:
-            return {"id": id, "error": {"code": fault.args[0], "message": fault.args[1], "data": {"status": 400}}}
+            code, message, *data = fault.args
+            return {"id": id, "error": {"code": code, "message": message, "data": dict(*data, status=400)}}
 
     def _save(self, table, id, entry):
         before = self.tables[table].get(id, {})
@@ -118,8 +123,13 @@ class Store(MisbehavingShop):
             record |= {"manage_stock": False, "stock_quantity": None}
         if record.get("type") == "variable":
             record["regular_price"] = ""
-        if table == "categories":
-            record["name"] = record["name"].replace("&amp;", "&").replace("&", "&amp;")
+        if "name" in record:
+            record["name"] = re.sub(r"&(?!#?\w+;)", "&amp;", record["name"])
+        if entry.get("coupon_lines"):
+            draft = {} if id else {"new_draft_order_id": self.add(table, status="checkout-draft")}
+            raise Fault("woocommerce_rest_invalid_coupon", "The coupon does not exist.", draft)
+        if any(entry.get(name) is not None for name in ("billing", "shipping", "line_items")):
+            record["total"] = self.todays_total
         if "line_items" in entry:
             added = [{"id": next(self._ids), "total": "1.00"} | line for line in entry["line_items"]]
             record["line_items"] = list({line["id"]: line for line in before.get("line_items", []) + added}.values())

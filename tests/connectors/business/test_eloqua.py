@@ -151,3 +151,20 @@ def test_contacts_subscribe_to_a_group_and_leave_it(system, writing, rows):
     assert [answer.refusal and answer.refusal.field for answer in answers] == [None, None, "subscribed", EMAIL]
     assert system.subscribed == {a: "subscribed", b: "unsubscribed"}
     assert list(system.definitions.values()) == exports(system)
+
+
+@pytest.mark.parametrize(("most_ors", "filtered"), [(1, False), (9, True)])
+def test_records_are_found_whether_or_not_eloqua_takes_a_chain_of_ors(system, writing, most_ors, filtered):
+    system.most_ors = most_ors
+    links, writer = [system.add(code=code) for code in "abcd"][:3], writing("contacts", "code")
+    assert writer.find(pa.table({"code": list("abc")})) == [[link] for link in links]
+    assert writer.fetch(links, ["code"]).rows["code"].to_pylist() == list("abc")
+    assert (["' OR '" in each.get("filter", "") for each in exports(system)]) == [filtered] * 2
+    assert len(system.received(f"POST {ROOT}/contacts/exports")) == (2 if filtered else 3)
+
+
+def test_nothing_is_imported_where_the_import_rule_would_be_ignored(system, writing):
+    system.knows_import_rule = False
+    with pytest.raises(InvalidTask, match="26B"):
+        writing("contacts", "code").create(pa.table({"code": ["a"]}), "a")
+    assert system.tables["contacts"] == {}

@@ -145,3 +145,9 @@ def test_a_lead_leaves_only_once_its_error_is_kept(system, connection, rows, fai
 def test_a_work_list_cannot_be_its_own_archive(rows):
     with pytest.raises(InvalidTask, match="the work list itself"):
         rows("lists/1", consume={"archive": "lists/1"})
+
+
+def test_a_duplicate_by_another_field_than_email_is_refused_without_marketos_help(system, writing):
+    system.add(code="a", email="a@shop.example")
+    table = pa.table({"code": ["A", "b"], "email": ["other@shop.example", "b@shop.example"]})
+    assert (effects(writing("leads", "code").create(table, "ab")), len(system.leads)) == (["refused", "created"], 2)

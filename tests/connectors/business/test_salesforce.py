@@ -3,12 +3,13 @@ from datetime import UTC, date, datetime
 import pyarrow as pa
 import pytest
 
+from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Condition
 from syncline_connectors.conformance import Conformance, effects
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import Answer
-from syncline_connectors.salesforce import soql
+from syncline_connectors.salesforce import archives, soql
 from syncline_connectors.salesforce.schema import long_id
 from tests.connectors.business.suite import TEXTS, SystemConformance
 from tests.servers.rest_shop import Reply, running_shop
@@ -18,8 +19,8 @@ UPSERT = f"PATCH {ROOT}/composite/sobjects/things/code"
 
 
 @pytest.fixture
-def system():
-    with running_shop(Org()) as running:
+def system(request):
+    with running_shop(Org(getattr(request, "param", "things"))) as running:
         yield running
 
 
@@ -196,3 +197,48 @@ def test_an_id_of_15_characters_is_the_same_as_its_long_form(system, writing):
     assert writing("things", "code").update([link], pa.table({"parent": ["001D000000IRFma"]})) == [
         Answer("equal", link)
     ]
+
+
+@pytest.mark.parametrize(("settings", "owner"), [({}, "ann"), ({"assignment_rules": True}, "queue")])
+def test_assignment_rules_run_only_if_the_channel_asks(system, connect, settings, owner):
+    system.fields["OwnerId"] = field("OwnerId")
+    link = system.add(code="a", OwnerId="ann")
+    with connect(**settings).writer(Destination(channel="c", object="things"), ["code"]) as writer:
+        writer.update([link], pa.table({"quantity": [1]}))
+        writer.create(pa.table({"code": ["b"], "OwnerId": ["ann"]}), "b")
+    assert [thing["OwnerId"] for thing in system.things.values()] == [owner] * 2
+
+
+@pytest.mark.parametrize("system", ["Task"], indirect=True)
+@pytest.mark.parametrize("more_fields", [0, 500])
+def test_an_archived_task_is_still_there_and_a_deleted_one_is_not(system, rows, writing, more_fields):
+    names = [f"A_rather_long_name_of_a_field_{number}__c" for number in range(more_fields)] or ["a_text"]
+    system.fields |= {name: field(name) for name in names}
+    links = [system.add(code=code, IsArchived=code == "old", **{names[-1]: "last"}) for code in ("new", "old", "gone")]
+    system.delete(links[2])
+    assert [(row["code"], row[names[-1]]) for row in rows("Task")] == [("new", "last"), ("old", "last")]
+    assert codes(rows(query="SELECT code FROM Task WHERE code = 'gone' OR code = 'old'")) == ["old"]
+    writer = writing("Task", "code")
+    assert writer.find(pa.table({"code": ["old", "gone"]})) == [[links[1]], []]
+    assert effects(writer.update(links[1:], pa.table({"quantity": [1, 1]}))) == ["modified", "absent"]
+
+
+@pytest.mark.parametrize(
+    ("query", "sent"),
+    [
+        ("SELECT Id FROM Account WHERE Name = 'FROM Task'", None),
+        ("select Id from event order by Id", "select Id from event WHERE IsDeleted = false order by Id"),
+        (
+            r"SELECT COUNT(Id) FROM Task WHERE Subject = 'a\' limit (' OR WhoId IN (SELECT Id FROM Lead) LIMIT 5",
+            r"SELECT COUNT(Id) FROM Task WHERE (Subject = 'a\' limit (' OR WhoId IN (SELECT Id FROM Lead)) "
+            "AND IsDeleted = false LIMIT 5",
+        ),
+        (
+            "SELECT (SELECT Id FROM Tasks), (SELECT Id FROM Cases LIMIT 1) FROM Account",
+            "SELECT (SELECT Id FROM Tasks WHERE IsDeleted = false), "
+            "(SELECT Id FROM Cases WHERE IsDeleted = false LIMIT 1) FROM Account WHERE IsDeleted = false",
+        ),
+    ],
+)
+def test_a_query_of_tasks_or_events_leaves_out_only_the_deleted(query, sent):
+    assert archives.for_query_all(query) == sent

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pyarrow as pa
 import pytest
 
+from syncline_common.specs.destination import Destination
 from syncline_connectors.conformance import effects
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, UnreadableSource
 from tests.connectors.business.suite import TEXTS, SystemConformance
@@ -141,3 +142,55 @@ def test_stock_never_creates_or_deletes_a_product(system, writing):
     assert system.column("sku") == ["mug"]
     with pytest.raises(InvalidTask, match="no action"):
         writing("stock", "sku", action="delete")
+
+
+@pytest.mark.parametrize(
+    ("status", "city", "settings", "effect", "total"),
+    [
+        ("completed", "Oslo", {}, "modified", "11.90"),
+        ("completed", "Bergen", {}, "refused", "11.90"),
+        ("pending", "Bergen", {}, "modified", "12.10"),
+        ("completed", "Bergen", {"recalculate_orders": True}, "modified", "12.10"),
+    ],
+)
+def test_an_address_never_changes_what_was_paid(system, connect, status, city, settings, effect, total):
+    link = str(system.add("orders", status=status, total="11.90", billing={"city": "Oslo", "country": "NO"}))
+    with connect(**settings).writer(Destination(channel="c", object="orders"), ["id"]) as writer:
+        (answer,) = writer.update([link], pa.table({"transaction_id": ["t"], "billing": [f'{{"city": "{city}"}}']}))
+    assert (answer.effect, system.column("total", "orders")) == (effect, [total])
+
+
+def test_a_refused_order_leaves_no_draft_or_names_it(system, writing):
+    table = pa.table({"transaction_id": ["a", "b"], "coupon_lines": ['[{"code": "none"}]', None]})
+    writer = writing("orders", "transaction_id")
+    assert effects(writer.create(table, "ab")) == ["refused", "created"]
+    assert system.column("transaction_id", "orders") == ["b"]
+    system.on("POST", lambda call: Reply(503) if "delete" in call.json else None)
+    (answer,) = writer.create(table[:1], "a")
+    assert (answer.link, answer.refusal.message.endswith("in the shop: id 3.")) == (None, True)
+
+
+def test_names_come_back_as_they_were_written(system, writing, rows):
+    system.add(name="Black&copy &#8211; 5", categories=[{"id": 7, "name": "Pots &amp; pans"}])
+    writer, table = writing("products", "name"), pa.table({"name": ["Salt & pepper", "Oil &amp; vinegar"]})
+    links = [answer.link for answer in writer.create(table, "ab")]
+    assert system.column("name")[1:] == ["Oil &amp; vinegar", "Salt &amp; pepper"]
+    assert (writer.find(table), effects(writer.update(links, table))) == ([[link] for link in links], ["equal"] * 2)
+    first, second, _ = rows("products")
+    assert (first["name"], second["name"]) == ("Black&copy \N{EN DASH} 5", "Salt & pepper")
+    assert "Pots & pans" in str(first["categories"])
+    escaped = pa.table({"name": ["&lt;b&gt;"]})
+    assert [writer.update(links[:1], escaped)[0].effect for _ in "12"] == ["modified", "equal"]
+    assert "&lt;b&gt;" in system.column("name")
+
+
+def test_a_new_product_arrives_with_its_quantity_and_price_or_not_at_all(system, writing):
+    writer = writing("products", "sku")
+    assert fields(writer.create(pa.table({"sku": ["a"], "type": ["variable"], "regular_price": ["5"]}), "a")) == [
+        "regular_price"
+    ]
+    table = pa.table({"sku": ["b"], "manage_stock": [True], "stock_quantity": [3]})
+    system.manages_stock = False
+    assert (fields(writer.create(table, "b")), system.column("sku")) == (["stock_quantity"], [])
+    system.manages_stock = True
+    assert (effects(writer.create(table, "b")), system.column("stock_quantity")) == (["created"], [3])

@@ -14,7 +14,7 @@ from syncline_connectors.protocol import ReadRequest
 from syncline_connectors.snowflake import CONNECTOR
 from tests.servers.google import private_key
 from tests.servers.settings import deployed
-from tests.servers.snowflake import PASSWORD, failure, result, running_snowflake
+from tests.servers.snowflake import PASSWORD, RETIRED_PASSWORD, failure, result, running_snowflake
 
 
 @pytest.fixture
@@ -42,6 +42,11 @@ def test_password_or_encrypted_key_signs_in_only_if_it_is_right(warehouse):
             connection.test()
         with pytest.raises(ConnectionFailed, match=name):
             CONNECTOR.connect(settings(warehouse, private_key=key, **{name: "wrong"}))
+
+
+def test_password_alone_is_told_what_replaces_it(warehouse):
+    with pytest.raises(ConnectionFailed, match=r"Multi-factor.*private_key, or a programmatic access token"):
+        CONNECTOR.connect(settings(warehouse, private_key=None, password=RETIRED_PASSWORD))
 
 
 def test_result_is_not_fetched_from_an_address_that_the_policy_denies(warehouse, monkeypatch):

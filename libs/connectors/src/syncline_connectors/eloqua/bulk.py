@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import count
 
 from syncline_connectors.business.store import StrictSession, listed
-from syncline_connectors.errors import ConnectorError, TransientError, UnreadableSource
+from syncline_connectors.errors import ConnectorError, InvalidTask, TransientError, UnreadableSource
 from syncline_connectors.http.fanout import refused, unconfirmed
 from syncline_connectors.http.replies import Reply, next_wait
 from syncline_connectors.http.settings import HttpSettings
@@ -82,7 +82,14 @@ class Bulk(StrictSession):
     def _define(self, path: str, definition: Record) -> str:
         # Eloqua deletes these by itself, but has no such setting for a sync action.
         lifetime = {} if path.endswith("syncActions") else {"autoDeleteDuration": "P1D", "dataRetentionDuration": "P1D"}
-        return _uri(self.call("POST", ROOT + path, {"name": "Syncline"} | lifetime | definition, reads=True))
+        reply = self.call("POST", ROOT + path, {"name": "Syncline"} | lifetime | definition, reads=True)
+        uri = _uri(reply)
+        if "importRule" in definition and at(reply.document, "importRule") != definition["importRule"]:
+            raise InvalidTask(
+                "This Eloqua does not know importRule, without which a new contact overwrites the one that has its "
+                "e-mail address. It needs release 26B or later."
+            )
+        return uri
 
     def _start(self, definition: str, *, reads: bool) -> str:
         return _uri(self.call("POST", f"{ROOT}/syncs", {"syncedInstanceUri": definition}, reads=reads))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import compress
+from itertools import chain, compress
 
-from syncline_connectors.business.store import Store
+from syncline_connectors.business.store import Rejected, Store
 from syncline_connectors.eloqua.entity import ACCOUNTS, CONTACTS, Entity
 from syncline_connectors.errors import ConnectorError, InvalidTask
 from syncline_connectors.http.fanout import refused, unconfirmed, write_each
@@ -39,15 +39,16 @@ class EloquaStore(Store):
     def __init__(self, entity: Entity, identifier: str) -> None:
         self._entity, self._bulk, self._identifier = entity, entity.bulk, identifier
         self.description = entity.description
+        self._takes_or = True
 
     def search(self, wanted: Sequence[Record]) -> Iterator[Record]:
         name = next(iter(wanted[0]))
-        return self._export(list(wanted[0]), self._any_of(name, [_text(row[name]) for row in wanted]))
+        return self._export(list(wanted[0]), name, [_text(row[name]) for row in wanted])
 
     def get(self, links: Sequence[str], fields: Sequence[str]) -> Iterator[Record]:
         compared, ids = self._entity.compared, sorted(links, key=int)
         between = f"{compared('Id', '>=', ids[0])} AND {compared('Id', '<=', ids[-1])}"
-        return self._export([self._identifier, *fields], self._any_of("Id", ids) or between)
+        return self._export([self._identifier, *fields], "Id", ids, between)
 
     def changes(self, changed: Record, present: Record) -> Record | Answer:
         """An import finds its record by the match, so that is the one field which it cannot change."""
@@ -66,8 +67,20 @@ class EloquaStore(Store):
             return write_each(lambda one: [self._delete(one[0])], items, self._bulk.settings.concurrency)
         return self._create(items) if write == "create" else self._update(items)
 
-    def _export(self, fields: Sequence[str], where: str | None) -> Iterator[Record]:
-        return (record for page in self._entity.export(fields, where) for record in page)
+    def _export(
+        self, fields: Sequence[str], name: str, values: Sequence[str], wider: str | None = None
+    ) -> Iterator[Record]:
+        """At least the records that have one of the values. Oracle does not say how many ORs a filter may have."""
+        where = self._any_of(name, values) if self._takes_or or len(values) == 1 else None
+        pages = self._entity.export(fields, where or wider)
+        try:
+            first = next(pages)
+        except Rejected:
+            if where is None or len(values) == 1:
+                raise
+            self._takes_or, pages = False, self._entity.export(fields, wider)
+            first = next(pages)
+        yield from (record for page in chain([first], pages) for record in page)
 
     def _holders(self, items: Sequence[Item]) -> list[list[str]]:
         """For each, the ids of the records that have its match, in any letter case."""

@@ -5,6 +5,7 @@ from functools import partial
 
 from syncline_connectors.business.store import Rejected, Store, blanked, in_order, listed, packed
 from syncline_connectors.fields import Description, Field, Kind
+from syncline_connectors.http.fanout import refused
 from syncline_connectors.http.replies import Reply
 from syncline_connectors.json_records import at, spell
 from syncline_connectors.marketo.session import MOST, MarketoSession
@@ -12,6 +13,7 @@ from syncline_connectors.protocol import Answer
 from syncline_connectors.rest.confirming import Record
 from syncline_connectors.rest.sending import Item, refusal_of
 from syncline_connectors.rest.settings import Write
+from syncline_connectors.sifting import answered
 
 _KINDS: dict[str, Kind] = {
     "integer": "integer",
@@ -75,6 +77,20 @@ class Leads(Store):
         return (lead for page in self.having("id", links, fields) for lead in page)
 
     def send(self, write: Write, items: Sequence[Item]) -> Sequence[Answer]:
+        if write != "create" or len(self._match) != 1 or self._match[0] == "email":
+            return self._sync(write, items)
+        # Adobe documents `lookupField` only for updates, so `createOnly` may tell a duplicate by e-mail alone.
+        (name,) = self._match
+        values = [spell(item.record[name]) if item.record.get(name) is not None else None for item in items]
+        held = (lead.get(name) for page in self.having(name, filter(None, values), [name]) for lead in page)
+        taken = {spell(value).casefold() for value in held}
+        duplicate = refused(f"Marketo already has a lead with this {name}.", name)
+        due = [
+            duplicate if text and text.casefold() in taken else item for item, text in zip(items, values, strict=True)
+        ]
+        return answered(due, lambda new: self._sync(write, new) if new else [])
+
+    def _sync(self, write: Write, items: Sequence[Item]) -> Sequence[Answer]:
         if write == "create":
             records = [{name: value for name, value in item.record.items() if value is not None} for item in items]
             # Marketo tells duplicates by one field. Of several, the look-up before has shown that no lead has them all.

@@ -14,9 +14,11 @@ from syncline_connectors.shared import Shared
 from syncline_connectors.sql.isolation import Refused
 
 _THROTTLED = {4, 17, 341, 613, 80003, 80004}
-_NO_ACCESS = {3, 10, 102, 190, *range(200, 300)}
+_NO_ACCESS = {3, 10, 102, 104, 190, *range(200, 300)}
 _HIDDEN = (100, 33)
 """The code and subcode for an object that the token cannot see."""
+_BLOCKED = (100, 1713230)
+"""For an audience that Meta has flagged, and whose members cannot be changed."""
 
 
 def meaning_of(reply: Reply) -> Meaning:
@@ -44,8 +46,11 @@ class Graph(Session):
             return reply
         for_people = isinstance(at(reply.document, "error.error_user_msg"), str)
         said = reply.explained("error.error_user_msg" if for_people else "error.message")
-        if isinstance(code, int) and (
-            code in _NO_ACCESS or (code, at(reply.document, "error.error_subcode")) == _HIDDEN
-        ):
+        codes = code, at(reply.document, "error.error_subcode")
+        if codes == _BLOCKED:
+            raise ConnectionFailed(
+                f"Meta has blocked this audience. Appeal in Audience Manager, or use another. {said}"
+            )
+        if isinstance(code, int) and (code in _NO_ACCESS or codes == _HIDDEN):
             raise ConnectionFailed(f"Meta denies this. Check access_token, its rights and the object's id. {said}")
         raise Refused(Refusal(said))

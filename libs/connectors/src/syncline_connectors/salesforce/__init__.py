@@ -20,6 +20,8 @@ class SalesforceSettings(SystemSettings):
     refresh_token: Credential | None = Field(None, repr=False)
     """Without one, the client credentials flow is used."""
     api_version: int = Field(62, ge=46, le=999)
+    assignment_rules: bool = False
+    """Let the org's assignment rules choose the owner of each lead, case or account that is written."""
 
     def _auth(self) -> Auth:
         given = self.model_dump(include={"client_id", "client_secret", "refresh_token"})
@@ -28,10 +30,11 @@ class SalesforceSettings(SystemSettings):
 
 @contextmanager
 def _connect(settings: SalesforceSettings, shared: Shared) -> Iterator[Connection]:
-    from syncline_connectors.business.store import StrictSession
     from syncline_connectors.salesforce.connection import Salesforce
+    from syncline_connectors.salesforce.store import SalesforceSession
 
-    with closing(StrictSession(settings.http(f"/services/data/v{settings.api_version}.0"), shared)) as session:
+    http = settings.http(f"/services/data/v{settings.api_version}.0")
+    with closing(SalesforceSession(http, shared, assigns=settings.assignment_rules)) as session:
         session.reach()
         yield Salesforce(session)
 

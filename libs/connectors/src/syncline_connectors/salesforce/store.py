@@ -1,7 +1,10 @@
 """Queries an object, and writes it through sObject Collections."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import product
+from operator import or_
 
 from syncline_connectors.business.store import Rejected, Store, StrictSession, in_order, packed
 from syncline_connectors.errors import UnreadableSource
@@ -9,20 +12,34 @@ from syncline_connectors.http.fanout import refused, unconfirmed
 from syncline_connectors.http.paging import Paginate, pages
 from syncline_connectors.http.replies import Reply
 from syncline_connectors.http.session import Request
+from syncline_connectors.http.settings import HttpSettings
 from syncline_connectors.protocol import Answer
 from syncline_connectors.rest.confirming import Record
 from syncline_connectors.rest.sending import Item
 from syncline_connectors.rest.settings import Write
-from syncline_connectors.salesforce import soql
+from syncline_connectors.salesforce import archives, soql
 from syncline_connectors.salesforce.schema import Schema
+from syncline_connectors.shared import Shared
 
 NEXT_PAGES = Paginate(next_url="nextRecordsUrl", max_pages=1_000_000)
 LONGEST_LIST = 3800
 _COLLECTION = "/composite/sobjects"
 
 
+class SalesforceSession(StrictSession):
+    """Unless it is told not to, Salesforce runs its assignment rules, even for what a trigger writes."""
+
+    def __init__(self, settings: HttpSettings, shared: Shared, *, assigns: bool) -> None:
+        super().__init__(settings, shared)
+        self._assigning = {"Sforce-Auto-Assign": str(assigns).lower()}
+
+    def send(self, request: Request) -> Reply:
+        return super().send(replace(request, headers={**request.headers, **self._assigning}))
+
+
 def query(session: StrictSession, text: str) -> Iterator[list[Record]]:
-    return following(session, Request("GET", session.url("/query", {"q": text})))
+    whole = archives.for_query_all(text)
+    return following(session, Request("GET", session.url("/queryAll" if whole else "/query", {"q": whole or text})))
 
 
 def following(session: StrictSession, first: Request) -> Iterator[list[Record]]:
@@ -37,11 +54,24 @@ def following(session: StrictSession, first: Request) -> Iterator[list[Record]]:
 
 def retrieve(session: StrictSession, schema: Schema, ids: Sequence[str], fields: Sequence[str]) -> list[Record]:
     """Up to 2,000. Salesforce gives null for one that is gone."""
+    if archives.is_archived(schema.description.name):
+        return _queried_by_id(session, schema.description.name, ids, fields)
     body = {"ids": ids, "fields": list(dict.fromkeys(["Id", *fields]))}
     reply = session.call("POST", f"{_COLLECTION}/{schema.description.name}", body, reads=True)
     if not isinstance(found := reply.json(), list) or len(found) != len(ids):
         raise UnreadableSource(f"The reply has no entry for each id. {reply.explained()}")
     return [record for record in found if record is not None]
+
+
+def _queried_by_id(session: StrictSession, name: str, ids: Sequence[str], fields: Sequence[str]) -> list[Record]:
+    """In pieces that fit into a URL. A record that is deleted between two of them is left out."""
+    found: dict[str, list[Record]] = {}
+    groups = list(packed((field for field in fields if field != "Id"), len(fields), LONGEST_LIST * 2)) or [[]]
+    for some, names in product(packed(map(soql.quoted, ids), len(ids), LONGEST_LIST), groups):
+        for page in query(session, f"SELECT {','.join(['Id', *names])} FROM {name} WHERE Id IN ({','.join(some)})"):
+            for record in page:
+                found.setdefault(record["Id"], []).append(record)
+    return [reduce(or_, parts) for parts in found.values() if len(parts) == len(groups)]
 
 
 class SalesforceStore(Store):

@@ -57,6 +57,11 @@ class Entry(BaseModel):
         return {self.tap_stream_id, *filter(None, (self.stream, (self.model_extra or {}).get("stream_alias")))}
 
     @property
+    def parent(self) -> str | None:
+        said = self._about().get("parent-tap-stream-id")
+        return said if isinstance(said, str) else None
+
+    @property
     def description(self) -> Description:
         fields = [
             Field(name=name, kind=kind_of(schema), description=_words(schema), writable=False)

@@ -45,6 +45,8 @@ class Stream(Spec):
     """Of a tap: the fields to select, beside those that it always gives."""
     replication_key: Name | None = None
     """Of a tap that must be told: the field by which it keeps its state."""
+    parent: Name | None = None
+    """Of a tap whose catalog does not say: the stream that must be selected for this one to give records."""
     metadata: dict[str, Any] = {}
     """Of a tap: more of the stream's metadata in the catalog, such as `replication-method`."""
     key_properties: Names | None = None

@@ -39,11 +39,24 @@ class Tap:
             entry, options = self._entry(name), self._options
             stream = options.get(entry.tap_stream_id, Stream())
             names, fields, open_ended = entry.names, entry.chosen(stream, request.wanted), entry.description.open_ended
-            streams = [each.selecting(fields if each is entry else None, stream) for each in self._entries.values()]
+            selected = self._ancestors(entry) | {entry.tap_stream_id: fields}
+            streams = [each.selecting(selected.get(n), options.get(n, Stream())) for n, each in self._entries.items()]
             catalog = program.file("catalog.json", json.dumps({"streams": streams}, default=str))
             arguments += [f"--{self._settings.catalog}", catalog]
         with closing(program.lines(*arguments)) as lines:
             yield _Sync(program, name, names, fields, lines, open_ended).reading
+
+    def _ancestors(self, entry: Entry) -> dict[str, list[Field]]:
+        """With their fields. Many taps reach a child only through its parent's records, which the read passes over."""
+        found: dict[str, list[Field]] = {}
+        options = self._options
+        while True:
+            given = options.get(entry.tap_stream_id, Stream()).parent
+            parent = self._entry(given) if given else self._entries.get(entry.parent or "")
+            if parent is None or parent.tap_stream_id in found:
+                return found
+            entry = parent
+            found[entry.tap_stream_id] = entry.chosen(options.get(entry.tap_stream_id, Stream()), ())
 
     def _entry(self, name: str) -> Entry:
         ids = {entry.stream: each for each, entry in self._entries.items() if entry.stream}

@@ -1,9 +1,11 @@
 """Appends records through a target. A target prints a state once it has stored all the records before it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
@@ -21,6 +23,7 @@ from syncline_connectors.sql.isolation import Refused, as_answers, isolate
 
 DOWN_AFTER = 8
 """A target that fails so many times in a row is not failing because of single records."""
+_OUTPUTS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 
 
 def schema_of(field: pa.Field) -> dict[str, Any]:
@@ -95,8 +98,14 @@ class _Stream:
         records = (f'{{"type":"RECORD","stream":{dump(self._name)},"record":{each.body}}}' for each in messages)
         state = dump({"type": "STATE", "value": {"bookmarks": {self._name: {"receipt": receipt}}}})
         given = program.file("messages.jsonl", "\n".join([self._schema, *records, state, ""]))
+        before = {path: _Output.of(path) for path in self._outputs()}
         with closing(program.lines(given=given)) as lines:
             echoes = sum(receipt.encode() in line for line in lines)
+        if lost := [path.name for path, output in before.items() if output.was_overwritten(path)]:
+            raise InvalidTask(
+                f"{program.name} has overwritten {lost[0]}, so the records of its earlier starts are gone. In config, "
+                "make it append or give each start a file of its own. Then restart the task's records."
+            )
         if left := program.left_behind():
             raise InvalidTask(
                 f"{program.name} wrote {left[0]} into its working folder, which is deleted after the run. "
@@ -107,6 +116,34 @@ class _Stream:
                 f"{program.name} ended without printing the state that it was given, so it has confirmed no record. "
                 f"Use a target that does. {program.last_words()}"
             )
+
+    def _outputs(self) -> list[Path]:
+        """The files near the top of the channel's folder that are named after the stream."""
+        settings = self._program.settings
+        folder = settings.local_path(settings.folder) if settings.folder else None
+        found = [*folder.glob("*"), *folder.glob("*/*")] if folder else []
+        return [path for path in found if self._name in path.name and path.suffix in _OUTPUTS and path.is_file()]
+
+
+class _Output(NamedTuple):
+    """Enough of a file to tell afterwards whether it was only added to."""
+
+    changed: int
+    size: int
+    end: bytes
+
+    @classmethod
+    def of(cls, path: Path, size: int | None = None) -> "_Output":
+        """`end` is what stands before `size`."""
+        with path.open("rb") as file:
+            now = os.fstat(file.fileno())
+            size = now.st_size if size is None else size
+            file.seek(start := max(0, size - 4096))
+            return cls(now.st_mtime_ns, now.st_size, file.read(size - start))
+
+    def was_overwritten(self, path: Path) -> bool:
+        now = self.of(path, self.size) if path.is_file() else self
+        return now != self and (now.size <= self.size or now.end != self.end)
 
 
 @dataclass(frozen=True)

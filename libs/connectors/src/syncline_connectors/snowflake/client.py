@@ -106,7 +106,9 @@ def signed_in(settings: SnowflakeSettings) -> SnowflakeConnection:
             **_credentials(settings),
         )
     except (errors.Error, RequestException) as error:
-        raise ConnectionFailed(f"{_said(error, settings)} Check the url, the username and the credentials.") from None
+        retired = " Snowflake takes no plain password: give private_key, or a programmatic access token as password."
+        advice = f"Check the url, the username and the credentials.{retired if settings.password else ''}"
+        raise ConnectionFailed(f"{_said(error, settings)} {advice}") from None
 
 
 def _credentials(settings: SnowflakeSettings) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class SnowflakeSettings(ChannelSettings):
     passphrase: Credential | None = Field(None, repr=False)
     """For an encrypted `private_key`."""
     password: Credential | None = Field(None, repr=False)
-    """In place of a key: a programmatic access token, or a password."""
+    """In place of a key: a programmatic access token. Only a trial or reader account still takes a password."""
     database: str = Field(min_length=1)
     default_schema: str = Field("PUBLIC", min_length=1)
     """Where a table is, unless its name says otherwise."""
@@ -38,7 +38,9 @@ class SnowflakeSettings(ChannelSettings):
     @model_validator(mode="after")
     def _signs_in_one_way(self) -> Self:
         if bool(self.private_key) == bool(self.password) or (self.password and self.passphrase):
-            raise ValueError('give either "private_key", with its "passphrase" if it has one, or "password"')
+            raise ValueError(
+                'give either "private_key", with its "passphrase" if it has one, or an access token as "password"'
+            )
         return self
 
     def address(self) -> str:

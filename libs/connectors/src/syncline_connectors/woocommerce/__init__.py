@@ -18,6 +18,8 @@ class WooCommerceSettings(SystemSettings):
     consumer_secret: Credential = Field(repr=False)
     batch_size: int = Field(100, ge=1, le=100)
     """Records to a write. Lower it if the shop runs out of time, as it may while it downloads images."""
+    recalculate_orders: bool = False
+    """Change the address of an order that is no longer pending, although the shop then works out its totals anew."""
 
     def address(self) -> str:
         return self.url.partition("/wp-json")[0].rstrip("/")
@@ -33,7 +35,7 @@ def _connect(settings: WooCommerceSettings, shared: Shared) -> Iterator[Connecti
 
     with closing(StrictSession(settings.http("/wp-json/wc/v3"), shared)) as session:
         session.reach()
-        yield WooCommerce(session, settings.batch_size)
+        yield WooCommerce(session, settings)
 
 
 CONNECTOR = Connector(

@@ -11,6 +11,7 @@ from syncline_connectors.errors import ConnectionFailed, InvalidTask, ObjectNotF
 from syncline_connectors.fields import Description
 from syncline_connectors.json_records import at
 from syncline_connectors.protocol import Reading, ReadRequest
+from syncline_connectors.woocommerce import WooCommerceSettings
 from syncline_connectors.woocommerce.schema import Schema
 from syncline_connectors.woocommerce.stores import PATHS, Resource, Stock
 
@@ -19,8 +20,8 @@ _NO_SHOP = "Check the channel's url, and that the shop has WooCommerce and prett
 
 
 class WooCommerce(SystemConnection):
-    def __init__(self, session: StrictSession, batch_size: int) -> None:
-        self._session, self._batch_size = session, batch_size
+    def __init__(self, session: StrictSession, settings: WooCommerceSettings) -> None:
+        self._session, self._settings = session, settings
 
     def test(self) -> None:
         self._resource("products")
@@ -66,4 +67,4 @@ class WooCommerce(SystemConnection):
         if not isinstance(properties := at(reply.document, "schema.properties"), dict):
             raise ConnectionFailed(f"The reply does not describe {name}. {_NO_SHOP} {reply.explained()}")
         kind = Stock if name == "stock" else Resource
-        return kind(self._session, Schema.of(name, properties), self._batch_size, match), time_of(reply)
+        return kind(self._session, Schema.of(name, properties), self._settings, match), time_of(reply)

@@ -1,5 +1,7 @@
 """A resource as the shop describes it, with the fields that its plugins add, and its values in both directions."""
 
+import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from html import unescape
 from typing import Any
@@ -10,7 +12,30 @@ from syncline_connectors.fields import Description, Field, Kind
 from syncline_connectors.rest.confirming import Record
 
 _KINDS: dict[str, Kind] = {"string": "text", "integer": "integer", "number": "decimal", "boolean": "boolean"}
+_NAMED_LISTS = ("categories", "tags", "brands", "line_items")
 _UNIQUE = {"products": [["sku"]], "categories": [["slug"]]}
+
+
+def plain(name: str) -> str:
+    """WordPress stores a name as HTML. `&copy` without its semicolon is text."""
+    return re.sub(r"&#?\w+;", lambda entity: unescape(entity[0]), name)
+
+
+def as_kept(name: str) -> str:
+    """A mapped name as it will be read back, unless sending that would turn escaped text into markup."""
+    read = plain(name)
+    return read if read.count("<") == name.count("<") and plain(read) == read else name
+
+
+def with_names(record: Record, spelled: Callable[[str], str]) -> Record:
+    """Respells its own name, and those of its categories, tags and lines."""
+    lists = {
+        field: [with_names(item, spelled) if isinstance(item, dict) else item for item in items]
+        for field in _NAMED_LISTS
+        if isinstance(items := record.get(field), list)
+    }
+    own = {"name": spelled(name)} if isinstance(name := record.get("name"), str) else {}
+    return record | lists | own
 
 
 def _field(name: str, told: Record) -> Field:
@@ -43,10 +68,7 @@ class Schema(SystemSchema):
         for name, value in read.items():
             if isinstance(value, str) and name in self.fields and self.fields[name].kind == "timestamptz":
                 read[name] = f"{value}+00:00"
-        # WordPress stores a term's name as HTML.
-        if self.description.name == "categories" and isinstance(read.get("name"), str):
-            read["name"] = unescape(read["name"])
-        return read
+        return with_names(read, plain)
 
     def written(self, record: Record) -> Record:
         return {name: self._written(name, value) for name, value in record.items()}

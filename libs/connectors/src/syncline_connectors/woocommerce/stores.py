@@ -16,21 +16,27 @@ from syncline_connectors.protocol import Answer
 from syncline_connectors.rest.confirming import Record, same
 from syncline_connectors.rest.sending import Item, refusal_of
 from syncline_connectors.rest.settings import Write
-from syncline_connectors.woocommerce.schema import Schema
+from syncline_connectors.woocommerce import WooCommerceSettings
+from syncline_connectors.woocommerce.schema import Schema, as_kept, plain, with_names
 
 PAGES = Paginate(page="page", limit="per_page", size=100, total_header="X-WP-Total", max_pages=1_000_000)
 LONGEST_LIST = 1800
 PATHS = {"products": "/products", "categories": "/products/categories", "stock": "/products", "orders": "/orders"}
 _ZERO_FOR_NONE = ("parent", "parent_id", "customer_id")
 _LINES = ("line_items", "shipping_lines", "fee_lines")
+_ADDRESSES = ("billing", "shipping")
 _PRICES = ("regular_price", "sale_price")
+_NO_PRICE = "A variable or grouped product has no price of its own."
 _STOCK = ("id", "parent_id", "sku", "manage_stock", "stock_quantity", "stock_status", "backorders")
 
 
 class Resource(Store):
-    def __init__(self, session: StrictSession, schema: Schema, size: int, match: Sequence[str] = ()) -> None:
+    def __init__(
+        self, session: StrictSession, schema: Schema, settings: WooCommerceSettings, match: Sequence[str]
+    ) -> None:
         self._session, self._schema, self._path = session, schema, PATHS[schema.description.name]
-        self.description, self.concurrency, self.size = schema.description, session.settings.concurrency, size
+        self.description, self.concurrency, self.size = schema.description, settings.concurrency, settings.batch_size
+        self._recalculates = settings.recalculate_orders
         # Where the shop cannot search, the whole list is read, and once must do for all the rows.
         self.find_size = PAGES.size if self._filter_for(match) else 2**31
 
@@ -38,7 +44,8 @@ class Resource(Store):
         return self._list(self._path, **params)
 
     def outgoing(self, record: Record) -> Record:
-        return record | {name: 0 for name in _ZERO_FOR_NONE if name in record and record[name] is None}
+        zeros = {name: 0 for name in _ZERO_FOR_NONE if name in record and record[name] is None}
+        return with_names(record, as_kept) | zeros
 
     def search(self, wanted: Sequence[Record]) -> Iterator[Record]:
         name = self._filter_for(list(wanted[0]))
@@ -56,20 +63,35 @@ class Resource(Store):
         return (record for page in self._list(self._path, include=",".join(links)) for record in page)
 
     def changes(self, changed: Record, present: Record) -> Record | Answer:
-        kept = {name: value for name, value in changed.items() if not _within(value, present.get(name))}
+        read = with_names(changed, plain)
+        kept = {name: value for name, value in changed.items() if not _within(read[name], present.get(name))}
         for name in _LINES:
             lines = kept.get(name)
             if name in kept and not (lines and all(isinstance(line, dict) and line.get("id") for line in lines)):
                 advice = "Give each line its id, or correct the order in the shop."
                 return refused(f"The order has other {name}, and the shop would keep them. {advice}", name)
-        return self._unknown_choice(kept) or kept
+        return self._unknown_choice(kept) or (None if self._recalculates else _repricing(kept, present)) or kept
 
     def send(self, write: Write, items: Sequence[Item]) -> Sequence[Answer]:
         if write != "create":
             return self._batch(self._path, write, items)
-        refusals = [self._unknown_choice(item.record) or _unmanaged(item.record) for item in items]
-        sent = iter(self._batch(self._path, write, [item for item, no in zip(items, refusals, strict=True) if not no]))
+        refusals = [self._unknown_choice(item.record) or _would_be_dropped(item.record) for item in items]
+        due = [item for item, no in zip(items, refusals, strict=True) if not no]
+        sent = iter(self._without_remains(self._batch(self._path, write, due)))
         return [no or next(sent) for no in refusals]
+
+    def _without_remains(self, answers: Sequence[Answer]) -> Iterator[Answer]:
+        """A refusal with a link has left something in the shop, to which every new attempt would add another."""
+        remains = [Item({}, answer.link) for answer in answers if answer.refusal and answer.link]
+        deleted = iter(write_each(partial(self._batch, self._path, "delete"), remains, 1, self.size))
+        for answer in answers:
+            if answer.refusal and answer.link:
+                stays = f" Delete what is left of it in the shop: id {answer.link}." * (
+                    next(deleted).effect != "removed"
+                )
+                yield refused(answer.refusal.message + stays, answer.refusal.field)
+            else:
+                yield answer
 
     def _unknown_choice(self, record: Record) -> Answer | None:
         """A batch is not validated: the shop would take an unknown status for "draft"."""
@@ -111,31 +133,42 @@ class Resource(Store):
     def _judged(self, write: Write, reply: Reply, item: Item, result: Record) -> Answer | None:
         if error := result.get("error"):
             said = f"{error.get('message')} ({error.get('code')})" if isinstance(error, dict) else error
-            answer = refusal_of(f"The shop refused it: {reply.quote(said)}", item)
-            return refused(f"The shop refused it: {reply.quote(said)}", "sku") if "_sku" in str(said) else answer
+            message, draft = f"The shop refused it: {reply.quote(said)}", at(error, "data.new_draft_order_id")
+            answer = refused(message, "sku") if "_sku" in str(said) else refusal_of(message, item)
+            return answer._replace(link=str(draft)) if write == "create" and type(draft) is int else answer
         if write == "create":
-            return Answer("created", str(result["id"])) if type(result.get("id")) is int and result["id"] else None
+            if type(result.get("id")) is not int or not result["id"]:
+                return None
+            given = {name: value for name, value in item.record.items() if value is not None}
+            answer = self._dropped(given, result, "The shop would create it without") or Answer("created")
+            return answer._replace(link=str(result["id"]))
         if result.get("id") != self._id(item):
             return None
         if write == "delete":
             return Answer("removed")
+        dropped = self._dropped(item.record, result, "The shop saved the record, but did not take")
+        return dropped or Answer("modified", item.link)
+
+    def _dropped(self, record: Record, result: Record, lead: str) -> Answer | None:
+        """The refusal for a value that the shop's reply shows it to have left out."""
         kept = self._schema.incoming(result)
-        for name, value in item.record.items():
+        for name, value in record.items():
             watched = name == "stock_quantity" or (value is None and self._schema.fields[name].kind != "json")
             if watched and not same(value, kept.get(name)):
                 why = "It cannot be empty." if value is None else "Turn on stock management for it, and in the shop."
-                return refused(f"The shop saved the record, but did not take {name}. {why}", name)
+                return refused(f"{lead} {name}. {why}", name)
             if name in _PRICES and value is not None and kept.get(name) is None:
-                why = "A variable or grouped product has no price of its own."
-                return refused(f"The shop saved the record, but did not take {name}. {why}", name)
-        return Answer("modified", item.link)
+                return refused(f"{lead} {name}. {_NO_PRICE} A sale price must be below the regular one.", name)
+        return None
 
 
 class Stock(Resource):
     """The stock of products and variations alike. A link is `[parent_id, id]`, with 0 for a product's parent."""
 
-    def __init__(self, session: StrictSession, schema: Schema, size: int, match: Sequence[str] = ()) -> None:
-        super().__init__(session, schema, size, match)
+    def __init__(
+        self, session: StrictSession, schema: Schema, settings: WooCommerceSettings, match: Sequence[str]
+    ) -> None:
+        super().__init__(session, schema, settings, match)
         fields = [schema.fields[name] for name in _STOCK if name in schema.fields]
         self.description = schema.description.model_copy(
             update={
@@ -192,11 +225,25 @@ class Stock(Resource):
         return int(json.loads(item.link or "")[1])
 
 
-def _unmanaged(record: Record) -> Answer | None:
-    """The shop would create the product, and drop its quantity."""
-    if record.get("stock_quantity") is None or record.get("manage_stock"):
+def _would_be_dropped(record: Record) -> Answer | None:
+    """What can be told before a product is created."""
+    if record.get("stock_quantity") is not None and not record.get("manage_stock"):
+        return refused("The shop keeps a quantity only with manage_stock. Map that to true.", "stock_quantity")
+    priced = [name for name in _PRICES if record.get(name) is not None]
+    return refused(_NO_PRICE, priced[0]) if priced and record.get("type") in ("variable", "grouped") else None
+
+
+def _repricing(changes: Record, order: Record) -> Answer | None:
+    """With an address, the shop works out taxes and totals anew, at today's rates. With lines, that is meant."""
+    addresses = [name for name in _ADDRESSES if changes.get(name) is not None]
+    unpaid = order.get("status") in ("pending", "checkout-draft") and not order.get("date_paid_gmt")
+    if not addresses or unpaid or changes.keys() & {*_LINES, "coupon_lines"}:
         return None
-    return refused("The shop keeps a quantity only with manage_stock. Map that to true.", "stock_quantity")
+    return refused(
+        f"With another {addresses[0]} address, the shop would recalculate the totals of an order that is no longer "
+        "pending. Correct the address in the shop, or set recalculate_orders: true on the channel.",
+        addresses[0],
+    )
 
 
 def _stock_of(record: Record, parent: object) -> Record:
