@@ -61,7 +61,7 @@ def test_empty_text_is_empty_binary_data(written):
 def test_base64_is_not_taken_for_the_bytes_of_its_letters(written):
     doubt = "which may be base64 or plain text. Map from_base64(x) or encode(x)"
     assert written(["AP9h", "/w==", "", None], "binary") == [doubt, doubt, b"", None]
-    assert written(["Nail", "Big saw"], "binary") == [b"Nail", b"Big saw"]
+    assert written(["AP9h", "Big saw"], "binary") == [doubt, b"Big saw"]
 
 
 def test_booleans_are_read_in_any_case(written):

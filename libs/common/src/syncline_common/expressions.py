@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
@@ -61,6 +62,8 @@ class Parsed:
     """The fields that it takes an item from, as in `img[1]`."""
     picks: bool
     """Whether it takes a member or an item out of something, as in `size.width`."""
+    only_spelled: frozenset[str]
+    """The fields, in lower case, that it uses as text and in no other way, as in `net || ' EUR'`."""
 
 
 def variable_for(placeholder: Placeholder) -> str:
@@ -97,7 +100,38 @@ def parse(text: str) -> Parsed:
     column = node["column_names"][0] if plain else None
     picks = not plain and node["type"] in ("COLUMN_REF", "STRUCT_EXTRACT", "ARRAY_EXTRACT")
     uses = tuple(walk.columns), tuple(walk.references)
-    return Parsed(sql, *uses, column, tuple(placeholders), walk.reads_the_clock, tuple(walk.indexed), picks)
+    spelled = frozenset(name for name, times in walk.spelled.items() if times == walk.mentioned[name])
+    return Parsed(sql, *uses, column, tuple(placeholders), walk.reads_the_clock, tuple(walk.indexed), picks, spelled)
+
+
+@lru_cache(maxsize=2**17)
+def unknown_function(select: str) -> str | None:
+    """A message, if the SELECT calls a function that does not exist.
+
+    It is no part of `parse`, because a task that was saved with such a call must still open.
+    """
+    statement = json.loads(_value("SELECT json_serialize_sql(?)", with_variables(select)[0]))
+    return next(filter(None, (_missing(name) for name in _called(statement) if name not in LOOKUPS)), None)
+
+
+def _called(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and node.get("class") in ("FUNCTION", "WINDOW") and not node.get("is_operator"):
+        yield node["function_name"].lower()
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _called(child)
+
+
+@lru_cache(maxsize=4096)
+def _missing(function: str) -> str | None:
+    """DuckDB is asked, because its list of functions lacks those that its binder rewrites."""
+    with _parser().cursor() as cursor:
+        try:
+            cursor.execute('DESCRIBE SELECT "{}"(NULL)'.format(function.replace('"', '""')))
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.CatalogException):
+                meant = re.search(r'Did you mean "(?:\w+\.)*(\w+)"', str(error))
+                return f"there is no function {function}()" + (f". Did you mean {meant[1]}()?" if meant else "")
+    return None
 
 
 def reads_as_another_number(text: str) -> bool:
@@ -125,6 +159,8 @@ class _Walk:
     references: list[Reference] = field(default_factory=list)
     indexed: list[str] = field(default_factory=list)
     reads_the_clock: bool = False
+    mentioned: Counter[str] = field(default_factory=Counter)
+    spelled: Counter[str] = field(default_factory=Counter)
 
     def visit(self, node: Any, bound: frozenset[str]) -> Any:
         if isinstance(node, list):
@@ -144,11 +180,14 @@ class _Walk:
             self.indexed += node["children"][0].get("column_names", [])[:1]
         if kind == "COLUMN_REF":
             self.reads_the_clock |= node["column_names"][0].casefold() in _KEYWORDS
+            self.mentioned[node["column_names"][0].lower()] += 1
+        self.spelled.update(part["column_names"][0].lower() for part in _made_text(node) if "column_names" in part)
         visited = {name: self.visit(child, bound) for name, child in node.items()}
         if kind != "FUNCTION":
             return visited
         if node["schema"] and node["schema"].casefold() not in bound | {"main"}:
             self.columns[node["schema"]] = None  # name.lower() is lower(name)
+            self.mentioned[node["schema"].lower()] += 1
         name = node["function_name"].lower()
         self.reads_the_clock |= name in _CLOCKS
         if name in _unusable_functions():
@@ -168,6 +207,14 @@ class _Walk:
             f"CASE WHEN {column}_wanted IS NOT NULL AND {column} IS NULL "
             f"THEN CAST(CAST('no link: ' || {column}_wanted AS INTEGER) AS VARCHAR) ELSE {column} END"
         )
+
+
+def _made_text(node: Any) -> list[Any]:
+    """The parts that this one turns into text."""
+    if node.get("class") == "FUNCTION" and node["function_name"].lower() in ("||", "concat", "concat_ws"):
+        return [argument["expression"] for argument in node["arguments"]]
+    cast_to = node["type_expr"].get("type_name", "") if node.get("class") == "CAST" else ""
+    return [node["child"]] if cast_to.lower() in ("text", "varchar", "string") else []
 
 
 def _value(query: str, argument: str) -> str:

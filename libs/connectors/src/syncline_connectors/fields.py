@@ -1,7 +1,9 @@
 """How a connector describes an object."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
+import pydantic
 from pydantic import BaseModel, ConfigDict
 
 Kind = Literal[
@@ -20,6 +22,10 @@ Kind = Literal[
     "other",
     "any",
 ]
+_UNLISTED = pydantic.Field(exclude=True)
+"""For what only the executor needs to know."""
+BSON = "$bson"
+"""A destination that `takes_bson` may get a column as a struct of `value` and this: see `Batch.bson`."""
 
 
 def widest_kind(one: Kind, other: Kind) -> Kind:
@@ -62,6 +68,17 @@ class Field(BaseModel):
     precision: int | None = None
     scale: int | None = None
     """The digits kept after the point: of a decimal, or of a time stamp's seconds."""
+    float_bits: Annotated[Literal[32, 64] | None, _UNLISTED] = None
+    """A number that such a float would round fails its record."""
+    beyond: Annotated[str | None, _UNLISTED] = None
+    """A pattern for what it holds beyond its kind, such as the date `infinity`. A column with any is all text."""
+    nests: Annotated[bool, _UNLISTED] = False
+    """A list may have more dimensions, and bounds as in `[0:1]=[7,8]`. A column with any such is all JSON text."""
+
+    def as_marked(self, metadata: Mapping[bytes, bytes] | None) -> Self:
+        """JSON and decimals travel as text, so for a field of kind `any` the Arrow column's metadata tells them."""
+        mark = (metadata or {}).get(b"kind")
+        return self.model_copy(update={"kind": mark.decode()}) if mark and self.kind == "any" else self
 
 
 class Description(BaseModel):
@@ -74,6 +91,7 @@ class Description(BaseModel):
     """Creating again with the same token makes no second record."""
     can_find: bool = True
     """False: nothing can be looked up by its fields, so a task has no match."""
+    takes_bson: Annotated[bool, _UNLISTED] = False
     primary_key: list[str] = []
     unique: list[list[str]] = []
     """Every set of fields that is unique, the primary key included."""

@@ -17,6 +17,7 @@ from syncline_connectors.protocol import BadRow, Batch
 MOST_FIELDS = 2000
 MOST_DEPTH = 100
 MISSING: Any = object()
+_ANY = Field(name="", kind="any")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _KINDS: dict[type, Kind] = {
     bool: "boolean",
@@ -148,14 +149,12 @@ def _kind_of(value: object) -> Kind:
 
 def records_of(rows: pa.Table, fields: Sequence[Field] = ()) -> list[dict[str, Any]]:
     """Rows as a writer gets them, ready for `dump`. Numbers and JSON that travel as text become themselves again."""
-    kinds = {field.name: field.kind for field in fields}
+    known = {field.name: field for field in fields}
     records: list[dict[str, Any]] = rows.to_pylist()
     for column in rows.schema:
-        kind = kinds.get(column.name, "any")
+        kind = known.get(column.name, _ANY).as_marked(column.metadata).kind
         for record in records if pa.types.is_map(column.type) else ():
             record[column.name] = None if record[column.name] is None else dict(record[column.name])
-        if (column.metadata or {}).get(b"kind") == b"json" and kind == "any":
-            kind = "json"
         if kind in ("json", "decimal", "integer") and pa.types.is_string(column.type):
             for record in records:
                 record[column.name] = _revived(record[column.name], kind)

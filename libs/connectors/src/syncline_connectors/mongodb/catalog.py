@@ -16,9 +16,9 @@ _TRAITS: dict[str, dict[str, Any]] = {
     **{name: {"kind": "boolean"} for name in ("bool", "boolean")},
     "int": {"kind": "integer", "minimum": -(2**31), "maximum": 2**31 - 1},
     "long": {"kind": "integer", "minimum": -(2**63), "maximum": 2**63 - 1},
-    "double": {"kind": "float"},
-    "decimal": {"kind": "decimal"},
-    "number": {"kind": "decimal"},
+    "double": {"kind": "float", "float_bits": 64},
+    "decimal": {"kind": "decimal", "beyond": "NaN|-?Infinity"},
+    "number": {"kind": "decimal", "beyond": "NaN|-?Infinity"},
     "date": {"kind": "timestamptz", "scale": 3},
     "binData": {"kind": "binary"},
 }
@@ -51,6 +51,7 @@ def describe(database: Database[Document], name: str, entry: Document | None) ->
         description=schema.get("description") or schema.get("title"),
         fields=[_field(each, rule, each in required and each != ID) for each, rule in rules.items()],
         open_ended=schema.get("additionalProperties") is not False,
+        takes_bson=True,
         primary_key=[ID],
         unique=[[ID], *unique],
     )

@@ -9,13 +9,61 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from bson import DatetimeMS, DBRef, Decimal128, Int64, ObjectId, Regex, json_util
+import bson
+from bson import CodecOptions, DatetimeConversion, DatetimeMS, DBRef, Decimal128, Int64, ObjectId, Regex, json_util
+from bson.binary import UuidRepresentation
 from bson.errors import BSONError
 
 from syncline_connectors import json_records
 from syncline_connectors.fields import Field, Kind
 
 _LINKS = json_util.RELAXED_JSON_OPTIONS.with_options(tz_aware=True)
+_CODEC: CodecOptions[dict[str, Any]] = CodecOptions(
+    tz_aware=True, uuid_representation=UuidRepresentation.STANDARD, datetime_conversion=DatetimeConversion.DATETIME_AUTO
+)
+_TYPE_NAMES = {
+    1: "double",
+    3: "object",
+    4: "array",
+    5: "binData",
+    7: "objectId",
+    9: "date",
+    11: "regex",
+    13: "javascript",
+    16: "int",
+    17: "timestamp",
+    18: "long",
+    19: "decimal",
+}
+"""As a validator names them, by the byte that tells the type in BSON."""
+
+
+def encoded(value: object) -> bytes:
+    return bson.encode({"": value}, codec_options=_CODEC)
+
+
+def decoded(data: bytes) -> Any:
+    return bson.decode(data, _CODEC)[""]
+
+
+def suits(data: bytes, field: Field) -> bool:
+    """Whether a validator lets the field hold this type. If not, the value is converted as any other source's."""
+    return field.kind == "any" or _TYPE_NAMES.get(data[4]) in (field.native_type or "").split(" or ")
+
+
+def is_special(value: object, *, nested: bool = False) -> bool:
+    """Whether it has a type that its text and kind do not tell."""
+    if type(value) is dict:
+        return any(is_special(item, nested=True) for item in value.values())
+    if type(value) is list:
+        return any(is_special(item, nested=True) for item in value)
+    if isinstance(value, Int64):
+        return -(2**31) <= value < 2**31
+    if isinstance(value, float):
+        return nested and not math.isfinite(value)
+    if isinstance(value, Decimal128):
+        return nested or not value.to_decimal().is_finite() or abs(value.to_decimal().adjusted()) > 38
+    return type(value) not in (str, int, bool, type(None), *(() if nested else (bytes, datetime)))
 
 
 def as_read(value: object) -> tuple[Kind, str]:
@@ -50,7 +98,7 @@ def _plain(value: Any) -> object:
         return list(map(_plain, value))
     number = value.to_decimal() if isinstance(value, Decimal128) else int(value) if isinstance(value, Int64) else value
     if isinstance(number, int | float | Decimal):
-        return number if math.isfinite(number) else str(number)
+        return number if Decimal(number).is_finite() else str(number)
     return value if value is None or isinstance(value, bytes) else as_read(value)[1]
 
 

@@ -7,22 +7,24 @@ from typing import Any
 
 import bson
 import pyarrow as pa
+from bson import Timestamp
 from bson.errors import InvalidDocument
 from pymongo import DeleteOne, InsertOne, UpdateOne
 from pymongo.errors import BulkWriteError
 
 from syncline_common.codes import RecordCode
 from syncline_connectors.errors import InvalidTask, TransientError
-from syncline_connectors.fields import Field
+from syncline_connectors.fields import BSON, Field
 from syncline_connectors.mongodb.catalog import ID, Described
 from syncline_connectors.mongodb.client import PASSING, Document
 from syncline_connectors.mongodb.refusals import refusal_for
 from syncline_connectors.mongodb.tabulating import Tabulator
-from syncline_connectors.mongodb.values import comparable, ids_of, link_of, to_store
+from syncline_connectors.mongodb.values import comparable, decoded, encoded, ids_of, link_of, suits, to_store
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 
 LARGEST_DOCUMENT = 16 * 2**20 - 1024
 VALUES_AT_ONCE = 2_000
+_FILLED_IN = "is an empty timestamp, which MongoDB would replace with the present time"
 _AMBIGUOUS = Refusal("Several documents have an _id that is spelled so.", ID, RecordCode.AMBIGUOUS_MATCH)
 
 
@@ -33,7 +35,8 @@ class MongoWriter:
         self._fields = {field.name: field for field in self.description.fields}
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:
-        names, given = match.column_names, list(self._documents(match))
+        names = match.column_names
+        given = [row if isinstance(row, Refusal) else dict.fromkeys(names) | row for row in self._documents(match)]
         asked = [row for row in given if not isinstance(row, Refusal) and None not in row.values()]
         links: dict[Hashable, list[str]] = defaultdict(list)
 
@@ -79,6 +82,7 @@ class MongoWriter:
 
     def update(self, links: Sequence[str], rows: pa.Table) -> Sequence[Answer]:
         held, answers, operations = self.held(links, rows.column_names), [], {}
+        exact = {column.name for column in rows.schema if _carries_bson(column)}
         for row, (link, given) in enumerate(zip(links, self._documents(rows), strict=True)):
             if isinstance(given, Refusal) or len(held[link]) != 1:
                 answers.append(Answer("refused", refusal=given) if isinstance(given, Refusal) else _unfit(held[link]))
@@ -87,12 +91,13 @@ class MongoWriter:
             changed = {
                 name: value
                 for name, value in given.items()
-                if comparable(value, exactly=True) != comparable(stored.get(name), exactly=True)
-                and not (name == ID and link_of(value) == link)
+                if _differs(value, stored, name, exactly=name in exact) and not (name == ID and link_of(value) == link)
             }
-            answers.append(Answer("modified" if changed else "equal", link))
-            if changed:
-                operations[row] = UpdateOne({ID: {"$eq": stored[ID]}}, {"$set": changed})
+            gone = {name: "" for name in exact if name not in given and name in stored and name != ID}
+            update = {operator: fields for operator, fields in (("$set", changed), ("$unset", gone)) if fields}
+            answers.append(Answer("modified" if update else "equal", link))
+            if update:
+                operations[row] = UpdateOne({ID: {"$eq": stored[ID]}}, update)
         written = self._write(operations, answers)
         # A bulk's reply only counts, so a document that was deleted in between is told by looking again.
         still = self.held([links[row] for row in operations], [])
@@ -135,16 +140,27 @@ class MongoWriter:
         return answers
 
     def _documents(self, rows: pa.Table) -> Iterator[Document | Refusal]:
-        fields = [self._field(column) for column in rows.schema]
+        fields = [self._fields.get(name) or Field(name=_storable_name(name), kind="any") for name in rows.column_names]
+        marks = [(column.metadata, _carries_bson(column)) for column in rows.schema]
+        columns = [(field, field.as_marked(mark), exact) for field, (mark, exact) in zip(fields, marks, strict=True)]
         for row in rows.to_pylist(maps_as_pydicts="lossy"):
-            yield self._document(row, fields)
+            yield self._document(row, columns)
 
-    def _document(self, row: Document, fields: Sequence[Field]) -> Document | Refusal:
-        for field in fields:
+    def _document(self, given: Document, columns: Sequence[tuple[Field, Field, bool]]) -> Document | Refusal:
+        """Each column is its field as declared, as marked, and whether it carries BSON."""
+        row = {}
+        for field, marked, carries_bson in columns:
+            value, data = given[field.name], None
+            if carries_bson:
+                value, data = value["value"], value[BSON]
+            if carries_bson and value is None and data is None and not field.required:
+                continue  # The source's document lacks the field.
             try:
-                row[field.name] = to_store(row[field.name], field)
+                row[field.name] = decoded(data) if data and suits(data, field) else to_store(value, marked)
             except ValueError as error:
                 return Refusal(f"{field.name} {error}.", field.name, RecordCode.INVALID_VALUE)
+            if row[field.name] == Timestamp(0, 0):
+                return Refusal(f"{field.name} {_FILLED_IN}.", field.name, RecordCode.INVALID_VALUE)
         try:
             size = len(bson.encode(row, codec_options=self._collection.codec_options))
         except (InvalidDocument, UnicodeError, RecursionError) as error:
@@ -152,10 +168,15 @@ class MongoWriter:
         too_large = Refusal("The document is larger than MongoDB's 16 MB.", code=RecordCode.INVALID_VALUE)
         return too_large if size > LARGEST_DOCUMENT else row
 
-    def _field(self, column: pa.Field) -> Field:
-        field = self._fields.get(column.name, Field(name=_storable_name(column.name), kind="any"))
-        is_json = field.kind == "any" and (column.metadata or {}).get(b"kind") == b"json"
-        return field.model_copy(update={"kind": "json"}) if is_json else field
+
+def _carries_bson(column: pa.Field) -> bool:
+    return bool(pa.types.is_struct(column.type) and column.type.names == ["value", BSON])
+
+
+def _differs(value: object, stored: Document, name: str, *, exactly: bool) -> bool:
+    if exactly:
+        return name not in stored or encoded(value) != encoded(stored[name])
+    return comparable(value, exactly=True) != comparable(stored.get(name), exactly=True)
 
 
 def _storable_name(name: str) -> str:

@@ -110,8 +110,8 @@ def _declared(result: Any) -> str:
     return f"{name} unsigned" if name == "bigint" and result.flags & FLAG.UNSIGNED else name
 
 
-def _column(name: str, declared: str, collation: str | None = None, **attributes: Any) -> Column:
-    return Column(Field(name=name, **(traits(declared) | attributes)), type_name(declared), collation)
+def _column(name: str, declared: str, collation: str | None = None, comment: str = "", **attributes: Any) -> Column:
+    return Column(Field(name=name, **(traits(declared, comment) | attributes)), type_name(declared), collation)
 
 
 def _rows(cursor: Cursor, select: str) -> list[list[Any]]:
@@ -153,7 +153,7 @@ def _relation(sql: str, bare: Description, rolls_back: bool, *listed: list[list[
             name,
             declared,
             collation,
-            description=comment or None,
+            comment or "",
             required=nullable == "NO" and default is None and not computed and counter != name,
             writable=not computed,
             **({"kind": "json"} if is_json else {}),

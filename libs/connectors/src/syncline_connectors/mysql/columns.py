@@ -23,18 +23,22 @@ _KINDS: dict[str, Kind] = {
     "json": "json",
 }
 _CASTS = {"date": "DATE", "time": "TIME(6)", "datetime": "DATETIME(6)", "timestamp": "DATETIME(6)", "json": "JSON"}
+IN_UTC = "[UTC]"
+"""At the end of a DATETIME column's comment, it says that the column holds instants. A TIMESTAMP ends in 2038."""
 
 
 def type_name(declared: str) -> str:
     return re.split(r"\W", declared)[0]
 
 
-def traits(declared: str) -> dict[str, Any]:
+def traits(declared: str, comment: str = "") -> dict[str, Any]:
     """The attributes of a Field that follow from a type such as `decimal(10,2) unsigned`."""
     name = type_name(declared)
     kind = _KINDS.get(name, "other")
     sizes = [int(size) for size in re.findall(r"\d+", declared)] if kind != "other" else []
     limits: dict[str, Any] = {}
+    if name == "datetime" and comment.endswith(IN_UTC):
+        kind, comment = "timestamptz", comment.removesuffix(IN_UTC).rstrip()
     if declared in ("tinyint(1)", "bit(1)"):
         kind = "boolean"
     elif bits := sizes[0] if name == "bit" else _BITS.get(name):
@@ -42,13 +46,18 @@ def traits(declared: str) -> dict[str, Any]:
         limits = {"minimum": least, "maximum": least + 2**bits - 1}
     elif name == "year":
         limits = {"minimum": 1901, "maximum": 2155}
+    elif kind == "float":
+        # FLOAT(7, 2) rounds to two places.
+        limits = {"float_bits": 32 if name == "float" else 64, "scale": sizes[1] if sizes[1:] else None}
     elif name == "decimal" and sizes:
         limits = {"precision": sizes[0], "scale": sizes[1]}
     elif name in ("time", "datetime", "timestamp"):
-        limits = {"scale": sizes[0] if sizes else 0}
+        scale = sizes[0] if sizes else 0
+        span = r"(-\d{2,3}|2[4-9]|[3-9]\d|\d{3}):[0-5]\d:[0-5]\d" + rf"(\.\d{{1,{scale}}})?" * bool(scale)
+        limits = {"scale": scale, "beyond": span if name == "time" else None}
     elif name.endswith(("char", "binary")) and sizes:
         limits = {"max_length": sizes[0]}
-    return {"native_type": declared, "kind": kind, **limits}
+    return {"native_type": declared, "kind": kind, "description": comment or None, **limits}
 
 
 @dataclass(frozen=True)

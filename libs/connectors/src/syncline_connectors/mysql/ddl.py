@@ -1,6 +1,7 @@
 """The columns that `create_table` makes in MySQL and MariaDB."""
 
 from syncline_connectors.fields import Field, Kind
+from syncline_connectors.mysql.columns import IN_UTC
 from syncline_connectors.mysql.literals import quote
 from syncline_connectors.sql.ddl import Ddl
 
@@ -15,7 +16,7 @@ _TYPES: dict[Kind, str] = {
     "date": "date",
     "time": "time(6)",
     "timestamp": "datetime(6)",
-    "timestamptz": "timestamp(6) NULL",
+    "timestamptz": "datetime(6)",
     "json": "json",
     "list": "json",
     "binary": "longblob",
@@ -38,8 +39,10 @@ class MysqlDdl(Ddl):
             declared = f"varchar({length}) COLLATE {self._exact}"
         elif indexed_with and field.kind == "binary":
             declared = f"varbinary({length})"
+        comment = (field.description or "").removesuffix(IN_UTC)[: LONGEST_COMMENT - len(IN_UTC) - 1]
+        comment = f"{comment} {IN_UTC}".lstrip() if field.kind == "timestamptz" else comment
         # A comment cannot be given in hexadecimal. In the mode that definitions run in, a backslash escapes.
-        comment = (field.description or "")[:LONGEST_COMMENT].replace("\\", "\\\\").replace("'", "''")
+        comment = comment.replace("\\", "\\\\").replace("'", "''")
         return f"{declared} COMMENT '{comment}'" if comment else declared
 
     def name_fault(self, name: str) -> str | None:

@@ -13,6 +13,7 @@ from syncline_connectors.protocol import Refusal
 from syncline_connectors.sql.isolation import Refused
 
 _LONG_NUMBER = re.compile(r"[\d.]{16}")
+_TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
 
 
 def require_storable(column: Column, values: Sequence[Any]) -> None:
@@ -23,6 +24,18 @@ def require_storable(column: Column, values: Sequence[Any]) -> None:
 
 def _endless(value: float | str, _column: Column) -> str | None:
     return None if math.isfinite(float(value)) else f"MySQL cannot store {value}."
+
+
+def _padded(value: bytes, column: Column) -> str | None:
+    length = column.field.max_length or 0
+    return f"MySQL would fill {len(value)} bytes up to {length} with zeros." if len(value) < length else None
+
+
+def _cut(value: str, column: Column) -> str | None:
+    """Spaces that do not fit are dropped without an error. Other character sets are left to the server."""
+    most = _TEXT_BYTES[column.type]
+    too_long = len(value.encode() if (column.collation or "").startswith("utf8") else value) > most
+    return f"The text is longer than the {most:,} bytes of a {column.type}." if too_long else None
 
 
 def _taken_for_a_position(value: str, column: Column) -> str | None:
@@ -45,6 +58,8 @@ def _rounded(value: str, _column: Column) -> str | None:
 _JUDGES: dict[str, Any] = {
     "float": _endless,
     "double": _endless,
+    "binary": _padded,
+    **dict.fromkeys(_TEXT_BYTES, _cut),
     "enum": _taken_for_a_position,
     "set": _taken_for_a_position,
     "json": _rounded,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import psycopg
 
@@ -15,6 +15,7 @@ from syncline_connectors.postgres.session import Cursor
 from syncline_connectors.sql.names import field_named, quote, require_distinct, table_named
 from syncline_connectors.sql.selection import bare_query
 
+_COUNTED = ("integer", "decimal")
 _TABLES = """
     SELECT c.oid, n.nspname, c.relname, pg_table_is_visible(c.oid),
            c.relispartition OR n.nspname IN ('pg_catalog', 'information_schema')
@@ -32,7 +33,14 @@ _RELATIONS = """
 _COLUMNS = """
     SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, col_description(a.attrelid, a.attnum),
            (a.attnotnull OR t.typnotnull) AND NOT a.atthasdef AND t.typdefault IS NULL AND a.attidentity = '',
-           a.attgenerated = '' AND a.attidentity <> 'a'
+           a.attgenerated = '' AND a.attidentity <> 'a',
+           CASE WHEN a.attidentity <> '' THEN pg_get_serial_sequence(
+               coalesce(pg_partition_root(a.attrelid), a.attrelid::regclass)::text, a.attname)
+           ELSE (SELECT min(s.seqrelid::regclass::text) FROM pg_attrdef f
+                 JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid
+                 JOIN pg_sequence s ON d.refclassid = 'pg_class'::regclass AND s.seqrelid = d.refobjid
+                 WHERE (f.adrelid, f.adnum) = (a.attrelid, a.attnum)
+                   AND pg_get_expr(f.adbin, f.adrelid) ~ '^nextval[(][^+]*::regclass[)]$') END
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
     WHERE a.attrelid = ANY($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
 """
@@ -50,19 +58,22 @@ _CONSTRAINTS_OF_ONE_COLUMN = """
     WHERE conrelid = ANY($1::oid[]) AND cardinality(conkey) = 1
 """
 _TYPES = """
+    -- Plain storage tells int2vector and oidvector from arrays.
     WITH RECURSIVE beneath (asked, asked_modifier, type, modifier, is_array) AS (
         SELECT type, modifier, type, modifier, false FROM unnest($1::oid[], $2::int4[]) AS asked (type, modifier)
         UNION
         SELECT b.asked, b.asked_modifier, CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.typelem END,
                greatest(b.modifier, t.typtypmod), b.is_array OR t.typtype <> 'd'
         FROM beneath b JOIN pg_type t ON t.oid = b.type
-        WHERE t.typtype = 'd' OR (t.typcategory = 'A' AND NOT b.is_array))
+        WHERE t.typtype = 'd' OR (t.typcategory = 'A' AND t.typstorage <> 'p' AND NOT b.is_array))
     SELECT b.asked, b.asked_modifier, format_type(b.asked, b.asked_modifier),
            (SELECT typname FROM pg_type WHERE oid = b.asked AND typtype = 'd'),
            t.typname, b.modifier, b.is_array,
            format_type(CASE WHEN b.is_array THEN t.typarray ELSE t.oid END, -1),
-           format_type(CASE WHEN b.is_array THEN t.typarray ELSE t.oid END, b.modifier)
-    FROM beneath b JOIN pg_type t ON t.oid = b.type WHERE t.typtype <> 'd' AND (t.typcategory <> 'A' OR b.is_array)
+           format_type(CASE WHEN b.is_array THEN t.typarray ELSE t.oid END, b.modifier),
+           t.typdelim::text, scale(0::money::numeric)
+    FROM beneath b JOIN pg_type t ON t.oid = b.type
+    WHERE t.typtype <> 'd' AND (t.typcategory <> 'A' OR t.typstorage = 'p' OR b.is_array)
 """
 
 
@@ -136,11 +147,12 @@ def _relations(cursor: Cursor, names: dict[int, str]) -> list[Relation]:
     attributes = cursor.execute(_COLUMNS, oids).fetchall()
     fields = [
         Field(name=name, description=comment, required=required, writable=writable)
-        for _, name, _, _, comment, required, writable in attributes
+        for _, name, _, _, comment, required, writable, _ in attributes
     ]
     columns: dict[int, dict[str, Column]] = defaultdict(dict)
-    for (oid, name, *_), column in zip(attributes, _typed(cursor, fields, [a[2:4] for a in attributes]), strict=True):
-        columns[oid][name] = column
+    typed = _typed(cursor, fields, [attribute[2:4] for attribute in attributes])
+    for (oid, name, *_, sequence), column in zip(attributes, typed, strict=True):
+        columns[oid][name] = replace(column, sequence=sequence if column.field.kind in _COUNTED else None)
 
     primary_keys, unique = {}, defaultdict[int, list[list[str]]](list)
     constrained: dict[int, dict[str, str]] = defaultdict(dict)

@@ -1,16 +1,40 @@
 """Arrow columns in PostgreSQL's input syntax, built a column at a time."""
 
+import json
+import re
 from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from syncline_connectors.postgres.columns import ColumnType
 
-def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    values = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
-        return _array_literals(values)
+_JSON_TOKEN = re.compile(r'^[][0-9:-]+=|"(?:[^"\\]|\\.)*"|[][,]')
+"""The bounds, a string, or punctuation. Numbers, `true` and `null` mean the same to PostgreSQL."""
+
+
+def as_text(column: pa.ChunkedArray, of: ColumnType) -> pa.Array:
+    values = column.combine_chunks()
+    if not of.is_array:
+        return _scalars(values)
+    if pa.types.is_string(values.type):
+        return pa.array([text and _from_json(text, of.delimiter) for text in values.to_pylist()], pa.string())
+    return _array_literals(values, of.delimiter)
+
+
+def _from_json(array: str, delimiter: str) -> str:
+    punctuation = {"[": "{", "]": "}", ",": delimiter}
+
+    def spelled(token: re.Match[str]) -> str:
+        if not token[0].startswith('"'):
+            return punctuation.get(token[0], token[0])
+        return '"' + str(json.loads(token[0])).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    return _JSON_TOKEN.sub(spelled, array)
+
+
+def _scalars(values: pa.Array) -> pa.Array:
     if pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type):
         return pa.array([None if value is None else f"\\x{value.hex()}" for value in values.to_pylist()], pa.string())
     if pa.types.is_timestamp(values.type) and values.type.tz:
@@ -32,12 +56,10 @@ def as_csv(texts: pa.Table) -> memoryview:
     return memoryview(sink.getvalue())
 
 
-def _array_literals(lists: pa.Array) -> pa.Array:
-    elements = as_text(lists.values)
-    if not pa.types.is_list(lists.type.value_type):
-        escaped = pc.replace_substring(pc.replace_substring(elements, "\\", "\\\\"), '"', '\\"')
-        elements = _between('"', escaped, '"')
-    joined = pc.binary_join(type(lists).from_arrays(lists.offsets, elements.fill_null(_text("NULL"))), _text(","))
+def _array_literals(lists: pa.Array, delimiter: str = ",") -> pa.Array:
+    escaped = pc.replace_substring(pc.replace_substring(_scalars(lists.values), "\\", "\\\\"), '"', '\\"')
+    elements = _between('"', escaped, '"').fill_null(_text("NULL"))
+    joined = pc.binary_join(type(lists).from_arrays(lists.offsets, elements), _text(delimiter))
     return pc.if_else(lists.is_valid(), _between("{", joined, "}"), _text(None))
 
 

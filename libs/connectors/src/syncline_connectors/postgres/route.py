@@ -1,6 +1,10 @@
 """Puts libpq under the operator's policy."""
 
+import os
+import ssl
+from contextlib import suppress
 from itertools import zip_longest
+from pathlib import Path
 
 from syncline_connectors.errors import ConnectionFailed
 from syncline_connectors.postgres.settings import PostgresSettings
@@ -13,6 +17,10 @@ def checked_parameters(settings: PostgresSettings) -> dict[str, str]:
     """With `hostaddr` libpq looks up no name itself, and still checks the certificate against `host`."""
     given = settings.parameters()
     given |= {name: str(settings.local_path(given[name])) for name in _PATHS if given.get(name, "system") != "system"}
+    if _trusts_the_system(given):
+        # libpq's own `system` is the folder that its bundled OpenSSL was built with, which need not exist here.
+        authorities = ssl.get_default_verify_paths().cafile or "system"
+        given |= {"sslmode": "verify-full", "sslrootcert": authorities}
     if not settings.policy.own_machine:
         # Left alone, libpq would offer the executor's own ~/.pgpass and client certificate.
         given = {"passfile": _NO_FILE, "sslcert": _NO_FILE} | given
@@ -34,3 +42,13 @@ def checked_parameters(settings: PostgresSettings) -> dict[str, str]:
         routes += [(host, each, port) for each in settings.resolve(address or host, int(port))]
     lists = dict(zip(("host", "hostaddr", "port"), map(",".join, zip(*routes, strict=True)), strict=True))
     return given | {name: value for name, value in lists.items() if value.strip(",")}
+
+
+def _trusts_the_system(given: dict[str, str]) -> bool:
+    """Only with `verify-full`: without a check of the name, anybody's public certificate would pass."""
+    if "sslrootcert" in given:
+        return given["sslrootcert"] == "system" and given.get("sslmode", "verify-full") == "verify-full"
+    own = "service" in given or "PGSSLROOTCERT" in os.environ
+    with suppress(RuntimeError, OSError):  # A container's user may have no home.
+        own |= (Path.home() / ".postgresql/root.crt").exists()
+    return given.get("sslmode") == "verify-full" and not own

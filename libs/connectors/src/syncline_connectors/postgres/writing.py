@@ -18,6 +18,7 @@ from syncline_connectors.postgres.columns import Column
 from syncline_connectors.postgres.literals import as_csv, as_text, text_arrays
 from syncline_connectors.postgres.reading import Operands, copy_out
 from syncline_connectors.postgres.refusals import is_about_a_row, refusal_for
+from syncline_connectors.postgres.sequences import move_past
 from syncline_connectors.postgres.session import Cursor, Session
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.sql.isolation import Refused
@@ -85,6 +86,7 @@ class PostgresTable:
     def insert(self, cursor: Cursor, rows: pa.Table) -> list[Answer]:
         columns, texts = self._values(rows)
         given = pa.table(texts or {"nothing": pa.nulls(len(rows), pa.string())})
+        self._require_unaltered(cursor, given, columns)
         if len(rows) >= FEWEST_TO_COPY and self._can_copy(columns):
             keys = self._copy_in(cursor, given, columns)
         else:
@@ -95,11 +97,15 @@ class PostgresTable:
             keys = self._run(cursor, f"INSERT INTO {target} {select} RETURNING {self._link_parts}", given, columns)
         if cursor.rowcount != len(rows):
             raise Refused(DROPPED)
+        for column, values in zip(columns, texts.values(), strict=True):
+            if column.sequence:
+                move_past(cursor, column, values.to_pylist())
         return [Answer("created", self.key.link(key)) for key in keys]
 
     def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table) -> list[Answer]:
         columns, texts = self._values(rows)
         given = pa.table(texts | self._keys(links))
+        self._require_unaltered(cursor, given, columns)
         differs = " OR ".join(column.differs(f"g.v{place}") for place, column in enumerate(columns)) or "false"
         assignments = ", ".join(f"{quote(c.field.name)} = {c.parsed(f'g.v{place}')}" for place, c in enumerate(columns))
         statement = (
@@ -108,6 +114,11 @@ class PostgresTable:
         )
         changed = self.key.by_row(self._run(cursor, statement, given, columns) if columns else [])
         answers = {row: Answer("modified", self.key.link(key)) for row, key in changed.items()}
+        for column, values in zip(columns, texts.values(), strict=True):
+            if column.sequence:
+                is_key = column in self._key_columns
+                rewritten = (row for row, answer in answers.items() if not is_key or answer.link != links[row])
+                move_past(cursor, column, (values[row].as_py() for row in rewritten))
         return self._with_untouched(cursor, given, answers, differs)
 
     def delete(self, cursor: Cursor, links: Sequence[str]) -> list[Answer]:
@@ -126,6 +137,13 @@ class PostgresTable:
         copied = self._run(cursor, f"INSERT INTO {target.sql} ({_names(into)}) {select} RETURNING 1", given)
         if len(copied) < len(links):
             raise Refused(DROPPED)
+
+    def _require_unaltered(self, cursor: Cursor, rows: pa.Table, columns: Sequence[Column]) -> None:
+        for place, column in enumerate(columns):
+            alters = column.alters(f"g.v{place}")
+            if alters and self._run(cursor, f"SELECT FROM {_given(rows)} WHERE {alters} LIMIT 1", rows, columns):
+                message = f"A column of type {column.field.native_type} would cut or round this value."
+                raise Refused(Refusal(message, column.field.name, RecordCode.INVALID_VALUE))
 
     def _deleted(self, cursor: Cursor, keys: pa.Table) -> list[Any]:
         statement = f"DELETE FROM {self.sql} t USING {_given(keys)} WHERE {self._linked} RETURNING g.n"
@@ -182,7 +200,7 @@ class PostgresTable:
 
     def _values(self, rows: pa.Table) -> tuple[list[Column], dict[str, pa.Array]]:
         columns = [self._relation.column(name) for name in rows.column_names]
-        texts = {f"v{place}": as_text(column) for place, column in enumerate(rows.columns)}
+        texts = {f"v{place}": as_text(rows.column(place), column.type) for place, column in enumerate(columns)}
         for column, values in zip(columns, texts.values(), strict=True):
             # The driver cannot even send these.
             if pc.any(pc.match_substring(values, "\0")).as_py():

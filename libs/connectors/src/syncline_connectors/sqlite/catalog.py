@@ -64,6 +64,7 @@ def describe(database: sqlite3.Connection, table: str) -> Description:
             name=name,
             kind=next((kind for pattern, kind in _KINDS.items() if re.search(pattern, declared.upper())), "other"),
             native_type=declared or None,
+            float_bits=64,
             description=comments.get(quote(name)) or comments.get(name),
             required=default is None and not generated and (not key_is_generated if place else bool(not_null)),
             writable=not generated,

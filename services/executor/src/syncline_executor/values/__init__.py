@@ -5,7 +5,7 @@ only ever sees text that is known to fit.
 """
 
 from syncline_executor.values.conversion import ISO, Conversion, Notation
-from syncline_executor.values.convert import to_field, to_type
+from syncline_executor.values.convert import to_field, to_own_decimal, to_type
 from syncline_executor.values.spelling import as_json, canonical
 
-__all__ = ["ISO", "Conversion", "Notation", "as_json", "canonical", "to_field", "to_type"]
+__all__ = ["ISO", "Conversion", "Notation", "as_json", "canonical", "to_field", "to_own_decimal", "to_type"]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from duckdb import DuckDBPyConnection
-from duckdb.sqltypes import DuckDBPyType
+from duckdb.sqltypes import VARCHAR, DuckDBPyType
 
 from syncline_connectors.fields import Field, Kind
-from syncline_executor.values import json_text, numbers, times
+from syncline_executor.values import arrays, json_text, numbers, times
 from syncline_executor.values.conversion import (
     ISO,
     NORMAL,
@@ -26,9 +26,10 @@ from syncline_executor.values.spelling import (
     canonical,
     family,
     json_of,
+    members,
     spelled,
 )
-from syncline_executor.values.sql import SPACE, case, contains, each, identifier, matches, trimmed
+from syncline_executor.values.sql import SPACE, case, contains, each, identifier, let, matches, trimmed
 
 _TRUE = ("true", "t", "yes", "y", "1", "on", "wahr", "ja", "vrai", "oui")
 _FALSE = ("false", "f", "no", "n", "0", "off", "falsch", "nein", "faux", "non")
@@ -56,6 +57,12 @@ def to_field(db: DuckDBPyConnection, table: str, column: str, field: Field, nota
     return _to_field(Column(db, table, identifier(column), notation), field)
 
 
+def to_own_decimal(db: DuckDBPyConnection, table: str, column: str, notation: Notation) -> Conversion:
+    """A column as the text of decimals, each with its own places."""
+    given = Column(db, table, identifier(column), notation)
+    return numbers.to_decimal_text(_as_text(given, _type_of(given), "decimal"))
+
+
 def _to_type(column: Column, kind: Kind, element: Kind | None = None) -> Conversion:
     of = _type_of(column)
     if kind in ("text", "other", "any") or family(of) in _NATURAL.get(kind, {kind}):
@@ -79,8 +86,45 @@ def _to_type(column: Column, kind: Kind, element: Kind | None = None) -> Convers
 
 
 def _to_field(column: Column, field: Field) -> Conversion:
-    of, kind = _type_of(column), field.kind
-    unlimited = field.minimum is None and field.maximum is None
+    """What only this field's own system can hold, such as the date `infinity`, turns the carrier into text."""
+    of = _type_of(column)
+    if field.kind == "list":
+        return _to_list(column, of, field)
+    within = _within_kind(column, of, field)
+    if not field.beyond:
+        return within
+    text = _as_text(column, of, "text").sql
+    beyond = matches(text, field.beyond)
+    if not column.ask("1", f"WHERE {beyond} LIMIT 1"):
+        return within
+    usual = let("__usual", within.value, spelled("__usual", _type_of(replace(column, sql=within.value))))
+    return Conversion(case((beyond, text), otherwise=usual), case((beyond, "NULL"), otherwise=within.fault))
+
+
+def _to_list(column: Column, of: DuckDBPyType, field: Field) -> Conversion:
+    """A column in which a list has more dimensions or unusual bounds travels as JSON text."""
+    item = field.model_copy(update={"kind": field.element or "any", "element": None})
+    text = spelled(column.sql, of)
+    if family(of) in LISTS:
+        may_nest = family(members(of)[0][1]) in LISTS
+    else:
+        may_nest = column.notation == ISO or field.element not in ("text", "other")
+    unusual = f"WHERE {arrays.is_nested(text)} OR {arrays.has_bounds(text)} LIMIT 1"
+    if not (field.nests and may_nest and column.ask("1", unusual)):
+        items, whole = _items(column, of, field.element)
+        return _listed(whole, _to_field(items, item))
+    flat = replace(column, sql=arrays.flattened(text), notation=ISO if family(of) in LISTS else column.notation)
+    items, whole = _items(flat, VARCHAR, field.element)
+    converted = _to_field(items, item)
+    leaf = json_of("__leaf", _type_of(replace(items, sql=converted.value)))
+    value, fault = _listed(whole, converted)
+    leaves = each("__flat", "__leaf", f"coalesce({leaf}, 'null')")
+    return Conversion(let("__flat", value, case(("__flat IS NOT NULL", arrays.refilled(text, leaves)))), fault)
+
+
+def _within_kind(column: Column, of: DuckDBPyType, field: Field) -> Conversion:
+    kind = field.kind
+    unlimited = (field.minimum, field.maximum, field.scale) == (None, None, None) and field.float_bits != 32
     if kind == "any" or (family(of), kind) == ("boolean", "boolean"):
         return infallible(column.sql)
     if (family(of), kind) == ("double", "float") and unlimited:
@@ -91,11 +135,7 @@ def _to_field(column: Column, field: Field) -> Conversion:
         case "json":
             return _to_json(column.sql, of)
         case "binary":
-            return _to_binary(column, of, field)
-        case "list":
-            items, whole = _items(column, of, field.element)
-            item = field.model_copy(update={"kind": field.element or "any", "element": None})
-            return _listed(whole, _to_field(items, item))
+            return _to_binary(column.sql, of, field)
         case "integer":
             return numbers.to_integer_field(_as_text(column, of, kind), field)
         case "decimal":
@@ -141,9 +181,7 @@ def _to_text(sql: str, of: DuckDBPyType, field: Field) -> Conversion:
         checks.append((f"{sql} IS NOT NULL AND {text} IS NULL", "'is not UTF-8 text. Use to_base64(x) or hex(x)'"))
     if field.max_length is not None:
         checks.append((f"length({text}) > {field.max_length}", f"'is longer than {field.max_length} characters'"))
-    if not checks:
-        return infallible(text)
-    return Conversion(case(*((condition, "NULL") for condition, _ in checks), otherwise=text), case(*checks))
+    return _unless(checks, text)
 
 
 def _to_json(sql: str, of: DuckDBPyType) -> Conversion:
@@ -155,21 +193,25 @@ def _to_json(sql: str, of: DuckDBPyType) -> Conversion:
     return refusing(text, invalid, "is not valid JSON. To send text as a JSON string, use to_json(x)")
 
 
-def _to_binary(column: Column, of: DuckDBPyType, field: Field) -> Conversion:
-    sql = column.sql
-    if family(of) == "blob":
-        value = sql
-    elif family(of) in ("varchar", "null"):
+def _to_binary(sql: str, of: DuckDBPyType, field: Field) -> Conversion:
+    value, checks = sql, []
+    if family(of) in ("varchar", "null"):
         text = spelled(sql, of)
         value = f"encode({text})"
         # Files and APIs carry binary data as base64, and Syncline itself writes it so.
-        if replace(column, sql=text).is_all(_BASE64):
-            return refusing(value, f"{text} <> ''", "may be base64 or plain text. Map from_base64(x) or encode(x)")
-    else:
+        doubt = "'may be base64 or plain text. Map from_base64(x) or encode(x)'"
+        checks.append((f"{text} <> '' AND {matches(text, _BASE64)}", doubt))
+    elif family(of) != "blob":
         return refusing("CAST(NULL AS BLOB)", f"{sql} IS NOT NULL", "is neither binary data nor text")
-    if field.max_length is None:
+    if field.max_length is not None:
+        checks.append((f"octet_length({value}) > {field.max_length}", f"'is longer than {field.max_length} bytes'"))
+    return _unless(checks, value)
+
+
+def _unless(checks: list[tuple[str, str]], value: str) -> Conversion:
+    if not checks:
         return infallible(value)
-    return refusing(value, f"octet_length({value}) > {field.max_length}", f"is longer than {field.max_length} bytes")
+    return Conversion(case(*((condition, "NULL") for condition, _ in checks), otherwise=value), case(*checks))
 
 
 def _unless_blank(text: str) -> str:
@@ -182,13 +224,13 @@ def _items(column: Column, of: DuckDBPyType, element: Kind | None) -> tuple[Colu
     if family(of) in LISTS:
         whole = infallible(f"list_slice({column.sql}, 1, -1)" if of.id == "array" else column.sql)
     else:
-        text = _unless_blank(spelled(column.sql, of))
+        text = _unless_blank(arrays.without_bounds(spelled(column.sql, of)))
         is_array = contains(text, r"^\s*\[") + f" AND {json_text.is_valid(text)}"
+        faults = [(f"NOT ({is_array})", "'is not a list. Write a JSON array, or use string_split(x, '','')'")]
+        if notation == ISO and element not in (None, "json"):
+            faults.append((arrays.is_nested(text), "'has more than one dimension. Read it as json, in source.types'"))
         item = case(("__json <> 'null'", "__json")) if element == "json" else json_text.unwrapped("__json")
-        whole = Conversion(
-            case((is_array, each(json_text.items(text), "__json", item))),
-            case((f"NOT ({is_array})", "'is not a list. Write a JSON array, or use string_split(x, '','')'")),
-        )
+        whole = _unless(faults, each(json_text.items(text), "__json", item))
         notation = ISO if element in _NUMBERS else notation
     return Column(column.db, f"(SELECT unnest({whole.value}) AS {_ITEM} FROM {column.table})", _ITEM, notation), whole
 

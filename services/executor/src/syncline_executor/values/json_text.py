@@ -2,8 +2,8 @@
 
 from syncline_executor.values.sql import case, contains, each, literal, matches, replaced
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_TOKEN = rf'{_STRING}|-?\d[\d.eE+-]*|[^"\d-]+|-'
+STRING = r'"(?:[^"\\]|\\.)*"'
+_TOKEN = rf'{STRING}|-?\d[\d.eE+-]*|[^"\d-]+|-'
 _IS_NUMBER = matches("__token", r"-?\d.*")
 
 
@@ -14,12 +14,12 @@ def _by_token(json: str, body: str) -> str:
 def is_valid(text: str) -> str:
     """DuckDB also accepts NaN, Infinity and trailing commas, which other systems do not."""
     lax = r"(?i),\s*[\]}]|nan|inf"
-    outside_strings = f"NOT {contains(replaced(text, _STRING, '0'), lax)}"
+    outside_strings = f"NOT {contains(replaced(text, STRING, '0'), lax)}"
     return case((f"NOT json_valid({text})", "false"), (contains(text, lax), outside_strings), otherwise="true")
 
 
 def compact(json: str) -> str:
-    return replaced(json, rf"({_STRING})|\s+", r"\1")
+    return replaced(json, rf"({STRING})|\s+", r"\1")
 
 
 def with_long_numbers_quoted(json: str) -> str:
@@ -32,7 +32,7 @@ def with_long_numbers_quoted(json: str) -> str:
         otherwise="__token",
     )
     quoted = case((contains(json, risky), _by_token(json, token)), otherwise=json)
-    special = replaced(quoted, rf"({_STRING})|(-?Infinity|NaN)", r"\1" + "\x01" + r"\2" + "\x01")
+    special = replaced(quoted, rf"({STRING})|(-?Infinity|NaN)", r"\1" + "\x01" + r"\2" + "\x01")
     unmarked = f"""replace(replace({special}, chr(1) || chr(1), ''), chr(1), '"')"""
     return case((contains(json, "Infinity|NaN"), unmarked), otherwise=quoted)
 

@@ -1,13 +1,16 @@
 """Text to integers, decimals and floats."""
 
 from syncline_connectors.fields import Field
-from syncline_executor.values.conversion import NORMAL, Column, Conversion, Reading, checked
+from syncline_executor.values.conversion import ISO, NORMAL, Column, Conversion, Reading, checked
 from syncline_executor.values.number_notation import read_number
-from syncline_executor.values.sql import SPACE, case, contains, matches, trimmed
+from syncline_executor.values.sql import SPACE, case, contains, matches, replaced, trimmed
 
 DECIMAL_DIGITS = 38
 _INT64 = range(-(2**63), 2**63)
 _INT128 = range(-(2**127) + 1, 2**127)
+_ENDLESS = {"NaN": "nan", "Infinity": r"\+?inf(inity)?", "-Infinity": "-inf(inity)?"}
+_FLOATS = {32: ("FLOAT", 6), 64: ("DOUBLE", 15)}
+"""By their bits: the type, and the digits that it always keeps."""
 _WHOLE = f"split_part({NORMAL}, '.', 1)"
 _WHOLE_DIGITS = f"length(ltrim({_WHOLE}, '-0'))"
 _FRACTION = f"split_part({NORMAL}, '.', 2)"
@@ -50,8 +53,29 @@ def _integer(text: str, reading: Reading, span: range, carrier: str) -> Conversi
     )
 
 
+def to_decimal_text(column: Column) -> Conversion:
+    """Text with the places that each value is written with, however many digits it has."""
+    text, reading = column.sql, read_number(column)
+    if column.notation == ISO:
+        endless = [(matches(text, f"(?i){pattern}"), f"'{word}'") for word, pattern in _ENDLESS.items()]
+        reading = reading._replace(normal=case(*endless, otherwise=reading.normal))
+    clean = matches(reading.usual, r"(0|-?[1-9]\d*)(\.\d+)?")
+    return checked(text, reading, [], replaced(NORMAL, r"^-([0.]+)$", r"\1"), clean=(clean, reading.usual))
+
+
+def shortest(decimal_text: str) -> str:
+    """Without the zeros at the end of its fraction."""
+    return case((f"contains({decimal_text}, '.')", f"rtrim(rtrim({decimal_text}, '0'), '.')"), otherwise=decimal_text)
+
+
+def places_of(decimal_text: str) -> str:
+    """The scale of a DECIMAL that holds it. Zeros at the end count, unless the digits run out."""
+    fitting = case((f"strlen({decimal_text}) > {DECIMAL_DIGITS + 2}", shortest(decimal_text)), otherwise=decimal_text)
+    return f"strlen(split_part({fitting}, '.', 2))"
+
+
 def to_decimal_type(column: Column) -> Conversion:
-    """DECIMAL(38, s), with as many places as the column writes."""
+    """DECIMAL(38, s), with as many places as the column writes. For where all records must share one type."""
     reading = read_number(column)
     shapes = column.db.execute(
         f"SELECT {_WHOLE_DIGITS}, {_PLACES}, length({_FRACTION}), count(*) "
@@ -128,8 +152,27 @@ def to_float(column: Column, field: Field) -> Conversion:
     reading = reading._replace(normal=case((special, trimmed(text)), otherwise=reading.normal))
     number = f"TRY_CAST({NORMAL} AS DOUBLE)"
     checks = [(f"coalesce(isinf({number}), true) AND {contains(NORMAL, '[0-9]')}", "is too large for a float")]
+    if field.float_bits:
+        of, digits = _FLOATS[field.float_bits]
+        reason = f"a float of {field.float_bits} bits would round. To let it, map CAST(x AS {of})"
+        checks.append((f"{contains(NORMAL, '[0-9]')} AND NOT {_is_kept_by(of)}", reason))
+        clean += f" AND strlen({reading.usual}) <= {digits}"
+    if field.float_bits and field.scale is not None:
+        checks.append((f"{_PLACES} > {field.scale}", f"has more than {field.scale} decimal places"))
+        clean = "false"
     for limit, sign, reason in [(field.minimum, "<", "is less than"), (field.maximum, ">", "is greater than")]:
         if limit is not None:
             checks.append((f"{number} {sign} {limit}", f"{reason} {limit}"))
             clean = "false"
     return checked(text, reading, checks, number, clean=(clean, f"TRY_CAST({reading.usual} AS DOUBLE)"))
+
+
+def _is_kept_by(of: str) -> str:
+    """Whether the nearest float gives the number back: as its shortest spelling, or printed with as many digits."""
+
+    def digits(text: str) -> str:
+        return "trim(" + replaced(text, r"e.*|\D") + ", '0')"
+
+    given, nearest = digits(NORMAL), f"TRY_CAST({NORMAL} AS {of})"
+    printed = f"printf('%.' || least(greatest(strlen({given}) - 1, 0), 99) || 'e', CAST({nearest} AS DOUBLE))"
+    return f"coalesce({given} IN ({digits(f'CAST({nearest} AS VARCHAR)')}, {digits(printed)}), false)"

@@ -10,9 +10,10 @@ from pydantic import BaseModel, ValidationError
 from syncline_common import expressions
 from syncline_common.faults import Fault
 from syncline_common.specs.channel import ChannelSpec
-from syncline_common.specs.job import Job
+from syncline_common.specs.job import Job, placed
 from syncline_common.specs.task import TaskSpec, model_for
 from syncline_common.specs.transfer import Transfer
+from syncline_common.specs.transform import BuiltIn
 from syncline_common.specs.workspace import WorkspaceSpec
 from syncline_connectors import registry
 from syncline_scheduler.catalog.models import Project
@@ -63,7 +64,7 @@ def check_project(
     # The record type of a task that cannot be read is unknown, so no reference can be called wrong.
     records = _record_types([*checked.tasks, *others]) if all(read) else None
     for task in checked.tasks:
-        faults += [*_relation_faults(task, types, records), *_misread_faults(task)]
+        faults += [*_relation_faults(task, types, records), *_misread_faults(task), *_function_faults(task)]
     faults += _rename_faults(checked.tasks)
     named = {task.id for task in others} | {str(written.get("id")) for written in project.tasks}
     faults += dependency_faults(checked.tasks, others, named, {task.id for task in saved_tasks})
@@ -164,6 +165,23 @@ def _misread_faults(task: TaskSpec) -> Iterator[Fault]:
         if "mapping." in where and expressions.reads_as_another_number(typed := text.strip()):
             message = f'SQL would make a number of {typed}. For the text itself, write {{value: "{typed}"}}'
             yield Fault(path=["tasks", task.id, *_expression_path(where)], message=message)
+
+
+def _function_faults(task: TaskSpec) -> Iterator[Fault]:
+    texts: dict[Path, object] = {}
+    if isinstance(task, Job):
+        texts |= {(*place, "continue_if"): step.continue_if for place, step in placed(task.steps)}
+    else:
+        texts |= {_expression_path(where): text for where, text in task.expression_texts.items()}
+        if isinstance(task.transform, BuiltIn):
+            at = ("transform", "sessionize" if task.transform.sessionize else "profiles", "aggregates")
+            texts |= {(*at, name): text for name, text in task.transform.options.aggregates.items()}
+    selects = {place: f"SELECT {text}" for place, text in texts.items() if isinstance(text, str)}
+    if isinstance(task, Transfer) and isinstance(task.transform, str):
+        selects["transform",] = task.transform
+    for place, select in selects.items():
+        if message := expressions.unknown_function(select):
+            yield Fault(path=["tasks", task.id, *place], message=message)
 
 
 def _expression_path(place: str) -> Path:
