@@ -3,6 +3,7 @@ from datetime import timedelta
 import bson
 import pytest
 from prometheus_client import REGISTRY
+from redis import Redis
 
 from syncline_common import clock
 from syncline_common.bus import Subscription
@@ -10,8 +11,10 @@ from syncline_common.bus.parking import park
 from syncline_common.bus.protocol import EVENTS
 from syncline_common.events import RecordOutcomes, RunDue
 from syncline_scheduler.operations.backlog import Backlog, report_backlog
-from syncline_scheduler.operations.checkup import judge_backlog
+from syncline_scheduler.operations.checkup import judge_backlog, judge_redis
 from tests.deploy.shop import Shop
+from tests.servers import native
+from tests.servers.ports import free_port
 from tests.tracer.world import World, event, sent
 from tests.waiting import eventually_async
 
@@ -103,6 +106,18 @@ async def test_the_checkup_notices_a_channel_that_the_key_does_not_open(client, 
     assert await unwell() == {"mongo": "warning"}
     await runtime.db.channels.update_one({}, {"$set": {"sealed": runtime.vault.seal("elsewhere", "{}")}})
     assert await unwell() == {"mongo": "warning", "secret key": "failed"}
+
+
+@pytest.mark.parametrize("mode", ["cluster", "replica"])
+def test_the_checkup_names_a_redis_that_answers_but_cannot_serve(mode):
+    options = {
+        "cluster": ["--cluster-enabled", "yes", "--cluster-port", free_port()],
+        "replica": ["--replicaof", "127.0.0.1", free_port()],
+    }
+    with native.redis(options=options[mode]) as url, Redis.from_url(url) as client:
+        status, message = judge_redis(client.info())
+    assert (status, f"is a {mode}" in message) == ("failed", True)
+    assert judge_redis({"redis_mode": "sentinel"})[0] == "failed"
 
 
 async def test_the_asyncapi_document_has_every_event_with_its_fields(client, settings):

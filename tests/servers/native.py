@@ -59,7 +59,7 @@ def mongo(port=None, *options, durable=False, folder=None):
 
 
 @contextmanager
-def redis(port=None, *, folder=None):
+def redis(port=None, *, folder=None, options=()):
     port = port or free_port()
     with nullcontext(folder) if folder else scratch_folder("redis") as folder:
         command = [
@@ -70,6 +70,7 @@ def redis(port=None, *, folder=None):
             port,
             "--save",
             "",
+            *options,
         ]
         with Process(command, folder / "redis.log") as server:
             server.wait_until(lambda: listens(port))

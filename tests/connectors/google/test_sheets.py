@@ -107,3 +107,40 @@ def test_a_person_can_sign_in_too(connect):
 def test_wrong_setting_is_explained(connect, settings, said):
     with pytest.raises(ConnectionFailed, match=said):
         connect(**settings).test()
+
+
+def sort_rows(grid):
+    grid[1:] = grid[:0:-1]
+
+
+def insert_row(grid):
+    grid.insert(1, [Sheets.BLANK] * len(grid[0]))
+
+
+@pytest.mark.parametrize("meddling", [sort_rows, insert_row])
+@pytest.mark.parametrize(
+    ("write", "effect", "first"),
+    [
+        (lambda writer: writer.update(["a"], pa.table({"quantity": [9]})), "modified", [["a", 9, "x"]]),
+        (lambda writer: writer.update(["a"], pa.table({"code": ["A1"]})), "modified", [["A1", 1, "x"]]),
+        (lambda writer: writer.delete(["a"]), "removed", []),
+    ],
+)
+def test_rows_that_move_during_a_write_keep_their_values(google, writer, meddling, write, effect, first):
+    others = [["b", 2, "y"], ["c", 3, "z"]]
+    google.fill("things", ["code", "quantity", "a_text"], ["a", 1, "x"], *others)
+    google.on("POST /v4", lambda _: meddling(google.sheets["things"]["grid"]), times=1)
+    assert (effects(write(writer)), sorted(google.values("things")[1:])) == (["unconfirmed"], [["a", 1, "x"], *others])
+    assert (effects(write(writer)), sorted(google.values("things")[1:])) == ([effect], [*first, *others])
+
+
+def test_rows_that_move_after_a_write_need_no_repair(google, writer):
+    def sorted_afterwards(call):
+        reply = google.properly(call)
+        sort_rows(google.sheets["things"]["grid"])
+        return reply
+
+    google.fill("things", ["code", "quantity"], ["a", 1], ["b", 9])
+    google.on("POST /v4", sorted_afterwards)
+    assert effects(writer.update(["a"], pa.table({"quantity": [9]}))) == ["modified"]
+    assert len(google.received("POST /v4")) == 1

@@ -1,25 +1,28 @@
 """Writes a sheet's rows. People sort and insert rows, so a link is a row's match values, and never its number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from syncline_common.codes import RecordCode
-from syncline_connectors.errors import InvalidTask
+from syncline_connectors.errors import ConnectorError, InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.formats.workbook.sheet import Broken, Cells
+from syncline_connectors.google import strays
 from syncline_connectors.google.cells import as_held, cell_for, mask_for
 from syncline_connectors.google.spreadsheet import Change, Spreadsheet, Tab
-from syncline_connectors.http.fanout import refused, unsendable
+from syncline_connectors.http.fanout import refused, unconfirmed, unsendable
 from syncline_connectors.json_records import Tabulator, dump, records_of, spell
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.sifting import answered, grouped, sift
+from syncline_connectors.sql.isolation import Refused
 from syncline_connectors.sql.links import LinkKey
 from syncline_connectors.sql.names import field_named
 
 CALL_BYTES = 2_000_000
 Record = dict[str, Any]
+_MOVED = "Somebody moved the sheet's rows during the write. The rows that it hit instead have their values back."
 
 
 def names_in(header: Cells) -> list[str]:
@@ -39,6 +42,16 @@ class _Edit(NamedTuple):
     answer: Answer
 
 
+class _Written(NamedTuple):
+    """What an update sends for one row."""
+
+    row: int
+    link: str
+    after: str
+    """Its link once it is written."""
+    cells: Record
+
+
 class _Snapshot:
     """The sheet as it is now. Every call takes its own."""
 
@@ -54,6 +67,22 @@ class _Snapshot:
 
     def record(self, row: int, names: Sequence[str]) -> Record:
         return {name: self.rows[row][self.column(name)] for name in names}
+
+    def named(self, row: int) -> Record:
+        """All of a row's values that stand under a name."""
+        cells = zip(self._header, self.rows[row], strict=False) if row < len(self.rows) else ()
+        return {name: None if isinstance(cell, Broken) else cell for name, cell in cells if name}
+
+    def new_row(self, record: Mapping[str, Any]) -> Change:
+        cells = {self.column(name): cell_for(value) for name, value in record.items()}
+        return {"values": [cells.get(at, {}) for at in range(max(cells) + 1)]}
+
+    def appending(self, added: list[Change]) -> list[Change]:
+        mask = mask_for(*(cell for row in added for cell in row["values"]))
+        return [{"appendCells": {"sheetId": self.tab.id, "rows": added, "fields": mask}}]
+
+    def body(self) -> list[Record]:
+        return list(map(self.named, range(1, len(self.rows))))
 
     def index(self, names: Sequence[str]) -> dict[tuple[str, ...], list[int]]:
         columns, found = list(map(self.column, names)), dict[tuple[str, ...], list[int]]()
@@ -100,19 +129,14 @@ class SheetWriter:
                 return refusal
             if all(value is None for value in record.values()):
                 return refused("All its values are empty, and a sheet has no such row.")
-            cells = {sheet.column(name): cell_for(value) for name, value in record.items()}
-            return _Edit([{"values": [cells.get(at, {}) for at in range(max(cells) + 1)]}], Answer("created", link))
+            return _Edit([sheet.new_row(record)], Answer("created", link))
 
-        def appending(added: list[Change]) -> list[Change]:
-            mask = mask_for(*(cell for row in added for cell in row["values"]))
-            return [{"appendCells": {"sheetId": sheet.tab.id, "rows": added, "fields": mask}}]
-
-        return self._send([each if isinstance(each, Answer) else edit(each) for each in _held(rows)], appending)
+        return self._send([each if isinstance(each, Answer) else edit(each) for each in _held(rows)], sheet.appending)
 
     def update(self, links: Sequence[str], rows: pa.Table) -> Sequence[Answer]:
         sheet = self._snapshot()
         index = sheet.index(self._key.names)
-        taken = set(index)
+        taken, written = set(index), list[_Written]()
 
         def edit(link: str, record: Record | Answer) -> _Edit | Answer:
             row = self._row(index, link)
@@ -123,16 +147,59 @@ class SheetWriter:
             after = self._link(sheet.record(row, self._key.names) | record)
             if after != link and (refusal := self._objection(after, taken)):
                 return refusal
-            parts = []
+            parts, cells = [], {}
             for name, old in sheet.record(row, list(record)).items():
                 new = record[name]
                 # A key that was typed as a number stays one.
                 retyped = type(old) is not type(new) and name not in self._key.names
                 if retyped or _text(old) != _text(new):
                     parts.append(sheet.tab.writing(row, sheet.column(name), [cell_for(new, old)]))
+                    cells[name] = new
+            written.extend([_Written(row, link, after or link, cells)] if cells else [])
             return _Edit(parts, Answer("modified", after)) if parts else Answer("equal", link)
 
-        return self._send(list(map(edit, links, _held(rows))))
+        answers = self._send(list(map(edit, links, _held(rows))))
+        sent = {link for link, answer in zip(links, answers, strict=True) if answer.effect == "modified"}
+        astray = self._undo_stray_cells(sheet, [each for each in written if each.link in sent])
+        return [unconfirmed(_MOVED) if link in astray else answer for link, answer in zip(links, answers, strict=True)]
+
+    def _undo_stray_cells(self, before: _Snapshot, written: Sequence[_Written]) -> set[str]:
+        """Gives the links whose values have to be written again."""
+        if not written:
+            return set()
+        now, key = self._snapshot(), self._key.names
+        index = now.index(key)
+
+        def landed(each: _Written) -> bool:
+            rows = index.get(self._parts(each.after), [])
+            left = each.after != each.link and self._parts(each.link) in index
+            return not left and any(_holds(now.named(row), each.cells) for row in rows)
+
+        def moved(each: _Written) -> bool:
+            own = {name: value for name, value in before.named(each.row).items() if name not in each.cells}
+            renamed = each.after != each.link
+            return not _holds(now.named(each.row), own) if renamed else self._link(now.named(each.row)) != each.link
+
+        if all(map(landed, written)):
+            return set()
+        astray, body, repairs = list(filter(moved, written)), before.body(), []
+        for each in astray:
+            if _holds(stranger := now.named(each.row), each.cells):
+                former = strays.former_self(stranger, list(each.cells), key, body)
+                cells = {now.column(name): cell_for(former.get(name), stranger[name]) for name in each.cells}
+                repairs += [now.tab.writing(each.row, column, [cell]) for column, cell in cells.items()]
+        self._repair(repairs)
+        return {each.link for each in written if moved(each) or not landed(each)}
+
+    def _repair(self, changes: Sequence[Change]) -> None:
+        try:
+            if changes:
+                self._book.change(changes)
+        except (Refused, ConnectorError) as fault:
+            raise InvalidTask(
+                f"Somebody moved the rows of {self.description.name} during a write, which hit other rows, and they "
+                f"could not be mended. Restore them from the sheet's version history. {fault}"
+            ) from None
 
     def delete(self, links: Sequence[str]) -> Sequence[Answer]:
         sheet = self._snapshot()
@@ -149,7 +216,21 @@ class SheetWriter:
         # From the bottom up, so that no deletion moves a row that is still to go.
         doomed = sorted({row for row in found if isinstance(row, int)}, reverse=True)
         answers = dict(zip(doomed, self._send(list(map(edit, doomed))), strict=True))
+        sent = [row for row, answer in answers.items() if answer.effect == "removed"]
+        answers |= dict.fromkeys(self._undo_stray_deletions(sheet, sent), unconfirmed(_MOVED))
         return [row if isinstance(row, Answer) else answers[row] for row in found]
+
+    def _undo_stray_deletions(self, before: _Snapshot, doomed: Sequence[int]) -> list[int]:
+        """Gives those of the rows that are still there. Any that went in their place come back at the end."""
+        if not doomed:
+            return []
+        now, links = self._snapshot(), {row: self._link(before.named(row)) for row in doomed}
+        remaining, meant = set(map(self._link, now.body())), set(links.values())
+        spared = [row for row, link in links.items() if link in remaining]
+        gone = strays.vanished(before.body(), now.body(), self._key.names) if spared else []
+        lost = [now.new_row(row) for row in gone if self._link(row) not in meant]
+        self._repair(now.appending(lost) if lost else [])
+        return spared
 
     def _send(
         self, edits: Sequence[_Edit | Answer], wrap: Callable[[list[Change]], list[Change]] = list
@@ -188,6 +269,10 @@ class SheetWriter:
             return refused(f"Another row has this {' and '.join(names)}.", names[0], RecordCode.MATCH_CLASH)
         taken.add(self._parts(link))
         return None
+
+
+def _holds(row: Record, values: Record) -> bool:
+    return bool(row) and all(_text(row.get(name)) == _text(value) for name, value in values.items())
 
 
 def _held(rows: pa.Table) -> list[Record | Answer]:

@@ -1,9 +1,9 @@
 """Looks an installation over, and says what is wrong and what to do."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -47,6 +47,14 @@ def judge_backlog(kind: Kind, backlog: Backlog) -> Finding:
     return Finding(check=kind, status=verdict, message=f"{facts} {advice}")
 
 
+def judge_redis(info: Mapping[str, Any]) -> tuple[Verdict, str]:
+    """A cluster's node, a Sentinel and a replica all answer a ping, and then refuse the work."""
+    mode = "replica" if info.get("role") == "slave" else info.get("redis_mode", "standalone")
+    if mode == "standalone":
+        return "ok", f"Redis {info['redis_version']}."
+    return "failed", f"This Redis is a {mode}. In SYNCLINE_REDIS_URL, name one primary with cluster mode off."
+
+
 async def _mongo(runtime: Runtime) -> tuple[Verdict, str]:
     hello, version = await runtime.db.command("hello"), (await runtime.db.command("buildInfo"))["version"]
     if hello.get("msg") == "isdbgrid":
@@ -57,7 +65,7 @@ async def _mongo(runtime: Runtime) -> tuple[Verdict, str]:
 
 
 async def _redis(runtime: Runtime) -> tuple[Verdict, str]:
-    return "ok", f"Redis {(await runtime.redis.info('server'))['redis_version']}."
+    return judge_redis(await runtime.redis.info())
 
 
 async def _bus(runtime: Runtime) -> tuple[Verdict, str]:
