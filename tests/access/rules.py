@@ -23,6 +23,7 @@ RULES = {
     "GET /v1/tasks/{task_id}": VIEWER,
     "PUT /v1/tasks/{task_id}": OPERATOR,
     "DELETE /v1/tasks/{task_id}": ADMIN,
+    "POST /v1/tasks/{task_id}/webhook-url": ADMIN,
     "GET /v1/integrations": VIEWER,
     "GET /v1/tasks/{task_id}/relations": VIEWER,
     "POST /v1/tasks/{task_id}/publish": OPERATOR,

@@ -70,9 +70,10 @@ def sftp_server(folder, **options):
         await listener.wait_closed()
 
     loop = asyncio.new_event_loop()
-    listener = loop.run_until_complete(start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
+    # Not in this thread, where a browser's loop may be running.
+    listener = asyncio.run_coroutine_threadsafe(start(), loop).result(30)
     try:
         yield Sftp(listener.get_port(), host_key, user_key, logins, authorized)
     finally:

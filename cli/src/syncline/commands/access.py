@@ -42,13 +42,14 @@ def list_workspaces(as_json: AsJson = False) -> None:
 
 def audit(
     by: Annotated[str | None, typer.Option(metavar="TOKEN", help="Only calls by this token's name or id.")] = None,
+    by_id: Annotated[str | None, typer.Option(metavar="ID", help="Only calls by the token with this id.")] = None,
     limit: Limit = 50,
     cursor: After = None,
     as_json: AsJson = False,
 ) -> None:
     """List who changed what, newest first."""
     with connect() as api:
-        page = api.listing("/v1/audit", limit, cursor=cursor, by=by)
+        page = api.listing("/v1/audit", limit, cursor=cursor, by=by, by_id=by_id)
     report_list(page, as_json, views.audit_list, "There are no such entries.")
 
 

@@ -45,6 +45,15 @@ def show_task(task: TaskId, as_json: AsJson = False) -> None:
     _warn_of([reply])
 
 
+@tasks.command("new-url")
+def replace_webhook_url(task: TaskId, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Give a task a new webhook URL."""
+    with connect() as api:
+        confirm(f"Give {task} a new webhook URL? The present one stops working at once.", yes)
+        reply = api.post(route("tasks", task, "webhook-url"))
+    report(reply, as_json, views.one_task(reply))
+
+
 tasks.command("discard")(discard)
 
 

@@ -39,8 +39,10 @@ def _outcome(entry: Json) -> Text:
 
 
 def audit_list(entries: list[Json]) -> Iterator[RenderableType]:
-    rows = ([moment(e["at"]), e["by"]["name"], f"{e['method']} {e['path']}", _outcome(e)] for e in entries)
-    yield table(["time", "by", "call", "outcome"], rows, prose="outcome")
+    rows = (
+        [moment(e["at"]), e["by"]["name"], e["by"]["id"], f"{e['method']} {e['path']}", _outcome(e)] for e in entries
+    )
+    yield table(["time", "by", "token", "call", "outcome"], rows, prose="outcome")
 
 
 def resealed(reply: Json) -> Iterator[RenderableType]:

@@ -20,14 +20,25 @@ from syncline_common.http_telemetry import Observed
 from syncline_common.problems import Problem
 from syncline_console.apis import Apis, Refused
 from syncline_console.guard import Guard
-from syncline_console.pages import access, channels, failures, notifications, overview, runs, signin, tasks, traces
+from syncline_console.pages import (
+    access,
+    channels,
+    failures,
+    notifications,
+    overview,
+    runs,
+    signin,
+    tasks,
+    traces,
+    webhooks,
+)
 from syncline_console.rendering import STATIC, Notice, render
 from syncline_console.settings import ConsoleSettings
 from syncline_console.visit import came_from, redirect, to_sign_in
 from syncline_console.wizard import routes as wizard
 from syncline_console.workspaces import WorkspacePrefix
 
-_PAGES = (signin, overview, tasks, wizard, runs, traces, failures, channels, notifications, access)
+_PAGES = (signin, overview, tasks, wizard, webhooks, runs, traces, failures, channels, notifications, access)
 _OF_THE_APIS = re.compile(r"/(v1|hooks|healthz|readyz|metrics|openapi\.json|asyncapi\.json)(/|$)")
 # Longer than the control API waits for a channel.
 _TIMEOUT = httpx.Timeout(60, connect=5)

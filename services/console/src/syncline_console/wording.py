@@ -109,6 +109,7 @@ _DEEDS = {
     r"POST tasks/([^/]+)/failures/resolve": "Resolved failures of",
     r"POST tasks/([^/]+)/erase": "Erased records of",
     r"POST tasks/([^/]+)/publish": "Published the draft of",
+    r"POST tasks/([^/]+)/webhook-url": "Replaced the webhook URL of",
     r"PUT tasks/([^/]+)/cursor": "Set the cursor of",
     r"POST runs/([^/]+)/cancel": "Cancelled the run",
     r"POST channels/([^/]+)/test": "Tested the channel",

@@ -12,7 +12,7 @@ from syncline_common.service import Service, repeating
 from syncline_scheduler import stored
 from syncline_scheduler.audit import api as audit_api
 from syncline_scheduler.catalog import api as catalog_api
-from syncline_scheduler.catalog import channel_types
+from syncline_scheduler.catalog import channel_types, webhook_api
 from syncline_scheduler.catalog.deletion import revisit_tombstones
 from syncline_scheduler.catalog.journal import finish_interrupted
 from syncline_scheduler.jobs import api as jobs_api
@@ -98,6 +98,7 @@ SERVICE = Service(
         requests_api.router,
         notify_api.router,
         tokens_api.router,
+        webhook_api.router,
         workspaces_api.router,
         audit_api.router,
         keys_api.router,

@@ -44,7 +44,8 @@ class Hooks:
         self._known: dict[str, Hook] = {}
 
     async def find(self, name: str) -> Hook:
-        if hook := await self._lookups.next(name):
+        # A task with another schedule keeps its URL for the day that it takes calls again.
+        if (hook := await self._lookups.next(name)) and hook.task.spec.schedule == "webhook":
             return hook
         raise Problem(404, "No task has this webhook URL. A task's current one is its webhook_url.")
 

@@ -85,6 +85,10 @@ def _file_options(end: End, offered: list[str]) -> list[Control]:
     known = [
         _key(f"{end}.format", "Format", "choice", options=formats),
         _key(f"{end}.delimiter", "Delimiter", "code", "One character. Write a tab as \\t.", exact=True),
+        _key(f"{end}.quote", "Quote", "code", "What encloses a cell, or none.", placeholder='"'),
+        _key(f"{end}.escape", "Escape", "code", "What stands before a quote that is text, or none if it is doubled."),
+        _key(f"{end}.columns", "Columns", "names", "Of a table without a header: their names, between commas."),
+        _key(f"{end}.footer_rows", "Footer rows", "number", "So many rows at the end are no records."),
         _key(f"{end}.encoding", "Encoding", "code", placeholder="utf-8"),
         _key(f"{end}.sheet", "Sheet"),
         _key(f"{end}.records_path", "Path to the records", "code", "In JSON or XML, such as data.items."),

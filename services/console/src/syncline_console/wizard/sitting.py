@@ -25,7 +25,10 @@ _TRANSFER = {
     "review": "Review",
 }
 _JOB = {"basics": "Basics", "steps": "Steps", "schedule": "Schedule", "review": "Review"}
-_READING = ("format", "sheet", "records_path", "delimiter", "encoding", "member")
+_READING = (
+    *("format", "sheet", "records_path", "member"),
+    *("delimiter", "encoding", "quote", "escape", "columns", "footer_rows"),
+)
 _MAPPED = ("mapping", "rules", "review")
 """The steps that need a mapping. The reader may go to any of them first."""
 MAX_OBJECTS = 2_000
@@ -117,8 +120,8 @@ class Sitting:
         return {field["name"]: field for field in at(self.description(end), ("fields",)) or ()}
 
     def _question(self, end: End) -> list[Any]:
-        reading = {name: self.given(end, name) for name in _READING if end == "source" and self.given(end, name)}
-        return [self.given(end, "channel"), self.given(end, "object"), reading]
+        reading = {name: self.given(end, name) for name in _READING if self.given(end, name) is not None}
+        return [self.given(end, "channel"), self.given(end, "object"), reading if end == "source" else {}]
 
     async def learn(self, visit: Visiting) -> None:
         """Asks the channels for what the present step shows."""

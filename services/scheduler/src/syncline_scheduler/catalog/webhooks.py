@@ -1,5 +1,6 @@
 """What saving a task with a webhook takes: the checks of a pushed source, and sealing its secrets."""
 
+import secrets
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
@@ -16,6 +17,11 @@ from syncline_scheduler.catalog.wording import Path
 class SecretMissing(Exception):
     def __init__(self) -> None:
         super().__init__("calls are to be verified, but no secret is saved for that. Give the sender's as secret")
+
+
+def new_hook() -> str:
+    """The secret last part of a URL."""
+    return secrets.token_urlsafe(32)
 
 
 def webhook_faults(task: TaskSpec) -> Iterator[tuple[Path, str]]:

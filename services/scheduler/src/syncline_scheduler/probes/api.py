@@ -39,6 +39,10 @@ class AskingAbout(Asking):
     delimiter: str | None = None
     encoding: str | None = None
     member: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    columns: list[str] | None = None
+    footer_rows: int | None = None
 
 
 class ChannelTest(BaseModel):
