@@ -247,7 +247,7 @@ class SheetWriter:
     def _snapshot(self) -> _Snapshot:
         return _Snapshot(self._book, self.description.name)
 
-    def _link(self, record: Record) -> str | None:
+    def _link(self, record: strays.Row) -> str | None:
         texts = [_text(record.get(name)) for name in self._key.names]
         return self._key.link(texts) if all(texts) else None
 
