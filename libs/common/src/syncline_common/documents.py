@@ -176,6 +176,8 @@ class Request(Document):
     """Narrows it to failures with this code."""
     status: Literal["pending", "ignored"] | None = None
     """Narrows it to failures with this status."""
+    keep_link: bool = False
+    """For RESTART: a person says that the linked counterpart is the record's, whatever its match values are now."""
     cursor: str | None = None
     """For SET_CURSOR; None clears the cursor."""
     created_at: datetime

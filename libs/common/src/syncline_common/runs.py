@@ -76,6 +76,7 @@ class RunOptions(BaseModel):
     limit: int | None = Field(None, ge=1)
     full: bool = False
     allow_removals: bool = False
+    allow_changes: bool = False
 
 
 Values = Annotated[dict[str, Scalar], FromJsonText, ToJsonText]

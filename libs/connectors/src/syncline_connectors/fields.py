@@ -89,6 +89,10 @@ class Description(BaseModel):
     """The object takes fields beyond those listed, as kind `any`."""
     idempotent_create: bool = False
     """Creating again with the same token makes no second record."""
+    stable_ids: bool = False
+    """An id is never given to another record, so a link needs no proof."""
+    can_fetch: bool = True
+    """False: `Writer.fetch` cannot tell a counterpart's values."""
     can_find: bool = True
     """False: nothing can be looked up by its fields, so a task has no match."""
     takes_bson: Annotated[bool, _UNLISTED] = False

@@ -161,14 +161,17 @@ class Refusal(NamedTuple):
     message: str
     field: str | None = None
     code: RecordCode = RecordCode.REFUSED
+    taken: bool = False
+    """Another record has one of its values, which must be unique. That one may yet give it up."""
 
 
 class Answer(NamedTuple):
     """What the system confirmed for one record."""
 
-    effect: Literal["created", "modified", "equal", "removed", "absent", "refused", "unconfirmed", "unsent"]
-    """`absent`: the link leads to nothing. `unconfirmed`: a passing fault hit this record's own call, which may have
-    taken effect. `unsent`: the system is unavailable, and is certain not to have taken it."""
+    effect: Literal["created", "modified", "equal", "removed", "absent", "changed", "refused", "unconfirmed", "unsent"]
+    """`absent`: the link leads to nothing. `changed`: to a counterpart that is not as expected, and was not touched.
+    `unconfirmed`: a passing fault hit this record's own call, which may have taken effect.
+    `unsent`: the system is unavailable, and is certain not to have taken it."""
     link: str | None = None
     """The link after the call. An update changes it if it changes the id."""
     refusal: Refusal | None = None

@@ -14,6 +14,10 @@ Status = Literal["new", "synced", "skipped", "waiting", "excluded", "failed", "r
 Intent = Literal["create", "update", "remove"]
 
 
+VOUCHED = b"{}"
+"""The witness of a link that a person has vouched for. It holds until the next write."""
+
+
 class Entry(NamedTuple):
     """Times are milliseconds since 1970."""
 
@@ -38,6 +42,9 @@ class Entry(NamedTuple):
     token: int = 0
     version: str | None = None
     """JSON: a pushed record's version field, and the highest value seen in it."""
+
+    witness: bytes | None = None
+    """The match values that were last written at the link, by which the link is proven. None: it needs no proof."""
 
     intent: Intent | None = None
     """Set while it is in doubt: this write was begun, and may or may not have landed."""
@@ -65,7 +72,7 @@ _TYPES = (
     dict.fromkeys(("present", "open"), pa.bool_())
     | dict.fromkeys(("fingerprint", "intended"), pa.uint64())
     | dict.fromkeys(("content", "transferred_at", "token", "attempts", "failing_since", "attempted_at"), pa.int64())
-    | dict.fromkeys(("match", "recheck", "payload"), pa.binary())
+    | dict.fromkeys(("witness", "match", "recheck", "payload"), pa.binary())
 )
 SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Entry._fields])
 

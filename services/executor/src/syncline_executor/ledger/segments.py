@@ -1,6 +1,6 @@
 """Segments as files in the run's folder, and the SQL that reads them as one ledger."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,20 +11,23 @@ from syncline_executor.ledger.entry import SCHEMA
 from syncline_executor.values.sql import literal
 
 MAX_SEGMENT_BYTES = 8 * 2**20
-"""Half of what a MongoDB document may hold."""
+"""Half of what a MongoDB document may hold. Sealing adds up to seven ninths."""
 _REPEATING = ["status", "state", "reason", "intent", "owed", "error_code", "error_message", "error_field", "held"]
 
 
-def encode(entries: pa.Table) -> bytes:
+def encode(entries: pa.Table, metadata: Mapping[bytes, bytes] | None = None) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(
-        entries.cast(SCHEMA),
+    with pq.ParquetWriter(
         sink,
+        SCHEMA,
         compression="zstd",
         use_dictionary=[*_REPEATING, "content", "token", "attempts", "transferred_at"],
         write_statistics=["open", "present", "status", "intent", "recheck"],
         store_schema=False,
-    )
+    ) as writer:
+        writer.write_table(entries.cast(SCHEMA))
+        if metadata:
+            writer.add_key_value_metadata(metadata)
     return bytes(sink.getvalue())
 
 
@@ -85,8 +88,9 @@ class SegmentFolder:
         return f"SELECT approx_count_distinct(key) FROM {self._scan(segments)}"
 
     def _scan(self, segments: Sequence[SegmentRef]) -> str:
-        ids = [segment.id for segment in segments] or ["empty"]
-        return f"read_parquet([{', '.join(literal(str(self._path(segment_id))) for segment_id in ids)}])"
+        """The empty segment gives the columns that an older release's segments lack."""
+        paths = [literal(str(self._path(each))) for each in ("empty", *(segment.id for segment in segments))]
+        return f"read_parquet([{', '.join(paths)}], union_by_name = true)"
 
     def _path(self, segment_id: str) -> Path:
         return self._folder / f"{segment_id}.parquet"

@@ -2,8 +2,9 @@
 
 from typing import Any, Literal
 
+from syncline_common.codes import RecordCode
 from syncline_common.outcomes import Detail, FailureStatus, Outcome
-from syncline_executor.ledger.entry import Entry
+from syncline_executor.ledger.entry import VOUCHED, Entry
 
 NO_FAILURE: dict[str, Any] = {
     name: Entry._field_defaults[name] for name in Entry._fields[Entry._fields.index("error_code") :]
@@ -67,6 +68,16 @@ def restarted(entry: Entry) -> tuple[Entry, Outcome | None]:
     return after, outcome_of(after, "noted", entry) if entry.held and entry.status == "failed" else None
 
 
+def retried(entry: Entry) -> tuple[Entry, Outcome | None]:
+    """A person's restart. Where the counterpart has become another's, that asks for a new one."""
+    changed = entry.status == "failed" and entry.error_code == RecordCode.COUNTERPART_CHANGED
+    return restarted(entry._replace(link=None, witness=None) if changed else entry)
+
+
+def vouched(entry: Entry) -> tuple[Entry, Outcome | None]:
+    return restarted(entry if entry.link is None else entry._replace(witness=VOUCHED))
+
+
 def ignored(entry: Entry) -> tuple[Entry, Outcome | None]:
     after = entry._replace(held="ignored", open=entry.intent is not None and entry.open)
     return after, outcome_of(after, "noted", entry)
@@ -86,7 +97,7 @@ def resolved(entry: Entry) -> tuple[Entry, Outcome | None]:
 
 
 def unlinked(entry: Entry) -> tuple[Entry, Outcome | None]:
-    return entry._replace(link=None, groups=None, open=entry.present), None
+    return entry._replace(link=None, witness=None, groups=None, open=entry.present), None
 
 
 def erased(entry: Entry) -> tuple[Entry, Outcome | None]:
