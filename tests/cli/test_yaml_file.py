@@ -102,3 +102,32 @@ def test_a_bad_file_gets_one_fault_that_repeats_no_value(read, text, message):
     [fault] = read(text).faults
     assert message in str(fault)
     assert "canary" not in str(fault)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "column"),
+    [
+        ("a:\n~~b: canary", 2, 1),
+        ("a:\n  b: 1\n ~c: canary", 3, 2),
+        ("a:~canary", 1, 3),
+        ("a: 1\nb:~canary\nc: 2", 2, 3),
+        ("a:\n  b:~canary", 2, 5),
+        ("a:\n  -~canary", 2, 4),
+        ("a: ~canary", 1, 4),
+        ("a: canary~", 1, 10),
+        ("a: canary~# why", 1, 10),
+        ("a: 'canary'~", 1, 12),
+        ("a: {b:~canary}", 1, 7),
+        ("a: [b,~canary]", 1, 7),
+        ("a: 1\n~\nb: canary", 2, 1),
+    ],
+)
+def test_a_no_break_space_in_place_of_a_space_is_named(read, text, line, column):
+    [fault] = read(text.replace("~", "\u00a0")).faults
+    assert str(fault).startswith(f"a.yaml:{line}: column {column} has a no-break space (U+00A0)")
+    assert "canary" not in str(fault)
+
+
+@pytest.mark.parametrize("text", ["a: 5~kg", "a~b: c", "a: '~b:~'", "a: b #~c:~", "a: |\n  ~b:~c", "a: Note:~f(b,~c)"])
+def test_a_no_break_space_inside_a_text_is_kept(read, text):
+    assert read(text.replace("~", "\u00a0")).faults == []

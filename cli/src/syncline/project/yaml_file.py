@@ -15,6 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from syncline_common.specs.values import plain_scalar
+from syncline_common.yaml_spaces import misplaced_space
 
 MAX_BYTES = 512 * 1024
 MAX_DEPTH = 50
@@ -91,6 +92,8 @@ def _text_of(path: Path) -> str:
 
 
 def _compose(text: str) -> Node | None:
+    if space := misplaced_space(text):
+        raise _Unreadable(space[0], f"{space[1]}.")
     try:
         with warnings.catch_warnings(action="ignore"):  # its warnings quote the line, which may hold a secret
             root: Node | None = YAML(typ="safe", pure=True).compose(text)

@@ -11,6 +11,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
 
 from syncline_common.specs.values import plain_scalar
+from syncline_common.yaml_spaces import misplaced_space
 
 
 class _AsTyped(SafeConstructor):
@@ -37,6 +38,8 @@ def task_file(spec: dict[str, Any]) -> str:
 
 def load(text: str) -> Any:
     """Raises ValueError. Its message never quotes the text, which may hold a credential."""
+    if space := misplaced_space(text):
+        raise ValueError(f"in line {space[0]}, {space[1]}")
     try:
         if any(isinstance(event, AliasEvent) for event in YAML(typ="safe", pure=True).parse(text)):
             raise ValueError
