@@ -33,13 +33,13 @@ class Apis:
     control: httpx.AsyncClient
     traces: httpx.AsyncClient
     invitations: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Codes that stand for tokens, so that a printed link holds nothing that outlives its process."""
+    """Codes that sign in as tokens, so that a printed link holds nothing that outlives its process."""
 
 
 class Api:
     def __init__(self, apis: Apis, credential: str) -> None:
         self._apis = apis
-        self._headers = {"Authorization": f"Bearer {apis.invitations.get(credential, credential)}"}
+        self._headers = {"Authorization": f"Bearer {credential}"}
 
     async def get(self, path: str, /, **query: Any) -> Json:
         return await self.call("GET", path, None, **query)

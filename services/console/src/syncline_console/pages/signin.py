@@ -22,10 +22,11 @@ async def ask(request: Request, next: str = "/") -> Response:
 async def sign_in(request: Request, form: Form) -> Response:
     wanted, code = local(text(form, "next")), unquote(text(form, "code"))
     # A link signs in without a click, so it must not carry a token: another site could plant its own.
-    if code and code not in request.app.state.apis.invitations:
+    invitations = request.app.state.apis.invitations
+    if code and code not in invitations:
         fault = "This link is from an earlier start. Use the one that Syncline printed last, or enter a token."
         return _form(request, wanted, 401, fault)
-    credential = code or text(form, "token")
+    credential = invitations[code] if code else text(form, "token")
     try:
         workspace = (await api_for(request, credential).get("/v1/me"))["workspace"]
     except Refused as refusal:
