@@ -1,3 +1,6 @@
+import asyncio
+
+from syncline_common import clock
 from syncline_scheduler.routing import MAX_BODY_BYTES
 from tests.scheduler.shop import PRICES, SHOP, apply, get
 
@@ -43,3 +46,29 @@ async def test_a_body_that_cannot_be_stored_is_refused_with_a_problem(client):
         assert (reply.status_code, reply.headers["content-type"]) == (status, "application/problem+json")
     assert (await client.post("/v1/apply", content=b"{}")).status_code == 415
     assert (await client.get("/v1/runs?cursor=made-up")).status_code == 400
+
+
+async def test_an_operator_edits_the_comments_of_columns_with_the_mapping(client):
+    def task(*columns, **destination):
+        designed = {"create_table": True, "comments": {name: f"The {name}" for name in columns}} | destination
+        return PRICES | {"destination": PRICES["destination"] | designed, "mapping": {name: name for name in columns}}
+
+    await apply(client, task("sku", "ean"))
+    client.headers["Authorization"] = await bearer(client, "operator")
+    await apply(client, task("sku", "price"), edit=True)
+    await apply(client, task("sku", "price", object="other"), edit=True, expect=403)
+
+
+async def test_a_workspace_never_loses_its_last_admin_to_a_revocation(client, db):
+    async def revoke(token, by):
+        headers = {"Authorization": f"Bearer {by['token']}"}
+        return (await client.delete(f"/v1/tokens/{token['id']}", headers=headers)).status_code
+
+    async def another():
+        return (await client.post("/v1/workspaces/north/tokens", json={"name": "more", "role": "admin"})).json()
+
+    first, expired = (await client.post("/v1/workspaces", json={"id": "north"})).json()["token"], await another()
+    await db.tokens.update_one({"id": expired["id"]}, {"$set": {"expires_at": clock.EPOCH}})
+    assert [await revoke(first, by=first), await revoke(expired, by=first)] == [409, 204]
+    second = await another()
+    assert sorted(await asyncio.gather(revoke(first, by=first), revoke(second, by=second))) == [204, 409]

@@ -22,6 +22,7 @@ _OPERATORS_MAY_EDIT: dict[str, Any] = {
     "field_groups": {"__all__": {"renew"}},
     "mapping": True,
     "reverse_mapping": True,
+    "destination": {"comments"},
     "children": {"__all__": {"mapping"}},
     "on_mapping_change": True,
 }

@@ -1,16 +1,17 @@
 """A token belongs to the workspace of the admin who made it."""
 
 from syncline_common import clock
-from syncline_common.auth import FIRST_TOKEN, Admin, Viewer
-from syncline_common.documents import DEFAULT_WORKSPACE, Token
+from syncline_common.auth import Admin, Viewer
+from syncline_common.documents import Token
 from syncline_common.paging import Page
 from syncline_common.problems import Problem
 from syncline_common.runtime import CurrentRuntime
 from syncline_scheduler.audit.models import Change
 from syncline_scheduler.audit.recording import note
+from syncline_scheduler.catalog.journal import open_journal
 from syncline_scheduler.routing import Limit, control_router, page_by_id
 from syncline_scheduler.tokens.models import Caller, CreatedToken, CreateToken, TokenView
-from syncline_scheduler.tokens.store import issue_token
+from syncline_scheduler.tokens.store import issue_token, valid_admins
 
 router = control_router("tokens")
 
@@ -18,11 +19,8 @@ router = control_router("tokens")
 @router.get("/me")
 async def get_caller(caller: Viewer, runtime: CurrentRuntime) -> Caller:
     """Who the token is, and whom to ask for more."""
-    valid = {"workspace": caller.workspace, "role": "admin", "expires_at": {"$not": {"$lte": clock.now()}}}
-    admins = set(await runtime.db.tokens.distinct("name", valid))
-    if caller.workspace == DEFAULT_WORKSPACE and runtime.settings.admin_token:
-        admins.add(FIRST_TOKEN)
-    return Caller(**dict(caller), admins=sorted(admins))
+    admins = await valid_admins(runtime, caller.workspace, clock.now())
+    return Caller(**dict(caller), admins=sorted(set(admins.values())))
 
 
 @router.post("/tokens", status_code=201)
@@ -40,7 +38,11 @@ async def list_tokens(
 
 @router.delete("/tokens/{token_id}", status_code=204)
 async def revoke_token(token_id: str, caller: Admin, runtime: CurrentRuntime) -> None:
-    gone = await runtime.db.tokens.find_one_and_delete({"workspace": caller.workspace, "id": token_id})
+    # The journal's lease keeps two admins from revoking each other at once.
+    async with open_journal(runtime.db, caller.workspace):
+        if list(await valid_admins(runtime, caller.workspace, clock.now())) == [token_id]:
+            raise Problem(409, "This is the workspace's last admin token. Make another one before you revoke it.")
+        gone = await runtime.db.tokens.find_one_and_delete({"workspace": caller.workspace, "id": token_id})
     if not gone:
         raise Problem(404, f'There is no token with the id "{token_id[:12]}". List the tokens to see their ids.')
     note([Change(kind="token", id=token_id, effect="deleted", detail=f"{gone['name']}, {gone['role']}")])

@@ -1,12 +1,13 @@
-"""Makes tokens."""
+"""Makes tokens, and finds a workspace's admins."""
 
 import secrets
 from datetime import datetime
 
 from syncline_common import ids
-from syncline_common.auth import digest_of
-from syncline_common.documents import Token
+from syncline_common.auth import FIRST_TOKEN, digest_of
+from syncline_common.documents import DEFAULT_WORKSPACE, Token
 from syncline_common.mongo import Database
+from syncline_common.runtime import Runtime
 from syncline_scheduler.audit.models import Change
 from syncline_scheduler.audit.recording import note
 from syncline_scheduler.tokens.models import CreatedToken, CreateToken
@@ -29,3 +30,12 @@ async def issue_token(db: Database, workspace: str, wish: CreateToken, now: date
     await db.tokens.insert_one(token.dump())
     note([Change(kind="token", id=token.id, effect="created", detail=f"{token.name}, {token.role}")], reached=workspace)
     return CreatedToken(**dict(token), token=secret)
+
+
+async def valid_admins(runtime: Runtime, workspace: str, now: datetime) -> dict[str, str]:
+    """Their names, by id."""
+    valid = {"workspace": workspace, "role": "admin", "expires_at": {"$not": {"$lte": now}}}
+    admins = {token["id"]: token["name"] async for token in runtime.db.tokens.find(valid)}
+    if workspace == DEFAULT_WORKSPACE and runtime.settings.admin_token:
+        admins[FIRST_TOKEN] = FIRST_TOKEN
+    return admins
