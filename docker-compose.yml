@@ -1,13 +1,14 @@
 # Syncline on one machine, with Kafka. docs/deployment.md says how to use it.
-# The default key and token are public, so every port is on loopback. Set your own in .env before you store a credential.
+# It does not start until .env has a key and an admin token of your own.
 name: syncline
 
 x-settings: &settings
   SYNCLINE_MONGO_URL: mongodb://mongo:27017/syncline?replicaSet=syncline
   SYNCLINE_REDIS_URL: redis://redis:6379/0
   SYNCLINE_BUS_URL: kafka://kafka:9092
-  SYNCLINE_SECRET_KEY: ${SYNCLINE_SECRET_KEY:-public-key-for-trying-it-out}
-  SYNCLINE_ADMIN_TOKEN: ${SYNCLINE_ADMIN_TOKEN:-public-token-for-trying-it-out}
+  SYNCLINE_SECRET_KEY: ${SYNCLINE_SECRET_KEY:?put one into .env, such as what `openssl rand -hex 32` prints}
+  SYNCLINE_OLD_SECRET_KEYS: ${SYNCLINE_OLD_SECRET_KEYS:-}
+  SYNCLINE_ADMIN_TOKEN: ${SYNCLINE_ADMIN_TOKEN:?put one into .env, such as what `openssl rand -hex 32` prints}
   SYNCLINE_PUBLIC_URL: ${SYNCLINE_PUBLIC_URL:-http://127.0.0.1:8702}
   SYNCLINE_FILES_FOLDER: /files
   OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
