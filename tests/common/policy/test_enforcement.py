@@ -108,3 +108,16 @@ def test_without_a_folder_only_the_own_machine_has_paths(tmp_path):
     with pytest.raises(Denied, match="SYNCLINE_FILES_FOLDER"):
         deployed().local_path(tmp_path)
     assert Policy(own_machine=True).local_path(tmp_path) == tmp_path
+
+
+def test_on_the_own_machine_a_relative_path_starts_at_the_project(tmp_path):
+    assert deployed(own_machine=True, project_folder=tmp_path).local_path("./shop.db") == tmp_path / "shop.db"
+
+
+def test_the_own_machine_is_open_to_the_default_workspace_alone(tmp_path):
+    north = deployed("north", own_machine=True, project_folder=tmp_path, files_folder=tmp_path / "files")
+    assert north.local_path("inbox") == tmp_path / "files/north/inbox"
+    with pytest.raises(Denied, match="leads out"):
+        north.local_path(tmp_path / "inbox")
+    with pytest.raises(Denied, match="Unix socket"):
+        north.require_own_machine("a Unix socket")

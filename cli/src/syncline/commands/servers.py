@@ -41,7 +41,7 @@ def up(
             check_offline(project)
         data = data or home / ".syncline"
         configure_logging("syncline", json=False)
-        with running_machine(data, port) as machine:
+        with running_machine(data, port, home if project else None) as machine:
             if project:
                 try:
                     with connect_to(machine.url, machine.token) as api:

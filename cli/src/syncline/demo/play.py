@@ -32,7 +32,7 @@ def play(port: int, *, stay_up: bool) -> None:
     show(line(("Starting Syncline with a MongoDB and a Redis of its own…", "dim")))
     with (
         tempfile.TemporaryDirectory(prefix="syncline-demo-") as scratch,
-        running_machine(Path(scratch, "data"), port) as machine,
+        running_machine(Path(scratch, "data"), port, Path(scratch, "shop")) as machine,
         connect_to(machine.url, machine.token) as api,
     ):
         shop = Shop(Path(scratch, "shop"))

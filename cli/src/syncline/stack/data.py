@@ -31,6 +31,13 @@ class DataFolder:
                 os.fsync(file)
             return kept
 
+    def project(self, given: Path | None) -> Path:
+        """Where relative paths start: the project that is given, or the last that was, or else the current folder."""
+        with open_private(self.path / "project") as file:
+            folder = given.resolve() if given else Path(file.read() or Path.cwd())
+            rewrite(file, str(folder))
+            return folder
+
 
 @contextmanager
 def claimed(path: Path) -> Iterator[DataFolder]:

@@ -45,7 +45,7 @@ class Machine:
 
 
 @contextmanager
-def running_machine(data_path: Path, port: int) -> Iterator[Machine]:
+def running_machine(data_path: Path, port: int, project: Path | None = None) -> Iterator[Machine]:
     with ExitStack() as stack:
         data = stack.enter_context(claimed(data_path))
         listener = stack.enter_context(listen(LOOPBACK, port))
@@ -56,6 +56,8 @@ def running_machine(data_path: Path, port: int) -> Iterator[Machine]:
             "secret_key": _configured("secret_key") or data.secret("secret-key"),
             "public_url": _configured("public_url") or url,
             "own_machine": _configured("own_machine") or "true",
+            "project_folder": _configured("project_folder") or str(data.project(project)),
+            "files_folder": _configured("files_folder") or str(data.part("files")),
         }
         programs = _locate_all({name: _SERVERS[name][0] for name in _SERVERS if not _configured(name)})
         sockets = stack.enter_context(servers.socket_folder(data))

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails
 
-from syncline_common.policy.policy import SECRET_NAME, SECRET_NAME_RULE
+from syncline_common.specs.secret_file import SECRET_NAME, SECRET_NAME_RULE
 from syncline_connectors.protocol import ChannelSettings
 
 KEY = "secret_file"

@@ -1,19 +1,18 @@
 """The policy as one workspace meets it. Whatever connects or opens a path for a user asks here first."""
 
 import os
-import re
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 
+from syncline_common.documents import DEFAULT_WORKSPACE
 from syncline_common.policy.addresses import BUILT_IN, Entry, Range, parse_ranges, refusal
 from syncline_common.policy.stores import servers_of
 from syncline_common.settings import Settings
+from syncline_common.specs.secret_file import SECRET_NAME, SECRET_NAME_RULE
 
-SECRET_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
-SECRET_NAME_RULE = "secret_file takes a file's name, such as shop-token: up to 100 letters, digits, dots, - and _"
 MAX_SECRET_LENGTH = 65_536
 
 
@@ -28,7 +27,7 @@ class Policy:
     entries: tuple[Entry, ...] = BUILT_IN
     store_urls: tuple[str, ...] = field(default=(), repr=False)
     folder: Path | None = None
-    """The workspace's own folder."""
+    """Where a relative path starts: the project's folder on the user's own machine, or else the workspace's own."""
     secrets: Path | None = None
     """The folder of the workspace's mounted secrets."""
     programs: Path | None = None
@@ -36,16 +35,20 @@ class Policy:
 
     @classmethod
     def of(cls, settings: Settings, workspace: str) -> "Policy":
-        stores = () if settings.own_machine else (settings.mongo_url, settings.redis_url, settings.bus_url)
+        # Only the machine's owner has `default`. Another workspace's admin may be anyone.
+        own_machine = settings.own_machine and workspace == DEFAULT_WORKSPACE
+        stores = () if own_machine else (settings.mongo_url, settings.redis_url, settings.bus_url)
         return cls(
-            own_machine=settings.own_machine,
+            own_machine=own_machine,
             entries=(
                 *BUILT_IN,
                 *(Entry(each, "SYNCLINE_OUTBOUND_DENY names it") for each in parse_ranges(settings.outbound_deny)),
                 *(Entry(each, None) for each in parse_ranges(settings.outbound_allow)),
             ),
             store_urls=tuple(url.get_secret_value() for url in stores if url),
-            folder=settings.files_folder and settings.files_folder / workspace,
+            folder=settings.project_folder
+            if own_machine
+            else settings.files_folder and settings.files_folder / workspace,
             secrets=settings.secrets_folder and settings.secrets_folder / workspace,
             programs=settings.singer_folder and settings.singer_folder.absolute() / workspace,
         )
@@ -69,9 +72,9 @@ class Policy:
         return addresses
 
     def local_path(self, path: str | Path) -> Path:
-        """The path to open. In a deployment its links are resolved, and a relative one starts at `folder`."""
+        """The path to open. A relative one starts at `folder`. In a deployment its links are resolved."""
         if self.own_machine:
-            return Path(path)
+            return (self.folder or Path()) / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
         if self.folder is None:
             raise Denied(
                 f"The operator's policy denies the local path {path}, because this installation has no folder for "

@@ -1,11 +1,17 @@
 """`{secret_file: NAME}` in place of a webhook's secret or a notification's URL."""
 
-from typing import Annotated
+import re
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, SecretStr
 
-from syncline_common.policy.policy import SECRET_NAME, SECRET_NAME_RULE, Policy
 from syncline_common.specs.values import Spec
+
+if TYPE_CHECKING:
+    from syncline_common.policy.policy import Policy
+
+SECRET_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+SECRET_NAME_RULE = "secret_file takes a file's name, such as shop-token: up to 100 letters, digits, dots, - and _"
 
 
 def _file_name(name: str) -> str:
@@ -28,6 +34,6 @@ def kept(given: SecretStr | SecretFile) -> Kept:
     return given if isinstance(given, SecretFile) else given.get_secret_value()
 
 
-def revealed(secret: Kept, policy: Policy) -> str:
+def revealed(secret: Kept, policy: "Policy") -> str:
     """Raises Denied."""
     return policy.read_secret(secret.secret_file) if isinstance(secret, SecretFile) else secret

@@ -1,5 +1,6 @@
 """SQLite files, as source and destination."""
 
+import os
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,8 @@ class SqliteSettings(ChannelSettings):
         url = settings.get("url")
         if not isinstance(url, str) or not url or "://" in url or "\0" in url:
             return settings
-        return settings | {"url": str((folder / Path(url).expanduser()).resolve())}
+        # Path's own raise for an unknown user, and for a loop of links.
+        return settings | {"url": os.path.realpath(folder / os.path.expanduser(url))}  # noqa: PTH111
 
 
 def _connect(settings: SqliteSettings, shared: Shared) -> AbstractContextManager[Connection]:
