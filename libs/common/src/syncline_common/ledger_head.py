@@ -73,6 +73,32 @@ class FileEnd(BaseModel):
     """The version that lost the line break. It counts as possibly cut short however often it is read."""
 
 
+class Awaited(BaseModel):
+    """A transaction that was open in the source during the last read."""
+
+    transaction: str
+    position: str | None
+    """How far the reads had come before it began. None: it is older than the first."""
+
+
+class CursorMark(BaseModel):
+    at: datetime
+    position: str | None
+    """How far the reads had come until then."""
+
+
+class CursorHistory(BaseModel):
+    """What the runs know of a cursor beside its value."""
+
+    reached: str | None = None
+    """How far the reads have come. The cursor is behind it while a transaction is open."""
+    awaited: list[Awaited] = []
+    marks: list[CursorMark] = []
+    """One for the first run and each recheck, oldest first."""
+    floor: str | None = None
+    """The value that a person set. No recheck starts before it."""
+
+
 class Head(Document):
     collection = "ledger_heads"
 
@@ -89,6 +115,8 @@ class Head(Document):
     target: str | None = None
     """A digest of the source channel, destination, action and key that the entries describe."""
     cursor: str | None = None
+    cursor_history: CursorHistory | None = None
+    """Void without a cursor."""
     mapping: str | None = None
     """Digests of the mapping, and of what selects records, as the last run had them."""
     outbox: list[Waiting] = []

@@ -1,6 +1,6 @@
 """What a connection may be able to do with whole objects, beyond reading and writing records."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -33,6 +33,23 @@ class Consumable(Protocol):
         limited run. An item that has changed or gone since the read is left alone. One that is not listed stays
         for the next run, as do all if the run dies first.
         """
+
+
+class Horizon(NamedTuple):
+    """What a source says just before a read with a cursor. A row up to the ceiling that this read will not see belongs
+    to one of the open transactions.
+    """
+
+    ceiling: str | None = None
+    """The source's clock, or the field's highest number, taken before the transactions are listed."""
+    open: frozenset[str] | None = frozenset()
+    """Names that stay the same for as long as a transaction is open. None: it cannot be told this time."""
+
+
+@runtime_checkable
+class Transactional(Protocol):
+    def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
+        """`known`: the names that were open the last time."""
 
 
 @runtime_checkable

@@ -11,7 +11,7 @@ from syncline_connectors import secret_files
 from syncline_connectors.protocol import ChannelSettings, Connector
 
 GROUP = "syncline.connectors"
-EXECUTOR_OPTIONS = frozenset({"channel", "types", "decimal", "date_format"})
+EXECUTOR_OPTIONS = frozenset({"channel", "types", "decimal", "date_format", "bad_rows"})
 """The keys of `source` that work with every connector."""
 
 

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from syncline_connectors.capabilities import Replaceable
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import Connection, Readable, Writable, Writer
 from syncline_connectors.webhook import Sender
-from syncline_executor import cursor
 from syncline_executor.absences import has_absences, read_again
 from syncline_executor.apply.applier import Applier
 from syncline_executor.apply.chunks import Chunks
@@ -21,6 +19,7 @@ from syncline_executor.channels import OpenChannel
 from syncline_executor.context import RunContext
 from syncline_executor.doubts import settle_doubts
 from syncline_executor.due import Due
+from syncline_executor.incremental import highest_position
 from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.ledger.ledger import Ledger
@@ -38,7 +37,7 @@ from syncline_executor.pushed.versions import remember_versions
 from syncline_executor.repeats import remembered, repeated_read, signature_of
 from syncline_executor.replace.replacement import Replacement
 from syncline_executor.report import Report
-from syncline_executor.stage import Staged, highest_position, stage
+from syncline_executor.stage import Staged, stage
 from syncline_executor.target import Target, open_writer
 from syncline_executor.transform import Transformed
 
@@ -61,7 +60,6 @@ class OneWay:
     due: Due
     earlier: int
     """How many records a rescued run had written before."""
-    began: datetime
 
     def __post_init__(self) -> None:
         self._masking = Masking(self.context.vault, self.context.run.workspace, masked_fields(self.spec))
@@ -97,7 +95,9 @@ class OneWay:
                 ledger.commit(complete_runs=with_this_run(context, ledger.head))
                 assert_destination(spec, self._destination, context.params)
                 return None
-            staged = stage(context, spec, self._source, ledger, self.due, self._masking, report)
+            staged = stage(
+                context, spec, self._source, self._writer.description, ledger, self.due, self._masking, report
+            )
             counts["read"] = report.counts.read
             if self._options.limit is None:
                 assert_source(spec, staged.read)
@@ -118,7 +118,7 @@ class OneWay:
             changes = plan(staged, mapper, self.ledger, self.due, self._options)
             if staged.in_full and not changes.complete and spec.on_missing != "keep":
                 report.warn("Some rows could not be read, so no record counts as missing, and none is removed.")
-            position = highest_position(spec, mapper.values)
+            position = highest_position(spec, mapper.values, staged.present_time)
             _count(changes, spec, self.earlier, report)
             counts |= changes.reasons | {"unchanged": changes.unchanged, "missing": changes.missing}
         return Planned(staged, mapper, changes, position)
@@ -140,8 +140,8 @@ class OneWay:
         spec, ledger, report = self.spec, self.ledger, self.report
         with report.phase("finish") as counts:
             head: dict[str, Any] = {"last_read": remembered(self._signature, changes, report)}
-            if self._options.limit is None:
-                head["cursor"] = cursor.advanced(ledger.head.cursor, position, staged.present_time, self.began)
+            if staged.cursor and self._options.limit is None:
+                head |= staged.cursor.after(position, staged.present_time)
             if staged.bookmark is not None:
                 head["cursor"] = staged.bookmark
             if changes.complete:
@@ -157,8 +157,8 @@ class OneWay:
 
     def _mapper(self, staged: Staged) -> Mapper:
         def new_values() -> Values:
-            query = Query(self.ledger.engine)
-            return Values(query, staged.spool.fields, self.spec.source, self.links, self._masking, staged.lacking)
+            query, fields, uses = Query(self.ledger.engine), staged.spool.fields, staged.uses
+            return Values(query, fields, self.spec.source, self.links, self._masking, staged.lacking, uses)
 
         if isinstance(self._writer, Target):
             return shaped_mapper(self.spec, new_values, self._writer, in_full=staged.in_full)

@@ -1,6 +1,7 @@
 """A failed record's row, kept in the ledger for a retry when the source will not give it again."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby
 
 import pyarrow as pa
@@ -12,22 +13,26 @@ from syncline_connectors.protocol import Batch
 _FIELDS = TypeAdapter(list[Field])
 
 
-def pack(row: pa.Table, fields: Sequence[Field], origin: str) -> bytes:
-    """One row of the spool as an Arrow stream, which keeps every type exactly."""
+def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: str) -> bytes:
+    """One row of the spool as an Arrow stream, which keeps every type exactly. Of an unused field, only the name."""
+    kept = {f"__f{number}": field for number, field in enumerate(fields) if field.name in used}
+    left_out = json.dumps([field.name for field in fields if field.name not in used])
     kinds = _FIELDS.dump_json(
-        list(fields), include={"__all__": {"name", "kind", "element", "inferred"}}, exclude_defaults=True
+        list(kept.values()), include={"__all__": {"name", "kind", "element", "inferred"}}, exclude_defaults=True
     )
-    row = row.select(["__line", *(f"__f{number}" for number in range(len(fields)))])
-    row = row.replace_schema_metadata({"fields": kinds, "origin": origin})
+    row = row.select(["__line", *kept])
+    row = row.replace_schema_metadata({"fields": kinds, "origin": origin, "left_out": left_out})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, row.schema) as stream:
         stream.write_table(row)
     return bytes(sink.getvalue())
 
 
-def unpack(payloads: Iterable[bytes]) -> Iterator[Batch]:
+def unpack(payloads: Iterable[bytes]) -> Iterator[tuple[Batch, list[str]]]:
+    """Each batch with the names of the fields that were left out of it."""
     rows = (pa.ipc.open_stream(payload).read_all() for payload in payloads)
     for (_, metadata), alike in groupby(rows, lambda row: (row.schema, row.schema.metadata)):
         table = pa.concat_tables(alike).combine_chunks()
         fields = _FIELDS.validate_json(metadata[b"fields"])
-        yield Batch(table.drop_columns("__line"), fields, metadata[b"origin"].decode(), table["__line"].chunk(0))
+        batch = Batch(table.drop_columns("__line"), fields, metadata[b"origin"].decode(), table["__line"].chunk(0))
+        yield batch, json.loads(metadata.get(b"left_out", "[]"))

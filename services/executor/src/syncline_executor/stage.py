@@ -1,5 +1,6 @@
 """Reads the source into the spool. Nothing is written anywhere else, so a source that breaks harms nothing."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -8,23 +9,21 @@ from syncline_common import expressions
 from syncline_common.codes import RecordCode
 from syncline_common.runs import FailedRecord
 from syncline_common.specs.transfer import Transfer
-from syncline_connectors.errors import InvalidTask
-from syncline_connectors.fields import Field
+from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import Batch, Readable, ReadRequest
-from syncline_executor import cursor, payloads
+from syncline_executor import cursor, payloads, usage
 from syncline_executor.consuming import WorkList
 from syncline_executor.context import RunContext
 from syncline_executor.due import Due
-from syncline_executor.engine import scalar
+from syncline_executor.incremental import CursorRead
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping.query import STAGED
-from syncline_executor.mapping.values import Values
 from syncline_executor.masking import Masking
 from syncline_executor.names import find_name, folded
 from syncline_executor.pushed.inbox import Inbox
 from syncline_executor.report import Report
 from syncline_executor.spool import Spool
-from syncline_executor.values import canonical
+from syncline_executor.usage import Uses
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,8 @@ class Staged:
     pushed: bool
     keeps_payloads: bool
     bookmark: str | None
+    cursor: CursorRead | None
+    uses: Uses
 
 
 def wanted_fields(spec: Transfer) -> list[str]:
@@ -53,21 +54,36 @@ def wanted_fields(spec: Transfer) -> list[str]:
     texts += [child.items for child in spec.children.values()]
     used = [column for text in texts for column in expressions.parse(text).columns]
     position = [spec.source.cursor.field] if spec.source.cursor else []
-    return list(dict.fromkeys([*spec.key, *used, *spec.source.types, *position, *filter(None, [spec.source.version])]))
+    more = [*spec.source.types, *position, *filter(None, [spec.source.version]), *spec.trace_fields]
+    return list(dict.fromkeys([*spec.key, *used, *more]))
 
 
 def stage(
-    context: RunContext, spec: Transfer, source: Readable, ledger: Ledger, due: Due, masking: Masking, report: Report
+    context: RunContext,
+    spec: Transfer,
+    source: Readable,
+    destination: Description,
+    ledger: Ledger,
+    due: Due,
+    masking: Masking,
+    report: Report,
 ) -> Staged:
-    limit, position = context.run.options.limit, _position(context, spec, ledger, due)
-    since = cursor.since(position, spec.source.cursor.lookback) if position is not None and spec.source.cursor else None
+    limit, needs = context.run.options.limit, usage.needed(spec, destination)
     spool, wanted = Spool(context.workdir / "source"), wanted_fields(spec)
     unreadable = 0
     held: dict[str, set[str]] = {}
     work_list, consumed = WorkList(context, spec.source, source), spec.source.consume is not None
     indexed = [name for text in spec.expression_texts.values() for name in expressions.parse(text).indexed]
-    request = ReadRequest(spec.source, context.workdir, wanted, since, params=context.params, indexed=indexed)
-    request = replace(request, bookmark=position) if spec.source.bookmark else request
+    uses = usage.used(spec, destination)
+    request = ReadRequest(spec.source, context.workdir, wanted, params=context.params, indexed=indexed)
+    by_cursor = spec.source.cursor and CursorRead.before(context, spec.source.cursor, source, request, ledger.head)
+    if by_cursor and by_cursor.horizon.open is None:
+        report.warn("The source did not tell which transactions are open, so the cursor stays where it is.")
+    if spec.source.incremental and not _starts_afresh(context, ledger, due, masking, needs):
+        request = (
+            replace(request, since=by_cursor.since) if by_cursor else replace(request, bookmark=ledger.head.cursor)
+        )
+    position = request.since if by_cursor else request.bookmark
     with work_list.rejecting_unreadable(), source.read(request) as reading:
         for whole in reading.batches:
             context.checkpoint()
@@ -100,15 +116,12 @@ def stage(
     read, in_full = spool.size, limit is None and reading.complete and not partial
     first_slice = report.loop is None or not report.loop.done
     if partial and limit is None and keeps_payloads and first_slice:
-        for entries in ledger.unsettled("payload IS NOT NULL AND present"):
-            for batch in payloads.unpack(masking.from_ledger(entry.payload) for entry in entries if entry.payload):
-                spool.add(batch)
+        _add_payloads(spool, ledger, masking, needs, report)
     if reading.open_ended and not (in_full and read):
         unseen = _unseen_masks(spec, spool, report) if pushed else []
         for name in [*wanted, *unseen, *([] if spec.mapping else spec.match_fields)]:
             if find_name(name, [field.name for field in spool.fields]) is None:
-                untyped = Field(name=name, kind="any", inferred=True)
-                spool.add(Batch(pa.table({name: pa.nulls(0)}), [untyped], spool.origins[0]))
+                add_unread(spool, [name])
     spool.flush()
     ledger.engine.register(STAGED, spool)
     idle = not spool.size and (consumed or not reading.complete)
@@ -128,25 +141,35 @@ def stage(
         pushed,
         keeps_payloads,
         bookmark,
+        by_cursor,
+        uses,
     )
 
 
-def highest_position(spec: Transfer, values: Values) -> str | None:
-    """The cursor field's highest value. Text is compared as what it spells: `12:00+02:00` is before `10:30Z`."""
-    if spec.source.cursor is None:
-        return None
-    name, query = spec.source.cursor.field, values.query
-    value = values.source_field(name, "source.cursor")
-    if not scalar(query.engine, f"SELECT count(nullif({value.canonical}, '')) FROM {query.over()}"):
-        return None
-    as_text = str(value.type) in ("VARCHAR", "JSON")
-    kinds = ("decimal", "timestamptz", "timestamp")
-    for candidate in (values.as_kind(name, value, kind) for kind in kinds) if as_text else [value]:  # type: ignore[arg-type]
-        finite = "true" if candidate.type.id == "decimal" else f"isfinite({candidate.column})"
-        highest = f"(SELECT max({candidate.column}) AS highest FROM {query.over()} WHERE {finite})"
-        if found := scalar(query.engine, f"SELECT {canonical('highest', candidate.type)} FROM {highest}"):
-            return str(found)
-    raise InvalidTask(f'source.cursor uses "{name}", which holds neither times nor numbers. Choose a field that does.')
+def add_unread(spool: Spool, names: Iterable[str]) -> None:
+    """Empty fields by these names, so that the task can name them, and a message can offer them."""
+    held = [field.name for field in spool.fields]
+    fields = [Field(name=name, kind="any", inferred=True) for name in names if name not in held]
+    if fields:
+        rows = pa.table({field.name: pa.nulls(0) for field in [*spool.fields, *fields]})
+        spool.add(Batch(rows, [*spool.fields, *fields], spool.origins[0]))
+
+
+def _add_payloads(spool: Spool, ledger: Ledger, masking: Masking, needs: Uses, report: Report) -> None:
+    """One that was stored without a field which the task has come to need would write NULL for it."""
+    for batch, left_out in _payloads(ledger, masking):
+        if lacked := [name for name in left_out if needs(name)]:
+            report.warn(
+                f"Some failed records were stored without {', '.join(lacked)}, which the task did not use then. "
+                "They are tried again when the source gives them again."
+            )
+        else:
+            spool.add(batch)
+
+
+def _payloads(ledger: Ledger, masking: Masking) -> Iterator[tuple[Batch, list[str]]]:
+    for entries in ledger.unsettled("payload IS NOT NULL AND present"):
+        yield from payloads.unpack(masking.from_ledger(entry.payload) for entry in entries if entry.payload)
 
 
 def _unseen_masks(spec: Transfer, spool: Spool, report: Report) -> list[str]:
@@ -157,13 +180,13 @@ def _unseen_masks(spec: Transfer, spool: Spool, report: Report) -> list[str]:
     return unseen
 
 
-def _position(context: RunContext, spec: Transfer, ledger: Ledger, due: Due) -> str | None:
-    """The cursor or bookmark to read from. None: the source is read in full."""
-    if not spec.source.incremental or ledger.head.cursor is None or context.run.options.full:
-        return None
+def _starts_afresh(context: RunContext, ledger: Ledger, due: Due, masking: Masking, needs: Uses) -> bool:
+    """Whether an incremental source is read in full."""
+    if ledger.head.cursor is None or context.run.options.full:
+        return True
     if any(ledger.unsettled("present AND open", size=1)) or due.renews_any(ledger):
-        return None
-    return ledger.head.cursor
+        return True
+    return any(needs(name) for _, left_out in _payloads(ledger, masking) for name in left_out)
 
 
 def _first(batch: Batch, count: int) -> Batch:

@@ -26,8 +26,7 @@ def run_upkeep(context: RunContext, engine: Engine) -> None:
 
 
 def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Report) -> None:
-    began = context.now()
-    due = Due.at(began, spec, context.run.trigger, workspace_of(context).timezone)
+    due = Due.at(context.now(), spec, context.run.trigger, workspace_of(context).timezone)
     with report.phase("start"):
         ledger = Ledger(context, engine)
         earlier = _earlier_attempts(context, ledger.head, report)
@@ -39,7 +38,7 @@ def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Re
         if spec.destination.action == "sync":
             Sync(context, spec, ledger, links, report).run(held, channels, due, earlier)
             return
-        one_way = OneWay(context, spec, ledger, links, report, due, earlier, began)
+        one_way = OneWay(context, spec, ledger, links, report, due, earlier)
         one_way.connect(held, *channels)
         if staged := one_way.stage():
             planned = one_way.plan(staged)

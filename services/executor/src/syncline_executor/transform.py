@@ -14,8 +14,8 @@ import duckdb
 import pyarrow as pa
 
 from syncline_common.codes import RecordCode
-from syncline_common.specs.transform import SOURCE, BuiltIn, Profiles, Sessionize, read_select
-from syncline_connectors.errors import InvalidTask
+from syncline_common.specs.transform import SOURCE, BuiltIn, Profiles, Sessionize, fields_of, read_select
+from syncline_connectors.errors import InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest
 from syncline_connectors.sql.names import require_distinct
@@ -27,12 +27,15 @@ from syncline_executor.mapping.query import STAGED, Query
 from syncline_executor.mapping.values import Value, Values
 from syncline_executor.masking import Masking
 from syncline_executor.parameters import bind
+from syncline_executor.pushed.inbox import Inbox
 from syncline_executor.spool import Spool
+from syncline_executor.usage import among, every_field
 from syncline_executor.values.spelling import FLOATS, INTEGERS, NESTED, TIMESTAMPS, family, json_of, spelled
 from syncline_executor.values.sql import identifier, literal
 
 ORIGIN = "transform"
 BATCH_ROWS = 20_000
+BAD_ROWS_NAMED = 3
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(INTEGERS, "integer"),
     **dict.fromkeys(FLOATS, "float"),
@@ -59,32 +62,48 @@ class Transformed:
         options = spec.transform.options if isinstance(spec.transform, BuiltIn) else None
         wanted = list(dict.fromkeys([*([options.user, options.time] if options else []), *spec.source.types]))
         spool, source = Spool(folder / "source"), request.source.model_copy(update={"types": spec.source.types})
+        named = fields_of(spec.transform or "")
+        uses = every_field if named is None else among(named)
         with self.source.read(replace(request, source=source, wanted=wanted)) as reading:
             for batch in reading.batches:
                 context.checkpoint()
                 spool.add(batch)
                 bad_rows += batch.bad_rows
-        if not spool.size and (reading.open_ended or not reading.complete):
-            # With no record, not even the fields are known that the transform would need.
+        self._require_readable(bad_rows)
+        # With no record, not even the fields are known. And a sum over only some of the files would be wrong.
+        waits = not reading.complete and not isinstance(self.source, Inbox)
+        if waits or (not spool.size and (reading.open_ended or not reading.complete)):
             nothing = Batch(pa.table({}), [], ORIGIN, bad_rows=bad_rows)
             yield replace(reading, batches=iter([nothing]), complete=False)
             return
         spool.flush()
         with open_engine(folder, context.settings.engine_memory) as engine:
             engine.register(STAGED, spool)
-            values = Values(Query(engine), spool.fields, source, self.links, self.masking, {})
+            values = Values(Query(engine), spool.fields, source, self.links, self.masking, {}, uses)
             fields = self._compute(values, spool, options, bad_rows)
             yield replace(reading, batches=_batches(engine, fields, bad_rows), open_ended=False)
 
+    def _require_readable(self, bad_rows: list[BadRow]) -> None:
+        if bad_rows and self.context.task.transfer.source.bad_rows == "fail":
+            first = " ".join(f"{origin}: {why}" for origin, why in bad_rows[:BAD_ROWS_NAMED])
+            raise UnreadableSource(
+                f"The transform cannot read {len(bad_rows):,} of the source's rows, so nothing was written. {first} "
+                "Mend the source, or set source.bad_rows to skip, which computes the results without such rows."
+            )
+
     def _compute(self, values: Values, spool: Spool, options: Profiles | None, bad_rows: list[BadRow]) -> list[Field]:
-        """Fills the table `__result`. A row with a value that cannot be read is left out, and fails alone."""
-        columns = {name: values.source_field(name, "transform") for name in values.fields}
+        """Fills the table `__result`. A row that is left out of it is added to `bad_rows`."""
+        columns = {name: values.source_field(name, "transform") for name in values.as_read}
         written, needed = _built_in(options, values, columns) if options else (self.context.task.transfer.transform, [])
         faults, query = [*(fault for value in columns.values() for fault in value.faults), *needed], values.query
-        unreadable = f"SELECT __origin, __line, ({first_of(faults)})[2] FROM {query.over()} WHERE {any_of(faults)}"
-        found = rows(query.engine, f"{unreadable} ORDER BY __row")
-        bad_rows += [BadRow(spool.origin_of(origin, line), why) for origin, line, why in found]
-        named = ", ".join(f"{value.column} AS {identifier(name)}" for name, value in columns.items())
+        # An event without a user counts towards no result, so it makes none wrong.
+        counts = f"NOT ({needed[0].condition})" if needed else "true"
+        listed = f"__origin, __line, ({first_of(faults)})[2], {counts}"
+        found = rows(query.engine, f"SELECT {listed} FROM {query.over()} WHERE {any_of(faults)} ORDER BY __row")
+        left_out = [(BadRow(spool.origin_of(origin, line), why), counts) for origin, line, why, counts in found]
+        self._require_readable([row for row, counts in left_out if counts])
+        bad_rows += [row for row, _ in left_out]
+        named = ", ".join(f"{value.column} AS {identifier(name)}" for name, value in columns.items()) or "__row"
         select, placeholders = read_select(str(written))
         bind(query.engine, self.context.params, placeholders)
         try:
@@ -101,7 +120,7 @@ class Transformed:
         except duckdb.OutOfMemoryException:
             raise
         except duckdb.Error as error:
-            raise InvalidTask(_explained(error, columns, self.masking)) from None
+            raise InvalidTask(_explained(error, columns, values, self.masking)) from None
         return list(carried)
 
 
@@ -159,11 +178,13 @@ def _carried(name: str, of: Any) -> tuple[Field, str]:
     return Field(name=name, kind=kind), column if kind in ("binary", "float", "boolean") else spelled(column, of)
 
 
-def _explained(error: duckdb.Error, columns: dict[str, Value], masking: Masking) -> str:
+def _explained(error: duckdb.Error, columns: dict[str, Value], values: Values, masking: Masking) -> str:
     kind, _, cause = str(error).splitlines()[0].partition(": ")
     if masking and not isinstance(error, duckdb.BinderException | duckdb.CatalogException):
         return f"transform failed ({kind}). The cause is not shown, because it may quote a masked value."
-    listed = ", ".join(f"{name} {str(value.type).lower()}" for name, value in list(columns.items())[:40])
+    unread = {name: values.kind_of(name) for name in values.fields if name not in columns}
+    types = {name: str(value.type).lower() for name, value in columns.items()} | unread
+    listed = ", ".join(f"{name} {of}".removesuffix(" any") for name, of in list(types.items())[:40])
     return (
         f'transform failed: {cause.rstrip(".")[:500]}. It reads the table "{SOURCE}" ({listed}), '
         "and source.types gives a text field another type."

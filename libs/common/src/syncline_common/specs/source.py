@@ -2,13 +2,13 @@
 
 import re
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from syncline_common.names import caseless
 from syncline_common.specs.parameters import SqlText
-from syncline_common.specs.values import Duration, FileFormat, Id, Name, Scalar, Spec
+from syncline_common.specs.values import Duration, FileFormat, Id, Name, Scalar, Spec, between
 
 TypeName = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json"]
 Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "like", "is null", "is not null"]
@@ -35,6 +35,8 @@ class Cursor(Spec):
     """A time, date or number that rises whenever a record changes."""
     lookback: Duration | int = timedelta(minutes=5)
     """How far before the last value a read starts: a duration, or an amount for a numeric field."""
+    recheck: Annotated[Duration, between("0s", "366d")] = timedelta(days=7)
+    """One run a day reads again from where the cursor stood this long before. `0s`: none does."""
 
 
 class Consume(Spec):
@@ -77,6 +79,8 @@ class Source(Spec):
     """A file that was written more recently may still be growing, and is left for a later run."""
     records_path: Name | None = None
     """Where a document has its records, as a dotted path."""
+    bad_rows: Literal["fail", "skip"] = "fail"
+    """With a transform: whether a row that cannot be read fails the run, or is left out of the results."""
     filter: list[Condition] = []
     """Conditions joined by AND, run in the source."""
     cursor: Cursor | None = None

@@ -90,6 +90,8 @@ class Transfer(TaskBasics):
     """After this many failures a record is set aside for a person."""
     mask: Names = []
     """Fields that traces, errors and samples hold only as a keyed hash."""
+    trace_fields: Names = []
+    """Source fields that traces keep although the task does not use them."""
     debug: bool = False
     """Keep a run's first records as read and as written."""
     assertions: list[MinRows | QueryAssertion] = []
@@ -265,6 +267,8 @@ class Transfer(TaskBasics):
 
     @model_validator(mode="after")
     def _transform_sees_every_row(self) -> Self:
+        if self.source.bad_rows == "skip" and not self.transform:
+            raise ValueError("source.bad_rows goes with a transform. Without one, a bad row always fails alone")
         if self.transform and (self.source.incremental or self.source.consume):
             raise ValueError(
                 "a transform may combine any rows, so it does not go with a cursor, a bookmark or a consumed source. "

@@ -1,8 +1,10 @@
 """Reshapes a transfer's staged source before it is mapped."""
 
+import json
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import lru_cache
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import duckdb
 from pydantic import AfterValidator, Field, model_validator
@@ -28,6 +30,37 @@ def read_select(text: str) -> tuple[str, list[Placeholder]]:
     if others or kinds != [duckdb.StatementType.SELECT]:
         raise ValueError(f'this must be one SELECT, which reads the table "{SOURCE}"')
     return select, placeholders
+
+
+def names_in(select: str) -> set[str] | None:
+    """Every name by which a SELECT may mean a field. None if it takes fields without naming them, as `*` does."""
+    with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as parser:
+        ((tree,),) = parser.execute("SELECT json_serialize_sql(?)", [read_select(select)[0]]).fetchall()
+    names, rows, nodes = set[str](), {SOURCE}, list(_nodes(json.loads(tree)))
+    for node in nodes:
+        if (
+            node.get("error")
+            or node.get("class") in ("STAR", "POSITIONAL_REFERENCE")
+            or node.get("ref_type") == "NATURAL"
+            or node.get("function_name") in ("query", "query_table")
+            or (node.get("table_name") and node.get("column_name_alias"))
+        ):
+            return None
+        if node.get("table_name"):
+            rows.add(node.get("alias", "").casefold())
+        names.update(node.get("column_names", ()), node.get("using_columns", ()))
+        if node.get("class") == "FUNCTION":  # name.lower() is lower(name)
+            names.update(filter(None, [node.get("schema"), node.get("catalog")]))
+    # A table's name alone stands for its whole row.
+    alone = {node["column_names"][-1].casefold() for node in nodes if node.get("column_names")}
+    return None if alone & rows else names
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)
 
 
 @lru_cache(maxsize=1024)
@@ -77,3 +110,13 @@ class BuiltIn(Spec):
 
 
 Transform = Select | BuiltIn
+
+
+def fields_of(transform: Transform) -> set[str] | None:
+    """The names of the source fields that it may read. None: all."""
+    if isinstance(transform, str):
+        return names_in(transform)
+    options = transform.options
+    aggregates = "".join(f", ({sql}\n)" for sql in options.aggregates.values())
+    names = names_in(f"SELECT 1{aggregates} FROM {SOURCE}")
+    return None if names is None else {options.user, options.time, *names}

@@ -1,6 +1,6 @@
 """An open MySQL or MariaDB channel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from typing import Any
@@ -10,13 +10,15 @@ from pymysql.cursors import Cursor
 from syncline_common import params as parameters
 from syncline_common.params import NO_PARAMS, Params
 from syncline_common.specs.destination import Destination
+from syncline_connectors.capabilities import Horizon
 from syncline_connectors.fields import Description, Kind
-from syncline_connectors.mysql.catalog import all_relations, query_relation, relation_named
+from syncline_connectors.mysql.catalog import Relation, all_relations, query_relation, relation_named
 from syncline_connectors.mysql.ddl import MysqlDdl
 from syncline_connectors.mysql.literals import literal
-from syncline_connectors.mysql.reading import read, to_batch
+from syncline_connectors.mysql.reading import ceiling, read, to_batch
 from syncline_connectors.mysql.session import Session
 from syncline_connectors.mysql.settings import MysqlSettings
+from syncline_connectors.mysql.transactions import open_transactions
 from syncline_connectors.mysql.writing import MysqlTable
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
@@ -47,15 +49,17 @@ class MysqlConnection(SqlConnection[Cursor]):
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
-        source = request.source
         with self._apart() as (session, cursor):
-            if source.object is None:
-                relation = query_relation(cursor, _bound(source.query or "", request.params))
-            else:
-                relation = relation_named(cursor, session, source.object)
-            reading = self._with_items(source, read(session, cursor, relation, request))
+            relation = _relation(session, cursor, request)
+            reading = self._with_items(request.source, read(session, cursor, relation, request))
             with guarded(reading, session.classed_errors()) as classed:
                 yield classed
+
+    def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
+        with self._apart() as (session, cursor):
+            highest = ceiling(cursor, _relation(session, cursor, request), request)
+        with self._apart() as (_, cursor):
+            return Horizon(highest, open_transactions(cursor))
 
     def first_row(self, query: str, params: Params = NO_PARAMS) -> dict[str, Any] | None:
         with self._apart() as (_, cursor):
@@ -100,6 +104,12 @@ class MysqlConnection(SqlConnection[Cursor]):
         session = Session(self._settings, self._shared, for_users_sql=True)
         with closing(session), session.transaction(writes=writes) as cursor:
             yield session, cursor
+
+
+def _relation(session: Session, cursor: Cursor, request: ReadRequest) -> Relation:
+    if request.source.object is None:
+        return query_relation(cursor, _bound(request.source.query or "", request.params))
+    return relation_named(cursor, session, request.source.object)
 
 
 def _bound(statement: str, params: Params) -> str:

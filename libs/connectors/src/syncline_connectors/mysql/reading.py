@@ -18,7 +18,7 @@ from syncline_connectors.mysql.literals import as_text, literal
 from syncline_connectors.mysql.session import Session
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
 from syncline_connectors.sql.batches import in_batches
-from syncline_connectors.sql.selection import clock_kind, number_literal, where_clause
+from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
 
 _CLOCKS = {
     "timestamptz": "CONCAT(UTC_TIMESTAMP(6), '+00:00')",
@@ -79,14 +79,27 @@ def _moment(field: Field, value: Scalar) -> str | None:
 
 
 def read(session: Session, cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
-    columns, present_time = list(relation.columns.values()), None
+    fields = relation.description.fields
+    columns, present_time = [relation.columns[field.name] for field in fields], _present_time(cursor, relation, request)
     where = where_clause(request, relation.description, _Operands(relation))
-    if clock := _CLOCKS.get(clock_kind(request.source, relation.description) or ""):
-        cursor.execute(f"SELECT {clock}")
-        present_time = cursor.fetchall()[0][0].replace(" ", "T")
     rows = session.stream(f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}")
     batches = in_batches(rows.fetchmany, partial(to_batch, columns=columns, origin=relation.description.name))
     return Reading(batches, present_time)
+
+
+def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:
+    if field := numeric_cursor(request.source, relation.description):
+        cursor.execute(f"SELECT MAX({relation.columns[field.name].stored}) FROM {relation.sql} t")
+        return number_literal(str(cursor.fetchall()[0][0]))
+    return _present_time(cursor, relation, request)
+
+
+def _present_time(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:
+    clock = _CLOCKS.get(clock_kind(request.source, relation.description) or "")
+    if clock is None:
+        return None
+    cursor.execute(f"SELECT {clock}")
+    return str(cursor.fetchall()[0][0]).replace(" ", "T")
 
 
 def to_batch(rows: Sequence[Sequence[Any]], columns: Sequence[Column], origin: str) -> Batch:

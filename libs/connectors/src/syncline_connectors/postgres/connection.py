@@ -1,19 +1,21 @@
 """An open PostgreSQL channel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 from syncline_common.params import NO_PARAMS, Params, statements
 from syncline_common.specs.destination import Action, Destination
+from syncline_connectors.capabilities import Horizon
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
 from syncline_connectors.postgres.binding import numbered
 from syncline_connectors.postgres.catalog import Relation, all_relations, query_relation, relation_named
 from syncline_connectors.postgres.ddl import PostgresDdl
-from syncline_connectors.postgres.reading import read
+from syncline_connectors.postgres.reading import ceiling, read
 from syncline_connectors.postgres.session import Cursor, Session
 from syncline_connectors.postgres.settings import PostgresSettings
+from syncline_connectors.postgres.transactions import open_transactions
 from syncline_connectors.postgres.writing import PostgresTable
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
@@ -48,15 +50,15 @@ class PostgresConnection(SqlConnection[Cursor]):
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
         """On a connection of its own, because COPY takes one up until its last row."""
-        source = request.source
         with closing(Session(self._settings, self._shared)) as session, session.transaction() as cursor:
-            if source.object is None:
-                relation = query_relation(cursor, source.query or "", request.params)
-            else:
-                relation = relation_named(cursor, source.object, session.name)
-            reading = self._with_items(source, read(cursor, relation, request))
+            reading = self._with_items(request.source, read(cursor, self._relation(cursor, request), request))
             with guarded(reading, session.classed_errors()) as classed:
                 yield classed
+
+    def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
+        with self._session.transaction() as cursor:
+            highest = ceiling(cursor, self._relation(cursor, request), request)
+            return Horizon(highest, open_transactions(cursor, known))
 
     def first_row(self, query: str, params: Params = NO_PARAMS) -> dict[str, Any] | None:
         with self._session.transaction() as cursor:
@@ -79,6 +81,11 @@ class PostgresConnection(SqlConnection[Cursor]):
             relation = relation_named(cursor, destination.object, self._session.name)
             _require_privileges(cursor, relation, destination.action, self._session.name)
         yield SqlWriter(PostgresTable(self._session, relation, LinkKey(relation.description, match)))
+
+    def _relation(self, cursor: Cursor, request: ReadRequest) -> Relation:
+        if request.source.object is None:
+            return query_relation(cursor, request.source.query or "", request.params)
+        return relation_named(cursor, request.source.object, self._session.name)
 
     def _table(self, name: str) -> PostgresTable:
         with self._session.transaction() as cursor:

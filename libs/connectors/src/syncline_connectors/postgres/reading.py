@@ -19,7 +19,7 @@ from syncline_connectors.fields import Field
 from syncline_connectors.postgres.catalog import Relation
 from syncline_connectors.postgres.session import Cursor
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-from syncline_connectors.sql.selection import clock_kind, where_clause
+from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
 
 BATCH_BYTES = 8 << 20
 
@@ -72,16 +72,24 @@ class Operands:
 
 
 def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
-    columns, origin = relation.columns.values(), relation.description.name
+    fields, origin = relation.description.fields, relation.description.name
+    columns = [relation.columns[field.name] for field in fields]
     if not columns:
         raise InvalidTask(f"{origin} has no columns, so there is nothing to read.")
     operands = Operands(relation)
     where = where_clause(request, relation.description, operands)
     operands.bind(cursor)
     select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}"
-    fields = relation.description.fields
     present_time = _present_time(cursor, relation, request)
-    return Reading((Batch(rows, fields, origin) for rows in copy_out(cursor, select, fields)), present_time)
+    batches = (Batch(rows, fields, origin) for rows in copy_out(cursor, select, fields))
+    return Reading(batches, present_time)
+
+
+def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:
+    if field := numeric_cursor(request.source, relation.description):
+        ((highest,),) = cursor.execute(f"SELECT max({relation.columns[field.name].stored})::text FROM {relation.sql} t")
+        return highest and number_literal(highest)
+    return _present_time(cursor, relation, request)
 
 
 def _present_time(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:

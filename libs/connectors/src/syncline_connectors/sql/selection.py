@@ -26,6 +26,11 @@ class Operands(Protocol):
     def at_least_or_empty(self, field: Field, since: str) -> str: ...
 
 
+def numeric_cursor(source: Source, description: Description) -> Field | None:
+    field = source.cursor and field_named(source.cursor.field, description)
+    return field if field and field.kind in ("integer", "decimal") else None
+
+
 def where_clause(request: ReadRequest, description: Description, operands: Operands) -> str:
     conditions = [_condition(each, field_named(each.field, description), operands) for each in request.source.filter]
     if request.source.cursor and request.since is not None:

@@ -91,7 +91,7 @@ class Recorder:
             return None
         row = chunk.rows.slice(change.index, 1)
         origin = self.spool.origins[row["__origin"][0].as_py()]
-        return self.masking.for_ledger(payloads.pack(row, self.spool.fields, origin))
+        return self.masking.for_ledger(payloads.pack(row, self.spool.fields, self.mapper.values.as_read, origin))
 
     def _keep_samples(self, changes: Sequence[Change]) -> None:
         if self._samples_wanted:

@@ -44,7 +44,7 @@ def change_entries(ledger: Ledger, rule: Rule, condition: str) -> None:
 
 def _apply(request: Request, ledger: Ledger) -> None:
     if request.kind == RequestKind.SET_CURSOR:
-        ledger.commit(cursor=request.cursor)
+        ledger.commit(cursor=request.cursor, cursor_history=None)
         return
     rule, condition = _RULES[request.kind]
     if request.state:

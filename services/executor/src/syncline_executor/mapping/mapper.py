@@ -70,6 +70,8 @@ class Mapper:
             # A mistyped name would leave the field readable.
             if find_name(name, self.mapped) is None:
                 values.name_of(name, "mask")
+        for name in spec.trace_fields:
+            values.name_of(name, "trace_fields")
         self.faults: list[Fault] = []
         self.unreadable_key = any_of(fault for part in key.values() for fault in part.faults)
         self._judge(key)

@@ -19,6 +19,7 @@ from syncline_executor.mapping.faults import Fault, about_inputs, in_quotes, inv
 from syncline_executor.mapping.query import Query
 from syncline_executor.masking import Masking
 from syncline_executor.names import require_name
+from syncline_executor.usage import Uses, every_field
 from syncline_executor.values import ISO, Conversion, Notation, canonical, to_type
 from syncline_executor.values.conversion import infallible
 from syncline_executor.values.number_notation import has_decimal_commas
@@ -65,16 +66,19 @@ class Values:
         links: Links,
         masking: Masking,
         lacking: Mapping[str, str],
+        uses: Uses = every_field,
     ) -> None:
         self.query, self._links, self._masking, self._lacking = query, links, masking, lacking
         self._source, self.owner = source, source.object or "the query"
         self.fields = {field.name: field for field in fields}
         columns = [f"__f{number}" for number in range(len(fields))]
-        self.as_read = {
+        given = {
             name: Value(column, of, inputs=frozenset({name}))
             for name, column, of in zip(self.fields, columns, query.types(*columns), strict=True)
         }
-        texts = [value.column for value in self.as_read.values() if str(value.type) == "VARCHAR"]
+        self.as_read = {name: value for name, value in given.items() if uses(name)}
+        """Only the fields that the task uses. Whatever is stored of a record is made from these."""
+        texts = [value.column for value in given.values() if str(value.type) == "VARCHAR"]
         commas = cache(partial(has_decimal_commas, query.engine, query.whole, texts))
         self.notation = Notation(source.decimal, source.date_format, commas)
         self._declared = {self.name_of(name, "source.types"): kind for name, kind in source.types.items()}
@@ -93,6 +97,9 @@ class Values:
     def name_of(self, name: str, place: str) -> str:
         return require_name(name, self.fields, place=place, owner=self.owner)
 
+    def kind_of(self, name: str) -> Kind:
+        return self._declared.get(name, self.fields[name].kind)
+
     def shown(self, value: Value) -> str:
         """SQL for the value's text in a message."""
         return self._masking.hashed_if(value.inputs, spelled(value.column, value.type))
@@ -110,7 +117,7 @@ class Values:
                 conversion = infallible(spelled(read.column, read.type))
             else:
                 notation = self.notation if field.kind in ("text", "any") else ISO
-                kind = self._declared.get(name, field.kind)
+                kind = self.kind_of(name)
                 conversion = to_type(self.query.engine, self.query.whole, read.column, kind, notation, field.element)
             self._typed[name] = self.converted(name, read, conversion)
         return self._typed[name]

@@ -1,0 +1,55 @@
+"""Which of a source's fields a task uses. Only those are asked for, and only those reach a trace or the ledger."""
+
+from collections.abc import Callable, Iterable
+
+from syncline_common import expressions
+from syncline_common.specs.transfer import Transfer
+from syncline_connectors.fields import Description
+from syncline_executor.names import folded
+
+Uses = Callable[[str], bool]
+
+
+def every_field(_name: str) -> bool:
+    return True
+
+
+def among(names: Iterable[str]) -> Uses:
+    alike = set(map(folded, names))
+    return lambda name: folded(name) in alike
+
+
+def columns_of(texts: Iterable[object]) -> list[str]:
+    """The fields that these expressions read. A constant reads none."""
+    return [column for text in texts if isinstance(text, str) for column in expressions.parse(text).columns]
+
+
+def checked_fields(spec: Transfer) -> list[str]:
+    """In a check, a name means the source's field only if the mapping sets none of that name."""
+    is_mapped = among(spec.mapping or ())
+    return [name for name in columns_of(spec.checks) if not is_mapped(name)]
+
+
+def computed_from(spec: Transfer) -> list[str]:
+    """The fields that the task names for its results, the key first."""
+    texts = [*(spec.mapping or {}).values(), spec.where, spec.delete_when]
+    texts += [child.items for child in spec.children.values()]
+    source = spec.source
+    return [*spec.key, *columns_of(texts), *filter(None, [source.cursor and source.cursor.field, source.version])]
+
+
+def needed(spec: Transfer, destination: Description) -> Uses:
+    """The fields without which a record cannot be sent. Without a mapping, the destination's fields decide."""
+    names = [*computed_from(spec), *checked_fields(spec)]
+    if spec.mapping is None:
+        names += spec.match_fields
+        if spec.destination.action not in ("link", "delete"):
+            if destination.open_ended or spec.destination.create_table:
+                return every_field
+            names += [field.name for field in destination.fields if field.writable]
+    return among(names)
+
+
+def used(spec: Transfer, destination: Description) -> Uses:
+    is_needed, is_traced = needed(spec, destination), among(spec.trace_fields)
+    return lambda name: is_needed(name) or is_traced(name)
