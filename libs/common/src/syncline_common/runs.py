@@ -174,6 +174,8 @@ class Run(Document):
     """What relative dates count from, and a subtask's is its top run's. Unset: `queued_at`."""
     mode: Mode = "production"
     options: RunOptions = RunOptions()
+    previewed: str | None = None
+    """The dry run that this one carries out, or that its job does. It removes nothing that was not shown there."""
     given: Given = Given()
     parent: Parent | None = None
     work: Annotated[Work, FromJsonText, ToJsonText] | None = None
@@ -263,6 +265,6 @@ class RunPage(Document):
     """`<run id>:<listing>:<zero-padded position>`."""
     task_uid: str
     run_id: str
-    listing: Literal["failures", "preview", "samples"]
+    listing: Literal["failures", "preview", "samples", "shown"]
     items: Annotated[list[dict[str, Any]], FromJsonText, ToJsonText]
-    """FailedRecord, Previewed or Sample, by the listing."""
+    """FailedRecord, Previewed or Sample, by the listing. What was `shown` only an executor reads."""
