@@ -21,6 +21,7 @@ from syncline_tracer import lists
 from syncline_tracer.outbox import Outbox
 from syncline_tracer.scopes import Selection
 from syncline_tracer.stored import INDEXES as TRACE_INDEXES
+from tests.aging import age
 
 PRODUCTS = "create table products (id {serial}, sku text, name text, price numeric(10, 2), active boolean default true)"
 VAULT = Vault("a key for the executor's tests")
@@ -124,6 +125,7 @@ class Bench:
     def claim(self, workdir, task="import", trigger="manual", kind="transfer", id=None, **options):
         own = {name: options.pop(name) for name in list(options) if name in Run.model_fields}
         token, task = next(self._numbers), self.tasks[task]
+        age(self.folder)
         run = Run(
             workspace=self.workspace,
             id=id or new_run_id(),

@@ -6,6 +6,7 @@ from syncline_common.specs.source import Source
 from syncline_connectors.files import CONNECTOR
 from syncline_connectors.formats import delimited, text
 from syncline_connectors.protocol import ReadRequest
+from tests.aging import age
 
 
 @dataclass
@@ -16,6 +17,8 @@ class Result:
     origins: list = field(default_factory=list)
     bad: dict = field(default_factory=dict)
     warnings: list = field(default_factory=list)
+    skipped: dict = field(default_factory=dict)
+    ending: object = None
 
 
 @pytest.fixture
@@ -31,8 +34,9 @@ def connection(inbox):
 
 
 @pytest.fixture
-def reading(connection, tmp_path):
+def reading(connection, inbox, tmp_path):
     def start(name="a.csv", wanted=("sku",), **options):
+        age(inbox)
         return connection.read(ReadRequest(Source(channel="supplier", object=name, **options), tmp_path, wanted))
 
     return start
@@ -52,6 +56,8 @@ def read(inbox, reading):
                 result.lines += batch.lines.to_pylist()
                 result.origins += [batch.origin] * batch.rows.num_rows
                 result.bad |= dict(batch.bad_rows)
+                result.skipped |= dict(batch.skipped)
+                result.ending = batch.ending or result.ending
         assert len(result.lines) == len(result.rows)
         return result
 

@@ -13,9 +13,7 @@ SAVED = {
     "UTF-8 with a mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "UTF-32": CLEAN.encode("utf-32"),
-    "Windows-1252": CLEAN.replace(",", ";").encode("cp1252"),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
@@ -141,13 +139,97 @@ def test_a_setting_that_cannot_work_is_refused(read, options):
         read(CLEAN, **options)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
-@pytest.mark.parametrize("size", [8, 9])
-def test_the_first_special_letter_decides_the_encoding_however_late(read, small_blocks, encoding, size):
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [8, 9, 1000])
+def test_bytes_that_are_not_utf8_fail_the_read_with_their_line_and_the_setting(read, small_blocks, size, end):
     small_blocks(size)
-    result = read(("sku,name\n" + "1,a\n" * 99 + "2,€ Tür\n").encode(encoding))
-    assert result.rows[-1] == ("2", "€ Tür")
-    assert any("Windows-1252" in warning for warning in result.warnings) == (encoding == "cp1252")
+    content = ("sku,name\n" + "1,a\n" * 99 + "2,Łódź\n").replace("\n", end).encode("cp1250")
+    with pytest.raises(UnreadableSource, match=r"a\.csv:101: this line is not valid UTF-8\. Set source\.encoding"):
+        read(content)
+    assert read(encoding="windows-1250").rows[-1] == ("2", "Łódź")
+
+
+@pytest.mark.parametrize(
+    ("written", "label"),
+    [("utf-16-le", "utf-16le"), ("cp1252", "ISO-8859-1"), ("iso8859-15", "l9"), ("cp858", "cp858"), ("utf-16", "l2")],
+)
+def test_an_encoding_has_the_webs_name_or_pythons_and_a_byte_order_mark_comes_first(read, written, label):
+    assert read(CLEAN.encode(written), encoding=label).rows == RECORDS
+
+
+INCHES = 'sku,name\nA,"Classic stool\nB,Lamp\nC,Monitor 24"\n'
+
+
+@pytest.mark.parametrize("delimiter", "\t|;")
+def test_quotes_that_may_be_text_never_swallow_rows(read, delimiter):
+    with pytest.raises(UnreadableSource, match=r"a\.csv:2: this line and the next 2 .* source\.quote"):
+        read(INCHES.replace(",", delimiter))
+    result = read(quote="none")
+    assert (result.rows, result.lines) == ([("A", '"Classic stool'), ("B", "Lamp"), ("C", 'Monitor 24"')], [2, 3, 4])
+    assert read(quote='"').rows == [("A", "Classic stool\nB,Lamp\nC,Monitor 24".replace(",", delimiter))]
+
+
+def test_line_breaks_in_quotes_need_no_setting_where_the_lines_are_no_rows(read):
+    assert read('sku\tname\nA\t"Stool\nwith 3 legs"\nB\tLamp\n').rows == [("A", "Stool\nwith 3 legs"), ("B", "Lamp")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "value"),
+    [
+        (r'"24\" monitor"', {}, '24" monitor'),
+        (r'"Monitor 24\""', {}, 'Monitor 24"'),
+        (r'"24\", black"', {}, '24", black'),
+        (r'"\"C:\temp\\\""', {}, '"C:\\temp\\"'),
+        (r'"C:\temp\"', {}, "C:\\temp\\"),
+        (r"a\,b\\", {"escape": "\\"}, "a,b\\"),
+        (r"\N", {"escape": "\\"}, None),
+        (r"a\N\\N", {"escape": "\\"}, r"a\N\N"),
+        (r'"a\tb\nc', {"escape": "\\", "quote": "none"}, '"a\tb\nc'),
+        ("'it''s 24\", big'", {"quote": "'"}, "it's 24\", big"),
+        ("'it^'s'", {"quote": "'", "escape": "^"}, "it's"),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 1000])
+def test_other_quotes_and_escapes_give_the_cell_exactly(read, small_blocks, cell, options, value, size):
+    small_blocks(size)
+    result = read(f"sku,name\n1,{cell}\n2,b\n", **options)
+    assert (result.rows, result.lines, result.bad) == ([("1", value), ("2", "b")], [2, 3], {})
+
+
+def test_an_escaped_line_break_is_text_and_still_counts_as_a_line(read):
+    result = read("sku,name\n1,a\\\nb\n2,c\n", escape="\\")
+    assert (result.rows, result.lines) == ([("1", "a\nb"), ("2", "c")], [2, 4])
+
+
+def test_a_backslash_before_a_quote_is_not_taken_for_an_escape_if_the_task_says_so(read):
+    assert "source.escape" in read('sku,name\n1,"24\\" monitor"\n', escape="none").bad["a.csv:2"]
+
+
+@pytest.mark.parametrize("way", ["UTF-8 with a mark", "semicolons", "tabs", "sep line", "blank rows", "empty columns"])
+@pytest.mark.parametrize("header", [False, True], ids=["without a header", "with the same header"])
+def test_columns_name_the_fields_of_a_file_without_a_header(read, way, header):
+    content = SAVED[way].decode() if isinstance(SAVED[way], bytes) else SAVED[way]
+    result = read(content if header else re.sub("sku.name.*\n", "", content), columns=["sku", "name"])
+    assert (result.names, result.rows, result.bad) == (["sku", "name"], RECORDS, {})
+
+
+def test_rows_that_do_not_fit_the_columns_fail(read):
+    assert list(read("1,a,x\n2,b,y\n", columns=["sku", "name"]).bad) == ["a.csv:1", "a.csv:2"]
+
+
+@pytest.mark.parametrize(
+    ("end", "line_break", "in_last_row"),
+    [
+        ("B,12\n", True, False),
+        ("B,12\r", True, False),
+        ("B,12\n\x1a", True, False),
+        ("B,12", False, True),
+        ("B", False, False),
+    ],
+)
+def test_a_read_tells_how_the_file_ends(read, end, line_break, in_last_row):
+    ending = read(f"sku,price\nA,1\n{end}").ending
+    assert (ending.line_break, ending.in_last_row) == (line_break, in_last_row)
 
 
 @pytest.mark.parametrize(
@@ -195,5 +277,5 @@ def test_rows_and_lines_are_true_wherever_blocks_end(read, small_blocks, seed):
         elif shape != "blank":
             bad.append(f"a.csv:{line}")
 
-    result = read(content.encode(rng.choice(["utf-8", "utf-16"])))
+    result = read(content.encode(rng.choice(["utf-8", "utf-16"])), quote='"')
     assert (result.rows, result.lines, set(result.bad)) == (rows, lines, set(bad))

@@ -77,9 +77,8 @@ OTHER_SPELLINGS = {
     "book.zip": zipped(a_xlsx=SAMPLES["a.xlsx"]),
     "export": json.dumps(RECORDS, ensure_ascii=False).encode("utf-16"),
     "lines.json": SAMPLES["a.jsonl"],
-    "windows.json": json.dumps(RECORDS, ensure_ascii=False).encode("cp1252"),
     "export.dat": b'\n<?xml version="1.0" encoding="windows-1252"?>' + XML.encode("cp1252"),
-    "windows.xml": XML.encode("cp1252"),
+    "narrow.xml": f'<?xml version="1.0" encoding="utf-16"?>{XML}'.encode(),
     "wide.xml": f'<?xml version="1.0" encoding="UTF-16"?>{XML}'.encode("utf-16"),
     "spaces.xml": re.sub("<(/?)", r"<\1p:", XML).replace(">", ' xmlns:p="urn:p">', 1).encode(),
     "dtd.xml": b'<!DOCTYPE list SYSTEM "absent.dtd">' + XML.encode(),
@@ -134,9 +133,12 @@ def test_a_formula_without_a_result_is_not_an_empty_cell(read):
     assert (result.rows, "without a result" in result.bad["a.xlsx:2"]) == ([("B", "30:00:00")], True)
 
 
-def test_the_sheet_is_the_one_named_or_the_first_with_the_key(read):
-    result = read(xlsx(["Read me first"], Prices=[["sku"], ["A"]], Old=[["sku"], ["B"]]), "a.xlsx")
-    assert (result.rows, 'Only "Prices" was read' in result.warnings[0]) == ([("A",)], True)
+def test_the_sheet_is_the_one_named_or_the_only_one_with_the_tasks_columns(read):
+    book = xlsx(["Read me first"], Old=[["sku"], ["B"]], Prices=[["sku", "price"], ["A", 1]])
+    result = read(book, "a.xlsx", wanted=("sku", "price"))
+    assert (result.rows, 'Only "Prices" was read' in result.warnings[0]) == ([("A", "1")], True)
+    with pytest.raises(UnreadableSource, match=r'columns: "Old", "Prices"\. Set source\.sheet'):
+        read(name="a.xlsx")
     assert read(name="a.xlsx", sheet="old").rows == [("B",)]
 
 
@@ -244,7 +246,20 @@ def far_cell():
         ("a.json", "[" * 100_000, {}, "100 levels"),
         ("a.json", '{"a":' * 101, {}, "100 levels"),
         ("a.json", '[{"sku": NaN}]', {}, "NaN is not"),
-        ("a.json", '[{"sku": 1},\n{"sku": 2,}]', {}, "a.json:2"),
+        ("a.json", '[{"sku": 1},\n{"sku": 2,}]', {}, "a.json:2: this is not valid JSON (it has a trailing comma"),
+        ("a.json", '[{"sku": 1},\n]', {}, "trailing comma"),
+        ("a.json", '{"items": [{"sku": 1}],}', {}, "trailing comma"),
+        ("a.json", '[{"sku": 1, "tags": [1, ]}]', {}, "trailing comma"),
+        ("a.json", '// Prices\n[{"sku": 1}]', {}, "it has a comment"),
+        ("a.json", '[{"sku": 1} /* old */]', {}, "it has a comment"),
+        ("a.json", '[{"sku": 1, // old\n"a": 2}]', {}, "it has a comment"),
+        ("a.json", '{\n// old\n"items": []}', {}, "it has a comment"),
+        ("a.json", "[{'sku': 1}]", {}, "double quotes"),
+        ("a.json", '[{"sku":\xa01}]', {}, "no-break space"),
+        ("a.json", '[\n{"sku": "Tür"}]'.encode("cp1252"), {}, "a.json:2: this line is not valid UTF-8. Set source.enc"),
+        ("a.json", '[{"sku": 1}]'.encode("utf-16-le"), {}, "such as utf-16le"),
+        ("a.xml", XML.encode("cp1252"), {}, "a.xml:1: this line is not valid UTF-8. Set source.encoding"),
+        ("a.xml", f'<?xml version="1.0" encoding="UTF-8"?>{XML}'.encode("cp1252"), {}, "that the file declares"),
         ("a.json", '{"new": [{"sku": 1}], "old": [{"sku": 2}]}', {}, 'one of: "new", "old"'),
         ("a.json", '{"sku": 1, "variants": [{"sku": 2}]}', {}, 'one of: "variants", "$"'),
         ("a.json", '{"errors": []}', {}, "has no records"),
@@ -286,5 +301,87 @@ def test_a_zip_is_read_like_a_glob(read):
     assert read(name="all.zip", member="b.*").rows == [("B",)]
 
 
-def test_a_total_that_has_a_key_is_pointed_out(read):
-    assert 'has the key "Total"' in read(xlsx(["sku", "price"], ["A", 1], ["Total", 1]), "a.xlsx").warnings[0]
+def test_a_declared_encoding_comes_before_the_tasks(read):
+    content = '<?xml version="1.0" encoding="windows-1250"?><l><p><sku>Łódź</sku></p></l>'.encode("cp1250")
+    assert read(content, "a.xml", encoding="windows-1252").rows == [("Łódź",)]
+
+
+def records(result):
+    return [{name: v for name, v in zip(result.names, row, strict=True) if v is not None} for row in result.rows]
+
+
+FEED = """<rss xmlns:media="urn:m" xmlns:g="urn:g"><channel>
+<item g:kind="x"><sku>A</sku><title>Stool</title><media:title>Photo</media:title><g:price>3</g:price></item>
+<item kind="y"><sku>B</sku><media:title>Sketch</media:title></item></channel></rss>"""
+
+
+@pytest.mark.parametrize("default", ["", ' xmlns="urn:rss"'])
+def test_namespaces_tell_names_apart_and_are_dropped_elsewhere(read, default):
+    assert records(read(FEED.replace("<rss", f"<rss{default}"), "a.xml")) == [
+        {"g:kind": "x", "sku": "A", "title": "Stool", "media:title": "Photo", "price": "3"},
+        {"kind": "y", "sku": "B", "media:title": "Sketch"},
+    ]
+
+
+def test_a_task_may_name_any_prefix(read):
+    first = records(read(FEED, "a.xml", wanted=("sku", "g:price", "media:title[*]")))[0]
+    assert (first["g:price"], first["media:title[*]"]) == ("3", '["Photo"]')
+
+
+def test_markup_in_one_record_leaves_the_others_text(read):
+    content = "<l><p><sku>A</sku><name>Stool</name></p><p><sku>B</sku><name><b>Lamp</b></name></p></l>"
+    assert read(content, "a.xml").rows == [("A", "Stool"), ("B", "<b>Lamp</b>")]
+
+
+@pytest.mark.parametrize("wrapped", ["{}", "<children>{}</children>"])
+@pytest.mark.parametrize("root", ["{}", "<tree>{}</tree>"])
+@pytest.mark.parametrize("options", [{}, {"records_path": "category"}, {"wanted": ("id", "name", "note")}])
+def test_records_inside_records_of_the_same_name_are_all_read(read, wrapped, root, options):
+    leaf = '<category id="3"><name>Stools</name><note>new</note></category>'
+    branch = f'<category id="2"><name>Seats</name>{wrapped.format(leaf)}</category>'
+    tree = root.format(f'<category id="1">{wrapped.format(branch)}<name>All</name></category>')
+    assert records(read(tree, "a.xml", **{"wanted": ("id",)} | options)) == [
+        {"id": "1", "name": "All"},
+        {"id": "2", "name": "Seats"},
+        {"id": "3", "name": "Stools", "note": "new"},
+    ]
+
+
+def test_an_inner_element_that_only_refers_to_a_record_or_is_used_as_a_field_is_no_record(read):
+    content = (
+        '<l><p sku="A"><name>Set</name><see><p sku="B"/></see><parts><p sku="C"><name>Leg</name></p></parts></p></l>'
+    )
+    assert [row[0] for row in read(content, "a.xml").rows] == ["A", "C"]
+    assert [row[0] for row in read(name="a.xml", wanted=("sku", "parts")).rows] == ["A"]
+
+
+def test_xml_records_in_two_places_are_not_told_apart_by_an_optional_field(read):
+    content = '<l><new><p sku="A" name="a" note="x"/></new><old><p sku="B" name="b"/></old></l>'
+    with pytest.raises(UnreadableSource, match="several places"):
+        read(content, "a.xml", wanted=("sku", "note"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", '[{"sku": "A", "Valid From": 1}, {"SKU": "B", "valid_from": 2}, {"sku": "C", "validFrom": 3}]'),
+        (
+            "a.xml",
+            "<l><p sku='A'><valid-from>1</valid-from></p><p sku='B'><ValidFrom>2</ValidFrom></p>"
+            "<p sku='C'><valid_from>3</valid_from></p></l>",
+        ),
+    ],
+    ids=["json", "xml"],
+)
+@pytest.mark.parametrize("batch", [1, 100])
+def test_records_of_one_file_may_spell_a_name_differently(read, monkeypatch, name, content, batch):
+    monkeypatch.setattr("syncline_connectors.formats.records.BATCH_RECORDS", batch)
+    assert read(content, name).rows == [("A", "1"), ("B", "2"), ("C", "3")]
+
+
+def test_names_that_one_record_has_side_by_side_stay_apart(read, monkeypatch):
+    content = '{"sku": "A", "a_b": 1}\n{"sku": "B", "ab": 2}\n{"sku": "C", "a_b": 3, "ab": 4}\n'
+    assert read(content, "a.jsonl").rows == [("A", "1", None), ("B", None, "2"), ("C", "3", "4")]
+    monkeypatch.setattr("syncline_connectors.formats.records.BATCH_RECORDS", 2)
+    assert 'has "a_b" and "ab"' in read(name="a.jsonl").bad["a.jsonl:3"]
+    assert read(name="a.jsonl", wanted=("sku", "a_b", "ab")).rows[1:] == [("B", None, "2"), ("C", "3", "4")]

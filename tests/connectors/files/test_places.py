@@ -52,6 +52,12 @@ def rows_of(connection, source, workdir):
         ]
 
 
+@pytest.fixture(autouse=True)
+def _no_watching(monkeypatch):
+    """Uploads cannot be dated back on every server. test_waiting.py is about young files."""
+    monkeypatch.setattr("syncline_connectors.files.selection.QUIET", timedelta())
+
+
 @pytest.fixture(scope="module")
 def certificate(tmp_path_factory):
     path = tmp_path_factory.mktemp("tls") / "server.pem"
@@ -123,7 +129,7 @@ def test_a_glob_finds_finished_files_in_order(folder, tmp_path):
             rows_of(connection, source("x.csv"), tmp_path)
 
 
-def test_the_signature_follows_the_content_and_the_age_follows_the_server(folder, tmp_path):
+def test_the_signature_follows_the_content_and_the_age_follows_the_server(folder, tmp_path, monkeypatch):
     def signature(content):
         folder.put("a.csv", content)
         with connect(folder.settings) as connection:
@@ -132,8 +138,10 @@ def test_the_signature_follows_the_content_and_the_age_follows_the_server(folder
     assert signature("sku\n1\n") == signature("sku\n1\n") != signature("sku\n2\n")
     assert folder.contents() == {"a.csv": "sku\n2\n"}
     aged = source("*.csv", min_age="20m")
-    assert select(folder.place, aged, clock.now()).files == []
-    assert len(select(folder.place, aged, clock.now() + timedelta(minutes=21)).files) == 1
+    assert select(folder.place, aged).files == []
+    later = clock.now() + timedelta(minutes=21)
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert len(select(folder.place, aged).files) == 1
 
 
 def test_consuming_archives_rejects_and_spares_what_has_changed(folder, tmp_path):

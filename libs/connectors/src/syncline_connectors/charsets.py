@@ -6,6 +6,8 @@ from itertools import chain
 
 import webencodings
 
+EXAMPLES = "utf-8, utf-16le, windows-1252, shift_jis"
+
 
 def encoding_named(label: str | None) -> webencodings.Encoding:
     """A label means what it does on the web, where Latin-1 has the euro sign. Raises LookupError."""
@@ -18,6 +20,14 @@ def encoding_named(label: str | None) -> webencodings.Encoding:
     except ValueError:
         raise LookupError(label) from None
     return webencodings.Encoding(label, codecs.lookup(str(label)))
+
+
+def is_encoding(label: str) -> bool:
+    try:
+        encoding_named(label)
+    except LookupError:
+        return False
+    return True
 
 
 def decode_blocks(blocks: Iterable[bytes], label: str | None, errors: str = "strict") -> Iterator[str]:

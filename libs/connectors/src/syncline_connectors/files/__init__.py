@@ -21,7 +21,8 @@ CONNECTOR = Connector(
     FilesSettings,
     _connect,
     source_options=frozenset(
-        {"object", "format", "delimiter", "encoding", "sheet", "records_path", "member", "min_age", "consume"}
+        {"object", "format", "member", "min_age", "consume"}
+        | {"delimiter", "quote", "escape", "encoding", "columns", "footer_rows", "sheet", "records_path"}
     ),
     destination_options=frozenset({"format", "delimiter", "encoding", "decimal", "sheet", "escape_formulas"}),
     actions=frozenset({"replace"}),

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from syncline_common import clock
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
 from syncline_connectors import formats
@@ -43,24 +42,26 @@ class FilesConnection:
         return [*map(self._describe, known[:MOST_DESCRIBED]), *others]
 
     def matching(self, source: Source) -> list[str]:
-        files = select(self._place, source, clock.now(), may_be_empty=True).files
+        files = select(self._place, source, may_be_empty=True).files
         return list(dict.fromkeys(file.item for file in files))
 
     def signature(self, request: ReadRequest) -> str | None:
         if request.source.consume:
             return None
-        selection = select(self._place, request.source, clock.now())
-        if selection.too_young:
-            return None
-        fetched = {file.name: self._place.fetch(file, request.workdir) for file in selection.files}
+        selection, fetched = select(self._place, request.source), dict[str, Path]()
         self._signed = request.source, selection, fetched
+        if selection.left:
+            return None
+        fetched |= {file.name: self._place.fetch(file, request.workdir) for file in selection.files}
         try:
             digests = [(name, _digest(path)) for name, path in fetched.items()]
         except OSError:
             return None
         if any(map(self._place.has_changed, selection.files)):
             return None
-        return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
+        return hashlib.sha256(
+            json.dumps([digests, list(map(self._place.encoding_of, selection.files))]).encode()
+        ).hexdigest()
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
@@ -68,9 +69,9 @@ class FilesConnection:
         if signed and signed[0] == request.source:
             _, selection, fetched = signed
         else:
-            selection, fetched = select(self._place, request.source, clock.now()), {}
+            selection, fetched = select(self._place, request.source), {}
         self._items = {file.item: file for file in selection.files}
-        reading = Reading(iter(()), warnings=selection.warnings, complete=not selection.too_young)
+        reading = Reading(iter(()), warnings=list(selection.left), complete=not selection.left)
         with closing(FileReader(self._place, request, reading, fetched).batches(selection.files)) as batches:
             reading.batches = batches
             yield reading

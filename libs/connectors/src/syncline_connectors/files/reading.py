@@ -1,6 +1,5 @@
 """Reads files one after another, as one source."""
 
-import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -9,13 +8,12 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
+from syncline_common.names import folded
 from syncline_connectors import formats
 from syncline_connectors.errors import UnreadableItem, UnreadableSource
 from syncline_connectors.files.places.place import File, Place
-from syncline_connectors.formats.header import folded
+from syncline_connectors.files.spellings import Spellings
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-
-_TOTAL = re.compile(r"(grand )?(totale?|totaal|sum|summe|gesamt|gesamtsumme|somme):?")
 
 
 class _Lacking(Exception):
@@ -29,7 +27,7 @@ class _Lacking(Exception):
 class FileReader:
     def __init__(self, place: Place, request: ReadRequest, reading: Reading, fetched: Mapping[str, Path]) -> None:
         self._place, self._request, self._reading, self._fetched = place, request, reading, fetched
-        self._spellings: dict[str, str] = {}
+        self._spellings = Spellings(request.wanted)
         self._items: dict[str, str] = {}
         self._columns: dict[str, dict[str, pa.DataType]] = {}
 
@@ -57,23 +55,16 @@ class FileReader:
 
     def _read(self, file: File, request: ReadRequest) -> Iterator[Batch]:
         path = self._fetched.get(file.name) or self._place.fetch(file, request.workdir)
-        last = None
-        with closing(formats.read(path, file.name, request, self._reading.warnings)) as batches:
-            for batch, is_table in batches:
+        encoding = self._place.encoding_of(file)
+        with closing(formats.read(path, file.name, request, self._reading.warnings, encoding)) as batches:
+            for read, is_table in batches:
+                batch = self._spellings.aligned(read, is_table=is_table)
                 self._items[batch.origin] = file.item
                 self._reading.open_ended |= not is_table
-                last = batch if is_table and batch.rows.num_rows else last
-                yield replace(self._aligned(batch) if is_table else batch, items=file.item)
-        if last:
-            self._reading.warnings += _about_a_total(last, request.wanted)
-
-    def _aligned(self, batch: Batch) -> Batch:
-        names = [self._spellings.setdefault(folded(field.name), field.name) for field in batch.fields]
-        if batch.origin not in self._columns:
-            self._columns[batch.origin] = dict(zip(names, batch.rows.schema.types, strict=True))
-            self._reading.warnings += self._compare(next(iter(self._columns)), batch.origin)
-        fields = [field.model_copy(update={"name": name}) for field, name in zip(batch.fields, names, strict=True)]
-        return replace(batch, rows=batch.rows.rename_columns(names), fields=fields)
+                if is_table and batch.origin not in self._columns:
+                    self._columns[batch.origin] = {column.name: column.type for column in batch.rows.schema}
+                    self._reading.warnings += self._compare(next(iter(self._columns)), batch.origin)
+                yield replace(batch, items=file.item)
 
     def _compare(self, first: str, other: str) -> Iterator[str]:
         """A file without a column reads as empty cells there, which would blank the destination's values."""
@@ -88,12 +79,3 @@ class FileReader:
             types = columns[first][column], columns[other][column]
             if types[0] != types[1] and any(map(pa.types.is_nested, types)):
                 raise UnreadableSource(f'"{column}" has other types in {other} than in {first}. Narrow source.object.')
-
-
-def _about_a_total(batch: Batch, wanted: Sequence[str]) -> Iterator[str]:
-    """It may well be a record's key, so it is only pointed out."""
-    for field, column in zip(batch.fields, batch.rows.columns, strict=True):
-        if wanted and folded(field.name) == folded(wanted[0]) and pa.types.is_string(column.type):
-            key = column[-1].as_py()
-            if key and _TOTAL.fullmatch(folded(key)):
-                yield f'The last row of {batch.origin} has the key "{key}". If it is a total, exclude it by "where".'

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator, model_validator
 
 from syncline_common.redaction import HIDDEN
 from syncline_common.specs.values import Duration, Names, between
+from syncline_connectors.charsets import EXAMPLES, is_encoding
 from syncline_connectors.protocol import ChannelSettings
 
 _LOGIN = {"username", "password", "timeout"}
@@ -83,6 +84,8 @@ class FilesSettings(ChannelSettings):
     """S3, FTPS, HTTPS and IMAP: the certificates to trust instead of the system's, as PEM text."""
     senders: Names = []
     """IMAP: only mail from these addresses, or from these domains written as `@example.com`, is read."""
+    encoding: str | None = None
+    """Of text files that do not declare their own, and of CSV and TSV that is written. Default: UTF-8."""
     timeout: Annotated[Duration, between("100ms", "1h")] = timedelta(seconds=60)
     """How long a server may stay silent."""
 
@@ -112,6 +115,13 @@ class FilesSettings(ChannelSettings):
             raise ValueError("write the endpoint as https://HOST or https://HOST:PORT")
         return endpoint
 
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str | None) -> str | None:
+        if encoding and not is_encoding(encoding):
+            raise ValueError(f"this is not an encoding. Examples: {EXAMPLES}")
+        return encoding
+
     @field_validator("host_key")
     @classmethod
     def _are_host_keys(cls, keys: list[str]) -> list[str]:
@@ -122,7 +132,7 @@ class FilesSettings(ChannelSettings):
 
     @model_validator(mode="after")
     def _suits_the_place(self) -> Self:
-        given = self.model_dump(exclude_defaults=True, exclude={"url"})
+        given = self.model_dump(exclude_defaults=True, exclude={"url", "encoding"})
         if strangers := sorted(given.keys() - _OPTIONS[self.scheme]):
             place = "a local folder" if self.scheme == "file" else f"a {self.scheme}:// URL"
             raise ValueError(f'"{strangers[0]}" does not go with {place}. Remove it')

@@ -15,6 +15,7 @@ import pyarrow as pa
 from syncline_common.specs.destination import Destination
 from syncline_connectors import formats
 from syncline_connectors.capabilities import Draft
+from syncline_connectors.charsets import encoding_named
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
 from syncline_connectors.files.places.tree import Tree
@@ -48,6 +49,9 @@ class FileReplacer:
         for option in _OPTIONS:
             if getattr(destination, option) is not None and option not in self._writer.options:
                 raise InvalidTask(f"destination.{option} does not go with {name}, which is {chosen}. Remove it.")
+        if "encoding" in self._writer.options and not destination.encoding and place.settings.encoding:
+            codec = encoding_named(place.settings.encoding).codec_info.name
+            self._destination = self._destination.model_copy(update={"encoding": codec})
         self.typed = self._writer.typed
 
     def exists(self) -> bool:

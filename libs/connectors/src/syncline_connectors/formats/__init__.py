@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
@@ -24,23 +25,28 @@ class Format(NamedTuple):
     """Whether all its records have the same fields."""
 
 
+OLE = b"\xd0\xcf\x11\xe0"
+_TABLE = ("columns", "footer_rows")
+_DELIMITED = ("delimiter", "quote", "escape", "encoding", *_TABLE)
 FORMATS: dict[FileFormat, Format] = {
-    "csv": Format("delimited", (".csv", ".txt"), ("delimiter", "encoding")),
-    "tsv": Format("delimited", (".tsv", ".tab"), ("delimiter", "encoding")),
-    "xlsx": Format("workbook", (".xlsx", ".xlsm"), ("sheet",)),
-    "xls": Format("workbook", (".xls",), ("sheet",)),
+    "csv": Format("delimited", (".csv", ".txt"), _DELIMITED),
+    "tsv": Format("delimited", (".tsv", ".tab"), _DELIMITED),
+    "xlsx": Format("workbook", (".xlsx", ".xlsm"), ("sheet", *_TABLE)),
+    "xls": Format("workbook", (".xls",), ("sheet", "encoding", *_TABLE)),
     "json": Format("json_document", (".json",), ("records_path", "encoding"), is_table=False),
     "jsonl": Format("json_lines", (".jsonl", ".ndjson"), ("encoding",), is_table=False),
     "xml": Format("xml", (".xml",), ("records_path", "encoding"), is_table=False),
     "parquet": Format("parquet", (".parquet",)),
 }
+OPTIONS = sorted({option for described in FORMATS.values() for option in described.options})
 _BY_SUFFIX = {suffix: name for name, described in FORMATS.items() for suffix in described.suffixes}
 _SIGNATURES: dict[FileFormat, bytes] = {
     "xlsx": packing.ZIP,
-    "xls": rb"\xd0\xcf\x11\xe0",
+    "xls": OLE,
     "parquet": rb"PAR1[\x00-\x1f]",
 }
 _TEXT_STARTS: dict[FileFormat, bytes] = {"xml": rb"\s*<", "json": rb'\s*(\[\s*[{\]]|\{\s*")'}
+_HTML_START = rb"(?i)\s*(<\?xml[^>]*>\s*)?<(!|html|head|meta|style|link|title|body|div|table|p|h\d|center)"
 _NOT_READ = {".html", ".htm", ".yaml", ".yml"}
 
 
@@ -52,19 +58,26 @@ def is_known(name: str) -> bool:
     return by_suffix(name) is not None or name.lower().endswith(packing.SUFFIXES)
 
 
-def read(path: Path, name: str, request: ReadRequest, warnings: list[str]) -> Generator[tuple[Batch, bool]]:
-    """Each batch, with whether it is part of a table."""
+def is_excel_xml(start: bytes) -> bool:
+    return bool(re.search(rb"<(\w+:)?Workbook\s[^>]*:office:spreadsheet", start.replace(b"\0", b"")))
+
+
+def read(
+    path: Path, name: str, request: ReadRequest, warnings: list[str], encoding: str | None = None
+) -> Generator[tuple[Batch, bool]]:
+    """Each batch, with whether it is part of a table. `encoding` holds where the task names none."""
+    source = request.source.model_copy(update={"encoding": request.source.encoding or encoding})
     with path.open("rb") as stream, closing(packing.unpacked(stream, name, request, is_known, warnings)) as parts:
         for part in parts:
             chosen = _format_of(part, request.source.format)
             described = FORMATS[chosen]
             warnings += [
                 f"source.{option} means nothing for {part.origin}, which is {chosen}."
-                for option in ("delimiter", "encoding", "sheet", "records_path")
-                if getattr(request.source, option) is not None and option not in described.options
+                for option in OPTIONS
+                if getattr(request.source, option) not in (None, []) and option not in described.options
             ]
             reader: Reader = import_module(f"{__name__}.{described.module}").read
-            with closing(reader(part.stream, part.origin, request, warnings)) as batches:
+            with closing(reader(part.stream, part.origin, replace(request, source=source), warnings)) as batches:
                 yield from ((batch, described.is_table) for batch in batches)
 
 
@@ -76,6 +89,8 @@ def _format_of(part: packing.Part, given: FileFormat | None) -> FileFormat:
         return signed
     named = given or by_suffix(part.name)
     text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    if given != "xml" and (is_excel_xml(start) or (named == "xls" and re.match(_HTML_START, text))):
+        return "xls"
     if re.match(rb"(?i)\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|table)[\s>]", text) and given != "xml":
         raise UnreadableSource(f"{part.origin} is a web page, perhaps one that asks for a login. Get the file itself.")
     if named in ("xlsx", "parquet"):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from syncline_common.names import caseless, folded
 from syncline_connectors.errors import UnreadableSource
 
 Row = Sequence[str]
@@ -14,10 +15,6 @@ class Header(NamedTuple):
     """Among the rows given."""
     merit: tuple[int, bool, float, int]
     """Tells the better of two ways to split a file into cells."""
-
-
-def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def filled(row: Row) -> int:
@@ -62,22 +59,22 @@ def column_names(header: Row, rows: Sequence[Row]) -> list[str | None]:
 
 def distinct(names: Sequence[str], wanted: Sequence[str], where: str, warnings: list[str]) -> list[str]:
     """Columns that share a name are all numbered, so that none is taken for the other."""
-    taken = Counter(map(folded, names))
+    taken = Counter(map(caseless, names))
     renamed: dict[str, list[str]] = {}
     result = []
     for name in names:
-        if taken[folded(name)] > 1:
-            twins = renamed.setdefault(folded(name), [])
+        if taken[caseless(name)] > 1:
+            twins = renamed.setdefault(caseless(name), [])
             number = len(twins) + 1
-            while folded(f"{name}_{number}") in taken:
+            while caseless(f"{name}_{number}") in taken:
                 number += 1
             name = f"{name}_{number}"
-            taken[folded(name)] = 1
+            taken[caseless(name)] = 1
             twins.append(name)
         result.append(name)
     for name, twins in renamed.items():
         fact = f'{where}: {len(twins)} columns are called "{name}". They are read as {" and ".join(twins)}.'
-        if name in map(folded, wanted):
+        if folded(name) in map(folded, wanted):
             raise UnreadableSource(f"{fact} Use one of those names in the task.")
         warnings.append(fact)
     return result

@@ -3,10 +3,11 @@
 from collections.abc import Generator, Iterator, Sequence
 from typing import BinaryIO
 
+from syncline_common.names import folded
 from syncline_connectors.errors import UnreadableSource
-from syncline_connectors.formats.header import folded
-from syncline_connectors.formats.json_text import Scanner, text_blocks
+from syncline_connectors.formats.json_text import Scanner
 from syncline_connectors.formats.records import Found, batches_of
+from syncline_connectors.formats.text import text_blocks
 from syncline_connectors.json_records import MOST_DEPTH
 from syncline_connectors.protocol import Batch, ReadRequest
 
@@ -15,8 +16,7 @@ MOST_PATHS = 1000
 
 def read(stream: BinaryIO, name: str, request: ReadRequest, warnings: list[str]) -> Generator[Batch]:
     def scan() -> Scanner:
-        stream.seek(0)
-        return Scanner(text_blocks(stream, name, request.source.encoding, warnings), name)
+        return Scanner(text_blocks(stream, name, request.source.encoding), name)
 
     scanner, path = scan(), request.source.records_path
     if not scanner.peek():

@@ -6,16 +6,16 @@ from itertools import chain
 from typing import BinaryIO
 
 from syncline_connectors.errors import UnreadableSource
-from syncline_connectors.formats.json_text import DECODER, FAULTS, cause_of, text_blocks
+from syncline_connectors.formats.json_text import DECODER, FAULTS, cause_of
 from syncline_connectors.formats.records import MAX_RECORD_BYTES, Found, batches_of, too_long
+from syncline_connectors.formats.text import text_blocks
 from syncline_connectors.protocol import BadRow, Batch, ReadRequest
 
 
 def read(stream: BinaryIO, name: str, request: ReadRequest, warnings: list[str]) -> Generator[Batch]:
     if not stream.read(1):
         raise UnreadableSource(f"{name} is empty. Get the file again if its upload has only begun.")
-    stream.seek(0)
-    blocks = text_blocks(stream, name, request.source.encoding, warnings)
+    blocks = text_blocks(stream, name, request.source.encoding)
     yield from batches_of(_records(blocks, name), name, request.source.decimal)
 
 

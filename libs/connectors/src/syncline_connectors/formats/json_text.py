@@ -1,20 +1,24 @@
 """Reads JSON values one by one from a file of any size, and knows their lines."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, NoReturn
 
 from syncline_connectors.errors import UnreadableSource
 from syncline_connectors.formats.records import MAX_RECORD_BYTES, Found, too_long
-from syncline_connectors.formats.text import utf8_blocks
 from syncline_connectors.json_records import MOST_DEPTH
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _LONGEST_TOKEN = 64
 """A value that ends nearer than this to the end of what is loaded may be a number that goes on."""
+_TRAILING_COMMA = "it has a trailing comma after the last item, which JSON does not allow"
+_STRANGERS = {
+    ("//", "/*", "#"): "it has a comment, which JSON does not allow",
+    ("'", "“", "”", "„"): "text must be in plain double quotes",
+    ("\xa0",): "it has a no-break space, where only a plain one may stand",
+}
 
 
 def _no_constant(name: str) -> NoReturn:
@@ -36,17 +40,16 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return f"it is nested more than {MOST_DEPTH} levels deep"
     if isinstance(error, json.JSONDecodeError):
-        return error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+        said = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+        return _stranger(error.doc, error.pos) or said
     return "a number is too large" if isinstance(error, ArithmeticError) else str(error).split(":")[0]
 
 
-def text_blocks(stream: BinaryIO, name: str, encoding: str | None, warnings: list[str]) -> Iterator[str]:
-    try:
-        yield from codecs.iterdecode(utf8_blocks(stream, name, encoding, warnings), "utf-8")
-    except UnicodeError:
-        raise UnreadableSource(
-            f"{name} is not valid UTF-8. Set source.encoding, or get the file again if it was cut short."
-        ) from None
+def _stranger(text: str, at: int) -> str | None:
+    """What people write that JSON does not have, if it is the fault at this place."""
+    if text[at : at + 1] in ("]", "}") and text[max(0, at - 1000) : at].rstrip().endswith(","):
+        return _TRAILING_COMMA
+    return next((cause for start, cause in _STRANGERS.items() if text.startswith(start, at)), None)
 
 
 class Scanner:
@@ -89,7 +92,7 @@ class Scanner:
         """Stops before the value of each member of an object, which the caller must then read."""
         for _ in self._listed("{", "}"):
             if self.peek() != '"':
-                self.fail("expecting a name in double quotes")
+                self.fail(_stranger(self._text, self._at) or "expecting a name in double quotes")
             name = self.value().record
             self._take(":")
             yield name
@@ -107,12 +110,15 @@ class Scanner:
             return
         yield
         while self._take("," + closing) == ",":
+            if self.peek() == closing:
+                self.fail(_TRAILING_COMMA)
             yield
 
     def _take(self, expected: str) -> str:
         found = self.peek()
         if not found or found not in expected:
-            self.fail(f"expecting {' or '.join(map(repr, expected))}" if found else "it ends too early")
+            cause = f"expecting {' or '.join(map(repr, expected))}" if found else "it ends too early"
+            self.fail(_stranger(self._text, self._at) or cause)
         self._at += 1
         return found
 

@@ -1,80 +1,57 @@
-"""A text file's bytes, as UTF-8.
+"""A text file's bytes, as text."""
 
-The encoding follows a fixed rule. Statistical detectors misread short files, even valid UTF-8, and could
-read a supplier's file in one way today and in another tomorrow.
-"""
-
-import codecs
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from io import IncrementalNewlineDecoder
 from typing import BinaryIO
 
+from syncline_connectors.charsets import EXAMPLES, decode_blocks, is_encoding
 from syncline_connectors.errors import InvalidTask, UnreadableSource
 
 BLOCK_BYTES = 4 << 20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 _NOT_TEXT = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive",
-    rb"\x1f\x8b|BZh\d1AY": "compressed",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd": "compressed",
     rb"PAR1[\x00-\x1f]": "a Parquet file",
     rb"%PDF-": "a PDF document",
 }
+_ADVICE = "Set source.encoding, or the channel's encoding, to the one that the file is in, such as {}."
 
 
-def utf8_blocks(stream: BinaryIO, name: str, encoding: str | None, warnings: list[str]) -> Iterator[bytes]:
-    """What is taken to be UTF-8 passes unchecked: its reader checks it, and knows the line."""
-    encoding = encoding and _codec(encoding)
-    blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
-    block = stream.read(BLOCK_BYTES)
+def text_blocks(stream: BinaryIO, name: str, encoding: str | None, declaration: bytes | None = None) -> Iterator[str]:
+    """From the file's start. `declaration` is a pattern that finds the encoding's name there."""
+    stream.seek(0)
+    start = stream.read(1024)
     for signature, what in _NOT_TEXT.items():
-        if re.match(signature, block):
+        if re.match(signature, start):
             raise UnreadableSource(f"{name} is {what}, not text. Export or unpack it as CSV.")
-    if mark := next(filter(block.startswith, _MARKS), None):
-        block, encoding = block.removeprefix(mark), _MARKS[mark]
-    elif encoding in (None, "utf-16") and b"\0" in block[:2]:
-        encoding = "utf-16-le" if block[0] else "utf-16-be"
-
-    while encoding is None and block.isascii():
-        if not block:
-            return
-        yield block
-        block = next(blocks, b"")
-    if encoding is None:
-        block += stream.read(3)  # the block may end inside its first special character
-        encoding = "utf-8" if _is_mostly_utf8(block) else "cp1252"
-        if encoding == "cp1252":
-            warnings.append(f"{name} is not UTF-8, and was read as Windows-1252. Set source.encoding to confirm that.")
-    if encoding == "utf-8":
-        yield from chain([block], blocks)
-        return
+    found = re.search(declaration, start) if declaration else None
+    # What could be read as ASCII is not UTF-16, though .NET often says so.
+    declared = re.sub(r"(?i)utf-?16.*", "utf-8", found[1].decode()) if found else None
+    label = declared or encoding
+    if declared and not is_encoding(declared):
+        raise UnreadableSource(f'{name} declares the unknown encoding "{declared}". Correct that.')
+    if label and not is_encoding(label):
+        raise InvalidTask(f'source.encoding "{label}" is not an encoding. Examples: {EXAMPLES}.')
+    stream.seek(0)
     try:
-        yield from (text.encode() for text in codecs.iterdecode(chain([block], blocks), encoding))
-    except UnicodeError:
-        raise UnreadableSource(
-            f"{name} is not valid {encoding} text. Set source.encoding, or save it as UTF-8."
-        ) from None
+        for number, text in enumerate(decode_blocks(iter(partial(stream.read, BLOCK_BYTES), b""), label)):
+            if not number and "\0" in text[:2]:
+                raise UnreadableSource(f"{name} starts with a zero byte. {_ADVICE.format('utf-16le')}")
+            yield text
+    except UnicodeDecodeError as error:
+        line = _line_at(stream, stream.tell() - len(error.object) + error.start, label)
+        used = {"charmap": label, "utf-8": "UTF-8"}.get(error.encoding, error.encoding)
+        advice = _ADVICE.format("windows-1252 or windows-1250")
+        if declared:
+            advice = "Correct the encoding that the file declares, or remove it and set source.encoding."
+        raise UnreadableSource(f"{name}:{line}: this line is not valid {used}. {advice}") from None
 
 
-def _is_mostly_utf8(sample: bytes) -> bool:
-    """One damaged byte must not turn all other letters into Windows-1252's."""
-    text = sample.decode(errors="replace")
-    damaged = text.count("\ufffd") - sample.count("\ufffd".encode())
-    return len(text) - len(text.encode("ascii", "ignore")) >= 2 * damaged
-
-
-def _codec(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except (LookupError, ValueError):
-        raise InvalidTask(
-            f'source.encoding "{encoding}" is not an encoding. Examples: utf-8, utf-16, windows-1252, shift_jis.'
-        ) from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
+def _line_at(stream: BinaryIO, offset: int, label: str | None) -> int:
+    stream.seek(0)
+    before = (stream.read(min(BLOCK_BYTES, offset - start)) for start in range(0, offset, BLOCK_BYTES))
+    line_ends = IncrementalNewlineDecoder(None, translate=True)
+    count = sum(line_ends.decode(text).count("\n") for text in decode_blocks(before, label, "replace"))
+    return 1 + count + line_ends.decode("", final=True).count("\n")

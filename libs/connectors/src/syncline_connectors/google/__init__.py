@@ -22,7 +22,7 @@ def _analytics(settings: AnalyticsSettings, shared: Shared) -> AbstractContextMa
 SHEETS = Connector(
     SheetsSettings,
     Sharing(_sheets),
-    source_options=frozenset({"object"}),
+    source_options=frozenset({"object", "columns", "footer_rows"}),
     actions=frozenset({"create", "upsert", "update", "delete", "link", "append"}),
     destination_options=frozenset({"create_table"}),
 )

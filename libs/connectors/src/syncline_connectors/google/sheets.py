@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from random import randrange
 
+from syncline_common.names import caseless
 from syncline_common.specs.destination import Destination
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.formats.header import folded
 from syncline_connectors.formats.workbook import read_sheets
 from syncline_connectors.formats.workbook.sheet import Sheet
 from syncline_connectors.google.cells import cell_for
@@ -73,7 +73,7 @@ class SheetsConnection:
             start = max((at + 1 for row in rows for at, cell in enumerate(row) if cell is not None), default=0)
             if start and not any(header):
                 raise InvalidTask(f"{tab.title} has cells, but no column names in row 1. Add them, or use a new sheet.")
-        cells = [cell_for(field.name) for field in fields if folded(field.name) not in map(folded, header)]
+        cells = [cell_for(field.name) for field in fields if caseless(field.name) not in map(caseless, header)]
         if not cells:
             return
         if (lacking := start + len(cells) - tab.width) > 0:

@@ -16,6 +16,8 @@ from syncline_connectors.files.settings import FilesSettings
 
 
 class LocalFolder(Tree):
+    shows_unfinished = True
+
     def __init__(self, settings: FilesSettings) -> None:
         super().__init__(settings)
         self._root = settings.local_path(settings.path)

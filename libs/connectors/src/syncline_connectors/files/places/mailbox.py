@@ -70,9 +70,10 @@ class Mailbox(WorkPlace):
     def fetch(self, file: File, workdir: Path) -> Path:
         number, name = file.name.split("/", 1)
         with self._trying(f"read {file.name}") as client:
-            content = _attachments(self._mail(client, int(number))).get(name)
-        if content is None:
+            attached = _attachments(self._mail(client, int(number))).get(name)
+        if attached is None:
             raise UnreadableSource(f"The mail with {file.name} has left {self}. Run again.")
+        content, self._charsets[file.name] = attached
         copy = workdir / new_uid()
         copy.write_bytes(content)
         return copy
@@ -145,14 +146,15 @@ def _ok(answer: tuple[str, list[Any]]) -> list[Any]:
     return data
 
 
-def _attachments(mail: EmailMessage) -> dict[str, bytes]:
-    found: dict[str, bytes] = {}
+def _attachments(mail: EmailMessage) -> dict[str, tuple[bytes, str | None]]:
+    """Each with its charset."""
+    found: dict[str, tuple[bytes, str | None]] = {}
     for part in mail.walk():
         if (name := part.get_filename()) and isinstance(content := part.get_payload(decode=True), bytes):
             name = re.split(r"[/\\]", name)[-1]
             while name in found:
                 name = "-2.".join(name.split(".", 1)) if "." in name else f"{name}-2"
-            found[name] = content
+            found[name] = content, part.get_content_charset()
     return found
 
 

@@ -3,10 +3,11 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from syncline_connectors.charsets import is_encoding
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.files.settings import FilesSettings
 
@@ -28,8 +29,14 @@ class File(NamedTuple):
 class Place(ABC):
     """It connects when it is first used, and again after `close` or a fault."""
 
+    shows_unfinished = False
+    """A file can be seen there while it is being written."""
+    clock_error = timedelta()
+    """How much later than its time says a file may have been written."""
+
     def __init__(self, settings: FilesSettings) -> None:
         self.settings = settings
+        self._charsets: dict[str, str | None] = {}
 
     def __str__(self) -> str:
         return self.settings.address()
@@ -51,6 +58,11 @@ class Place(ABC):
     @abstractmethod
     def fetch(self, file: File, workdir: Path) -> Path:
         """Where the file can be read on this machine."""
+
+    def encoding_of(self, file: File) -> str | None:
+        """Of a fetched file. The channel's comes first, because many servers name one charset for all their files."""
+        sent = self._charsets.get(file.name)
+        return self.settings.encoding or (sent if sent and is_encoding(sent) else None)
 
     def has_changed(self, file: File) -> bool:
         return False

@@ -6,6 +6,7 @@ Only fsspec's narrow calls are used: `exists` takes any fault for a no, and `get
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from posixpath import basename, dirname, join
 from typing import Any
@@ -22,6 +23,8 @@ from syncline_connectors.files.settings import FilesSettings
 
 class RemoteFolder(Tree):
     faults: tuple[type[Exception], ...] = (OSError, EOFError)
+    shows_unfinished = True
+    clock_error = timedelta(days=1)  # some servers tell their local time as UTC
 
     def __init__(self, settings: FilesSettings) -> None:
         super().__init__(settings)

@@ -44,6 +44,7 @@ class Website(Place):
                 raise ObjectNotFound(f"{self} has no {file.name}. Check source.object and the channel's url.")
             if reply.status_code != httpx.codes.OK:
                 raise self._refusal(reply, file.name)
+            self._charsets[file.name] = reply.charset_encoding
             return download(reply, file.name, workdir, self.settings)
 
     @contextmanager

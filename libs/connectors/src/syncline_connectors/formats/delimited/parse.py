@@ -1,21 +1,29 @@
 """Parses one piece with Arrow, and finds each row's line."""
 
+import re
 from functools import reduce
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from syncline_connectors.errors import UnreadableSource
+from syncline_connectors.formats.delimited.dialect import HIDDEN_BREAK
 from syncline_connectors.formats.delimited.layout import Layout
-from syncline_connectors.formats.delimited.pieces import Piece, count_lines
+from syncline_connectors.formats.delimited.pieces import Piece
 from syncline_connectors.protocol import BadRow, Batch
+
+_BREAK = rf"\r\n?|\n|{HIDDEN_BREAK}"
 
 
 def parse_piece(piece: Piece, layout: Layout) -> Batch:
-    _check_utf8(piece, layout)
     table, ragged = _cells(piece.data, layout)
     lines, ragged_lines = _lines(table, ragged, piece)
+    if not layout.surely_quoted and len(lines) + len(ragged) < piece.line_count:
+        _refuse_swallowed_rows(piece, sorted([*lines.to_pylist(), *ragged_lines]), layout)
+    last_line = max([*lines[-1:].to_pylist(), *ragged_lines], default=0)
+    table = pa.table(list(map(layout.dialect.reveal, table.columns)), names=table.column_names)
     misfits = [
         (line, row.actual_columns)
         for line, row in zip(ragged_lines, ragged, strict=True)
@@ -31,7 +39,10 @@ def parse_piece(piece: Piece, layout: Layout) -> Batch:
     if keep is not None:
         rows, lines = rows.filter(keep), lines.filter(keep.combine_chunks())
     bad_rows = [BadRow(f"{layout.name}:{line}", _misfit(cells, layout)) for line, cells in sorted(misfits)]
-    return Batch(rows, layout.fields, layout.name, lines, [*piece.bad_rows, *bad_rows])
+    ending = piece.ending
+    if ending and lines[-1:].to_pylist() != [last_line]:
+        ending = ending._replace(in_last_row=False)
+    return Batch(rows, layout.fields, layout.name, lines, [*piece.bad_rows, *bad_rows], ending=ending)
 
 
 def _misfit(cells: int, layout: Layout) -> str:
@@ -39,20 +50,25 @@ def _misfit(cells: int, layout: Layout) -> str:
     if cells > named:
         advice = f"Put quotes around a cell that holds {layout.delimiter!r}."
         return f"This row has {cells} cells, but the header has {named}. {advice}"
-    return f"This row has {cells} of {layout.width} cells. Add the missing ones, even if they are empty."
+    advice = "Add the missing ones, even if they are empty, or set source.footer_rows if it is a note at the end."
+    return f"This row has {cells} of {layout.width} cells. {advice}"
 
 
-def _check_utf8(piece: Piece, layout: Layout) -> None:
-    try:
-        pa.array([piece.data], pa.binary()).cast(pa.string())
-    except pa.ArrowInvalid:
-        try:
-            piece.data.decode()
-        except UnicodeDecodeError as error:
-            raise UnreadableSource(
-                f"{layout.name}:{piece.first_line + count_lines(piece.data[: error.start])}: this line is not "
-                "valid UTF-8. Set source.encoding, or save the whole file in one encoding."
-            ) from None
+def _refuse_swallowed_rows(piece: Piece, starts: list[int], layout: Layout) -> None:
+    """A cell that starts with a quote, and a later row's that ends in one, look like one cell of several lines."""
+    lines = piece.data.replace(HIDDEN_BREAK.encode(), b"\n").splitlines()
+    whole_row = re.compile(
+        rb'(?!"|%b)[^%b]*(?:%b[^%b]*){%d}' % (*[re.escape(layout.delimiter.encode())] * 4, layout.width - 1)
+    )
+    for start, end in pairwise([*starts, piece.first_line + piece.line_count]):
+        if end - start > 1:
+            first, *others = lines[start - piece.first_line : end - piece.first_line]
+            if first.count(layout.delimiter.encode()) == layout.width - 1 and any(map(whole_row.fullmatch, others)):
+                raise UnreadableSource(
+                    f"{layout.name}:{start}: this line and the next {len(others):,} are either separate rows, or one "
+                    "row with line breaks in a quoted cell. Set source.quote to none if the file's quotes are only "
+                    "text, or to '\"' if they enclose cells."
+                )
 
 
 def _cells(data: bytes, layout: Layout) -> tuple[pa.Table, list[csv.InvalidRow]]:
@@ -97,7 +113,7 @@ def _lines(table: pa.Table, ragged: list[csv.InvalidRow], piece: Piece) -> tuple
             (is_whole, table.columns),
             (is_ragged, [pa.chunked_array([[row.text for row in ragged]], pa.string())]),
         ]:
-            counts = reduce(pc.add, (pc.count_substring_regex(column, r"\r\n?|\n").fill_null(0) for column in columns))
+            counts = reduce(pc.add, (pc.count_substring_regex(column, _BREAK).fill_null(0) for column in columns))
             breaks = pc.replace_with_mask(breaks, mask, counts.cast(pa.int64()).combine_chunks())
     spans = pc.add(breaks, 1)
     starts = pc.subtract(pc.cumulative_sum(spans, start=piece.first_line), spans)

@@ -5,16 +5,20 @@ Arrow takes any quoting without a word: a quote that is never closed swallows th
 """
 
 import re
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from syncline_connectors.errors import UnreadableSource
+from syncline_connectors.formats.delimited.dialect import HIDDEN_BREAK
 from syncline_connectors.formats.delimited.layout import Layout
-from syncline_connectors.protocol import BadRow
+from syncline_connectors.protocol import BadRow, Ending
 
 MAX_ROW_BYTES = 16 << 20
+OR_SET = "Set source.quote to none if the file's quotes are only text, or source.escape if it writes one as \\\"."
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _QUOTED_CELL = re.compile(_QUOTED)
+_HIDDEN_BREAK = HIDDEN_BREAK.encode()
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -24,21 +28,25 @@ class Piece(NamedTuple):
     line_count: int
     bad_rows: list[BadRow]
     """Their lines are blank in `data`."""
+    ending: Ending | None
 
 
 def count_lines(data: bytes) -> int:
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    hidden = data.count(_HIDDEN_BREAK) if _HIDDEN_BREAK[:1] in data else 0
+    return hidden + data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
 def cut_into_pieces(blocks: Iterator[bytes], layout: Layout) -> Iterator[Piece]:
     """The rows under the header, in at least one piece. `blocks` start at the header."""
     cutter = _Cutter(layout)
-    rest, line = b"", layout.header_line
+    rest, line, ending = b"", layout.header_line, None
     block: bytes | None = next(blocks)
     while block is not None:
         data, block = rest + block, next(blocks, None)
         if block is None:
             data = data.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
+            line_break = data.rstrip(b" ")[-1:] in b"\r\n"
+            ending = Ending(line_break, f"{line}-{len(data)}-{zlib.crc32(data):x}", in_last_row=not line_break)
             data += b"" if data.endswith(b"\n") else b"\n"
         data = cutter.unspaced(data)
         cutter.check_size(data, line)
@@ -49,7 +57,7 @@ def cut_into_pieces(blocks: Iterator[bytes], layout: Layout) -> Iterator[Piece]:
             )
         while rows and line < layout.first_data_line:
             rows, line = _LINE_END.split(rows, maxsplit=1)[1], line + 1
-        piece = Piece(rows, line, count_lines(rows), bad_rows)
+        piece = Piece(rows, line, count_lines(rows), bad_rows, ending)
         line += piece.line_count
         yield piece
 
@@ -87,7 +95,7 @@ class _Cutter:
             if count_lines(cell[0]):
                 raise self.unclosed(line + count_lines(data[start:stop]))
             line += count_lines(data[start:row_start])
-            message = "A cell goes on after its closing quote. Put the whole cell in quotes, and double those inside."
+            message = f"A cell goes on after its closing quote. Put it in quotes, and double those inside. {OR_SET}"
             bad_rows.append(BadRow(f"{self._layout.name}:{line}", message))
             row_end = next(_LINE_END.finditer(data, cell.end())).end()
             blank_lines = count_lines(data[row_start:row_end])
@@ -115,7 +123,7 @@ class _Cutter:
     def unclosed(self, line: int) -> UnreadableSource:
         return UnreadableSource(
             f"{self._layout.name}:{line}: a cell opens a quote that is never properly closed. "
-            "Close it and double any quotes inside, or get the file again if it was cut short."
+            "Close it and double any quotes inside, or get the file again if it was cut short. " + OR_SET
         )
 
 

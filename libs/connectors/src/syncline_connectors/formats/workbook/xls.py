@@ -3,41 +3,40 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import time
 from functools import partial
 from typing import Any, BinaryIO
 
 import xlrd
 
 from syncline_connectors.errors import UnreadableSource
+from syncline_connectors.formats.workbook.looks import BUILT_IN, number_in
 from syncline_connectors.formats.workbook.sheet import Broken, Cells, Sheet, cell_of
 
-MAX_BYTES = 200 << 20
 _ENCRYPTED_XLSX = "EncryptedPackage".encode("utf-16-le")
 
 
 @contextmanager
 def sheets_of(stream: BinaryIO, name: str) -> Iterator[list[Sheet]]:
-    content = stream.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise UnreadableSource(f"{name} is larger than {MAX_BYTES >> 20} MB, the limit for xls. Save it as CSV.")
+    content = stream.read()
     try:
-        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO())
+        book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), formatting_info=True)
     except Exception as error:  # xlrd raises whatever a damaged file happens to cause
         if _ENCRYPTED_XLSX in content or "encrypted" in str(error):
             raise UnreadableSource(f"{name} is protected by a password. Save it without one.") from None
         raise UnreadableSource(f"{name} is damaged, cut short or not a workbook. Get the file again.") from None
-    yield [Sheet(sheet.name, not sheet.visibility, partial(_rows, sheet, book.datemode)) for sheet in book.sheets()]
+    formats = {style: each.format_key for style, each in enumerate(book.xf_list)}
+    own = {number: each.format_str for number, each in book.format_map.items() if each.format_str}
+    looks = {style: own.get(number) or BUILT_IN.get(number, "") for style, number in formats.items()}
+    yield [Sheet(each.name, not each.visibility, partial(_rows, each, looks, book.datemode)) for each in book.sheets()]
 
 
-def _rows(sheet: Any, epoch: int) -> Iterator[Cells]:
-    return ([_cell(cell.ctype, cell.value, epoch) for cell in row] for row in sheet.get_rows())
+def _rows(sheet: Any, looks: dict[int, str], epoch: int) -> Iterator[Cells]:
+    return ([_cell(cell, looks.get(cell.xf_index, ""), epoch) for cell in row] for row in sheet.get_rows())
 
 
-def _cell(kind: int, value: Any, epoch: int) -> Any:
-    if kind == xlrd.XL_CELL_ERROR:
-        return Broken(xlrd.error_text_from_code.get(value, "#ERROR"))
-    if kind == xlrd.XL_CELL_DATE and 0 <= value < 2_957_004:  # the last day that both epochs can show
-        moment = xlrd.xldate_as_datetime(value, epoch)
-        return moment.time() if value < 1 else moment.date() if moment.time() == time() else moment
-    return bool(value) if kind == xlrd.XL_CELL_BOOLEAN else cell_of(value)
+def _cell(cell: Any, look: str, epoch: int) -> Any:
+    if cell.ctype == xlrd.XL_CELL_ERROR:
+        return Broken(xlrd.error_text_from_code.get(cell.value, "#ERROR"))
+    if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+        return number_in(look, float(cell.value), from_1904=bool(epoch))
+    return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell_of(cell.value)

@@ -14,8 +14,10 @@ from syncline_connectors.fields import Field
 from syncline_connectors.formats.writers import FormatWriter
 from syncline_connectors.protocol import Refusal
 
-_FORMULA = r"^(?:[\t\r]|\s*[=@]|\s*[-+].*[^\d\s.,])"
-"""What a spreadsheet would compute. A signed number is harmless."""
+_FORMULA = r"^[=@+\-\t\r]"
+_HARMLESS = r"^[\d +\-().,/]*$"
+"""Such as a signed number or a phone number, which can call no function."""
+_JSON_NUMBER = r"^-[\d.]+[eE][-+]?\d+$"
 
 
 class Writer(FormatWriter):
@@ -52,14 +54,10 @@ class Writer(FormatWriter):
     def _cells(self, texts: pa.Array, field: Field) -> pa.Array:
         if field.kind in ("decimal", "float") and self._destination.decimal == ",":
             texts = pc.replace_substring(texts, ".", ",")
-        if field.kind == "text" and pc.any(formulas := pc.match_substring_regex(texts, f"(?s){_FORMULA}")).as_py():
-            if self._destination.escape_formulas:
-                texts = pc.if_else(formulas, pc.binary_join_element_wise("'", texts, ""), texts)
-            elif self._destination.escape_formulas is None:
-                self.warnings.append(
-                    f"{field.name} has text that a spreadsheet would run as a formula. For people, write xlsx or set "
-                    "destination.escape_formulas to true. For a program, set it to false."
-                )
+        if field.kind in ("text", "json") and self._destination.escape_formulas is not False:
+            harmless = _HARMLESS if field.kind == "text" else f"{_HARMLESS}|{_JSON_NUMBER}"
+            formulas = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, harmless))
+            texts = pc.if_else(formulas, pc.binary_join_element_wise("'", texts, ""), texts)
         special = pc.match_substring_regex(texts, f'^$|^ |["\\r\\n{re.escape(self._delimiter)}]')
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         return pc.if_else(special, quoted, texts).fill_null("")
@@ -70,10 +68,10 @@ class Writer(FormatWriter):
 
     def _holds(self, text: str) -> bool:
         try:
-            text.encode(self._encoding)
+            # Some encodings put a similar character in a missing one's place, as Shift JIS does with ¥.
+            return text.encode(self._encoding).decode(self._encoding) == text
         except UnicodeError:
             return False
-        return True
 
     def _refusals(self, rows: pa.Table) -> dict[int, Refusal]:
         return {

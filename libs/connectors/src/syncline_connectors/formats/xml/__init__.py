@@ -1,5 +1,6 @@
-"""XML. Namespaces are ignored, and every value is text."""
+"""XML. Every value is text, and a name keeps its prefix only where that tells it from another."""
 
+import re
 from collections.abc import Generator, Iterator, Sequence
 from typing import BinaryIO
 
@@ -7,21 +8,37 @@ import pyarrow as pa
 from lxml import etree
 
 from syncline_connectors.formats.records import BATCH_BYTES, MAX_RECORD_BYTES, too_long
-from syncline_connectors.formats.xml.columns import Column, Several, columns_of
-from syncline_connectors.formats.xml.events import Element, Path, Walk, drop, local
-from syncline_connectors.formats.xml.survey import find_records, survey
+from syncline_connectors.formats.xml.columns import Column, Several, columns_of, tag_for
+from syncline_connectors.formats.xml.events import (
+    Element,
+    Path,
+    Prefixed,
+    Walk,
+    drop,
+    field_name,
+    local,
+    written,
+    written_attribute,
+)
+from syncline_connectors.formats.xml.survey import clashing, find_records, survey, with_nested
 from syncline_connectors.protocol import BadRow, Batch, ReadRequest
 
 
 def read(stream: BinaryIO, name: str, request: ReadRequest, warnings: list[str]) -> Generator[Batch]:
-    shapes = survey(Walk(stream, name, request.source.encoding, warnings), name)
-    records = find_records(shapes, name, request.source.records_path, request.wanted)
-    if records is None:
+    encoding, prefixed = request.source.encoding, frozenset(re.findall(r"@?[\w.-]+:[\w.-]+", " ".join(request.wanted)))
+    shapes = survey(Walk(stream, name, encoding, prefixed), name, prefixed)
+    outer = find_records(shapes, name, request.source.records_path, request.wanted)
+    if outer is None:
         yield Batch(pa.table({}), [], name)
         return
-    columns, walk = list(columns_of(shapes, records, request)), Walk(stream, name, request.source.encoding, [])
+    if clashes := clashing({path: shape for path, shape in shapes.items() if path[: len(outer)] == outer}):
+        prefixed |= clashes
+        shapes = survey(Walk(stream, name, encoding, prefixed), name, prefixed)
+        outer = find_records(shapes, name, request.source.records_path, request.wanted) or outer
+    records = with_nested(shapes, outer, request.wanted)
+    columns, walk = list(columns_of(shapes, records, request)), Walk(stream, name, encoding, prefixed)
     gathered, full_at = _Gathered(columns, name), BATCH_BYTES
-    for record in _records(walk, records, name):
+    for record in _records(walk, records, prefixed, name):
         gathered.add(record)
         if walk.bytes_read > full_at:
             yield gathered.batch()
@@ -29,28 +46,33 @@ def read(stream: BinaryIO, name: str, request: ReadRequest, warnings: list[str])
     yield gathered.batch()
 
 
-def _records(walk: Walk, records: Path, name: str) -> Iterator[Element]:
-    began = None
+def _records(walk: Walk, records: Sequence[Path], prefixed: Prefixed, name: str) -> Iterator[Element]:
+    """The first path is that of the outermost. A record comes before those inside it."""
+    began, opened = 0, []
     for opens, path, element in walk:
-        if began is not None and walk.bytes_read - began > MAX_RECORD_BYTES:
+        if opened and walk.bytes_read - began > MAX_RECORD_BYTES:
             raise too_long(name, element.sourceline)
-        if path == records:
-            began = walk.bytes_read if opens else None
-            if not opens:
-                yield _without_namespaces(element)
-        if not opens and began is None:
+        if opens and path in records:
+            began = began if opened else walk.bytes_read
+            opened.append(element)
+        elif path == records[0]:
+            _rename(element, prefixed)
+            yield from opened
+            opened = []
+        if not opens and not opened:
             drop(element)
 
 
-def _without_namespaces(record: Element) -> Element:
-    for element in record.iter():
-        if element.tag[0] == "{":
-            element.tag = local(element.tag)
+def _rename(record: Element, prefixed: Prefixed) -> None:
+    # Children come first, because what one is called depends on its parent's namespace.
+    for element in reversed(list(record.iter())):
         for attribute in element.attrib:
-            if attribute[0] == "{" and local(attribute) not in element.attrib:
-                element.set(local(attribute), element.attrib.pop(attribute))
+            if attribute[0] == "{":
+                name = tag_for(field_name(written_attribute(element, attribute), prefixed))
+                element.set(name, element.attrib.pop(attribute))
+        if element.tag[0] == "{":
+            element.tag = tag_for(field_name(written(element), prefixed)) if prefixed else local(element.tag)
     etree.cleanup_namespaces(record)
-    return record
 
 
 class _Gathered:

@@ -2,22 +2,23 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from html import escape
+from operator import or_
 from typing import Any, NamedTuple
 
 from lxml import etree
 
+from syncline_common.names import folded
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
-from syncline_connectors.formats.header import folded
 from syncline_connectors.formats.xml.events import Element, Path
 from syncline_connectors.formats.xml.survey import Shape
 from syncline_connectors.protocol import ReadRequest
 
 ALL = "[*]"
-_PATH = re.compile(r"(?P<elements>.*?)(?:(?:^|/)@(?P<attribute>[\w.-]+))?")
+_PATH = re.compile(r"(?P<elements>.*?)(?:(?:^|/)@(?P<attribute>[\w.:-]+))?")
 _SPACE = " \t\r\n"
 _to_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
@@ -31,36 +32,54 @@ class Column(NamedTuple):
     of: Callable[[Element], str | None]
 
 
-def columns_of(shapes: dict[Path, Shape], records: Path, request: ReadRequest) -> Iterator[Column]:
+def columns_of(shapes: dict[Path, Shape], records: Sequence[Path], request: ReadRequest) -> Iterator[Column]:
     """The task's `img[1]` makes `img` a list even on a day when no record has two."""
-    record, indexed = shapes[records], set(map(folded, request.indexed))
+    record, indexed = reduce(or_, (shapes[path] for path in records)), set(map(folded, request.indexed))
     names = [f"@{name}" if name in record.children else name for name in record.attributes]
     for name in names:
         yield _path(name, f"@{name.removeprefix('@')}", many=False)
     if not record.children:
         yield _path("#text", ".", many=False)
-    for name in record.children:
-        shape = shapes[*records, name]
+
+    def child(name: str, shape: Shape) -> Column:
+        if folded(name) in indexed:
+            return _path(name, name, many=True)
+        field, of = _path(name, name, many=shape.repeats)
+        return Column(field.model_copy(update={"repeatable": True}), of)
+
+    holders = {inner[len(outer)] for outer in records for inner in records if inner[: len(outer)] == outer != inner}
+    for name in (name for name in record.children if name not in holders):
+        shape = reduce(or_, (shapes[*path, name] for path in records if (*path, name) in shapes))
         if shape.children and not shape.prose:
             yield Column(Field(name=name, kind="json", inferred=True), partial(_structures, name))
             continue
-        many = shape.repeats or folded(name) in indexed
-        yield _path(name, name, many=many)
+        yield child(name, shape)
         for attribute in (attribute for attribute in shape.attributes if attribute != "nil"):
             names.append(f"{name}/@{attribute}")
-            yield _path(names[-1], names[-1], many=many or folded(names[-1]) in indexed)
+            yield child(names[-1], shape)
     for name in request.wanted:
         if re.search(r"[/\[@]", name) and name not in names:
             yield _path(name, name.removesuffix(ALL), many=name.endswith(ALL) or folded(name) in indexed)
 
 
+def tag_for(name: str) -> str:
+    """Within a record, a prefix that was kept stands in for its namespace."""
+    prefix, _, rest = name.rpartition(":")
+    return f"{{{prefix}}}{rest}" if prefix else name
+
+
+def _name_of(tag: str) -> str:
+    return tag.removeprefix("{").replace("}", ":")
+
+
 def _path(name: str, path: str, *, many: bool) -> Column:
     parts = _PATH.fullmatch(path)
     elements, attribute = (parts["elements"] or ".", parts["attribute"]) if parts else ("/", None)
+    spaces = {prefix: prefix for prefix in re.findall(r"([\w.-]+):", elements)} or None
     try:
         if ".." in elements.split("/"):
             raise SyntaxError
-        etree.Element("record").findall(elements)
+        etree.Element("record").findall(elements, spaces)
     except (SyntaxError, TypeError, KeyError, StopIteration):
         raise InvalidTask(
             f'"{name}" is not a path inside a record. Examples: "details/name", "price/@currency", '
@@ -68,8 +87,8 @@ def _path(name: str, path: str, *, many: bool) -> Column:
         ) from None
 
     def of(record: Element) -> str | None:
-        found = record.findall(elements)
-        values = [each.get(attribute) for each in found] if attribute else list(map(_text, found))
+        found = record.findall(elements, spaces)
+        values = [each.get(tag_for(attribute)) for each in found] if attribute else list(map(_text, found))
         if many:
             return _to_json(values) if values else None
         if len(values) > 1:
@@ -96,15 +115,15 @@ def _text(element: Element) -> str | None:
 
 
 def _structures(name: str, record: Element) -> str | None:
-    found = record.findall(name)
+    found = record.findall(tag_for(name))
     return _to_json(list(map(_structure, found))) if found else None
 
 
 def _structure(element: Element) -> dict[str, Any]:
     """Every element is an object, in a list."""
-    members: dict[str, Any] = {f"@{name}": value for name, value in element.items()}
+    members: dict[str, Any] = {f"@{_name_of(name)}": value for name, value in element.items()}
     if not len(element) or any(text and text.strip() for text in [element.text, *(child.tail for child in element)]):
         return members | {"#text": _text(element)}
     for child in element:
-        members.setdefault(child.tag, []).append(_structure(child))
+        members.setdefault(_name_of(child.tag), []).append(_structure(child))
     return members

@@ -6,12 +6,15 @@ from typing import Any, BinaryIO
 from lxml import etree
 
 from syncline_connectors.errors import UnreadableSource
-from syncline_connectors.formats.text import utf8_blocks
+from syncline_connectors.formats.text import text_blocks
 from syncline_connectors.json_records import MOST_DEPTH
 
 Element = Any
 Path = tuple[str, ...]
+Prefixed = frozenset[str]
+"""The names that keep their prefix, such as `media:title` or `@xml:lang`. All others lose their namespace."""
 BLOCK_BYTES = 64 << 10
+_DECLARATION = rb"""^\s*<\?xml[^>]+encoding\s*=\s*["']([\w.:-]+)"""
 _ENTITIES = 'uses an entity, and those are never loaded. Write the character itself, or its number as in "&#228;".'
 
 
@@ -19,21 +22,37 @@ def local(name: str) -> str:
     return name.rpartition("}")[2]
 
 
+def written(element: Element) -> str:
+    """Its name with its prefix. A namespace that has none and is not the parent's is called `ns`."""
+    tag: str = element.tag
+    if tag[0] != "{":
+        return tag
+    parent = element.getparent()
+    foreign = parent is not None and not parent.tag.startswith(tag[: tag.index("}") + 1])
+    prefix = element.prefix or ("ns" if foreign else None)
+    return f"{prefix}:{local(tag)}" if prefix else local(tag)
+
+
+def written_attribute(element: Element, attribute: str) -> str:
+    if attribute[0] != "{":
+        return f"@{attribute}"
+    space = attribute[1 : attribute.index("}")]
+    prefix = next((prefix for prefix, known in element.nsmap.items() if prefix and known == space), "xml")
+    return f"@{prefix}:{local(attribute)}"
+
+
+def field_name(name: str, prefixed: Prefixed) -> str:
+    """For a name as it is written. That of an attribute loses its `@`."""
+    return (name if name in prefixed else name.rpartition(":")[2]).removeprefix("@")
+
+
 class Walk:
-    def __init__(self, stream: BinaryIO, name: str, encoding: str | None, warnings: list[str]) -> None:
-        """A file that declares no encoding should be UTF-8, but is often what its editor chose."""
-        stream.seek(0)
-        declared = b"encoding" in stream.read(200).partition(b"?>")[0].partition(b"<?xml")[2]
-        stream.seek(0)
-        self._name, self.bytes_read = name, 0
-        own = declared and encoding is None and stream.read(1) != b"\xef"
-        stream.seek(0)
-        self._blocks = (
-            iter(lambda: stream.read(BLOCK_BYTES), b"") if own else utf8_blocks(stream, name, encoding, warnings)
-        )
+    def __init__(self, stream: BinaryIO, name: str, encoding: str | None, prefixed: Prefixed = frozenset()) -> None:
+        self._name, self._prefixed, self.bytes_read = name, prefixed, 0
+        self._blocks = map(str.encode, text_blocks(stream, name, encoding, _DECLARATION))
         self._parser = etree.XMLPullParser(
             ("start", "end"),
-            encoding=None if own else "utf-8",
+            encoding="utf-8",
             resolve_entities=False,
             load_dtd=False,
             no_network=True,
@@ -42,7 +61,7 @@ class Walk:
         )
 
     def __iter__(self) -> Iterator[tuple[bool, Path, Element]]:
-        """Whether the element opens or closes, its path without namespaces, and the element."""
+        """Whether the element opens or closes, its path of field names, and the element."""
         paths: list[Path] = [()]
         for event, element in self._events():
             if event == "end":
@@ -54,7 +73,8 @@ class Walk:
                 )
             if len(paths) == 1 and (dtd := element.getroottree().docinfo.internalDTD) is not None and dtd.entities():
                 raise UnreadableSource(f"{self._name} {_ENTITIES}")
-            paths.append((*paths[-1], local(element.tag)))
+            step = field_name(written(element), self._prefixed) if self._prefixed else local(element.tag)
+            paths.append((*paths[-1], step))
             yield True, paths[-1], element
 
     def _events(self) -> Iterator[tuple[str, Element]]:
@@ -73,7 +93,7 @@ class Walk:
             yield from self._parser.read_events()
         except etree.XMLSyntaxError as error:
             cause = str(error.msg).splitlines()[0].split(", line ")[0].split(", try XML_")[0].split(", use XML_")[0]
-            advice = "Set source.encoding" if "ncod" in cause else "Correct it, or get it again if it was cut short"
+            advice = "Correct it, or get it again if it was cut short"
             raise UnreadableSource(f"{self._name}:{error.lineno}: this is not valid XML ({cause}). {advice}.") from None
 
     def _refuse_entities(self) -> None:

@@ -1,0 +1,91 @@
+"""Gives a field one name throughout a read, however its files and records spell it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from syncline_common.names import caseless, folded
+from syncline_connectors.fields import Field, widest_kind
+from syncline_connectors.json_records import dump
+from syncline_connectors.protocol import BadRow, Batch
+
+
+class Spellings:
+    """`Valid From` and `valid_from` are one field, unless a record has both, or the task uses both."""
+
+    def __init__(self, wanted: Sequence[str]) -> None:
+        self._names: dict[str, str] = {}
+        self._merged: set[str] = set()
+        alike = [folded(name) for name in set(map(caseless, wanted))]
+        self._apart = {name for name in alike if alike.count(name) > 1}
+
+    def aligned(self, batch: Batch, *, is_table: bool) -> Batch:
+        groups: dict[str, list[int]] = {}
+        for at, field in enumerate(batch.fields):
+            groups.setdefault(folded(field.name), []).append(at)
+        columns: list[tuple[Field, pa.ChunkedArray]] = []
+        clashes: dict[int, str] = {}
+        for fold, places in groups.items():
+            alike = [(batch.fields[at], batch.rows.column(at)) for at in places]
+            doubled = _doubled([values for _, values in alike])
+            if len(alike) > 1 and (is_table or (doubled and fold not in self._merged) or not _can_merge(alike)):
+                self._apart.add(fold)
+            if fold in self._apart:
+                columns += alike
+                continue
+            clashes |= dict.fromkeys(doubled, " and ".join(f'"{field.name}"' for field, _ in alike))
+            self._merged |= {fold} if len(alike) > 1 else set()
+            columns.append(_merged(alike, self._names.setdefault(fold, alike[0][0].name)))
+        rows = pa.table([values for _, values in columns], names=[field.name for field, _ in columns])
+        return (
+            _failing(replace(batch, rows=rows, fields=[field for field, _ in columns]), clashes) if columns else batch
+        )
+
+
+def _doubled(columns: Sequence[pa.ChunkedArray]) -> list[int]:
+    """The rows that have a value in more than one."""
+    if len(columns) == 1 or not len(columns[0]):
+        return []
+    counts = reduce(pc.add, (column.is_valid().cast(pa.int32()) for column in columns))
+    places: list[int] = pc.indices_nonzero(pc.greater(counts, 1)).to_pylist()
+    return places
+
+
+def _can_merge(alike: Sequence[tuple[Field, pa.ChunkedArray]]) -> bool:
+    return all(field.repeatable for field, _ in alike) or not any(field.kind == "list" for field, _ in alike)
+
+
+def _merged(alike: Sequence[tuple[Field, pa.ChunkedArray]], name: str) -> tuple[Field, pa.ChunkedArray]:
+    field, values = alike[0]
+    if len(alike) == 1:
+        return field.model_copy(update={"name": name}), values
+    if lists := [each for each, _ in alike if each.kind == "list"]:
+        field, alike = (
+            lists[0],
+            [(lists[0], column if each.kind == "list" else _listed(column)) for each, column in alike],
+        )
+    kind = reduce(widest_kind, (each.kind for each, _ in alike))
+    if kind != "any":
+        values = pc.coalesce(*(column.cast(pa.string()) for _, column in alike))
+    return field.model_copy(update={"name": name, "kind": kind}), values
+
+
+def _listed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array([[None if text is None else dump([text]) for text in texts.to_pylist()]], pa.string())
+
+
+def _failing(batch: Batch, clashes: dict[int, str]) -> Batch:
+    if not clashes or batch.lines is None:
+        return batch
+    kept = pa.array([place not in clashes for place in range(batch.rows.num_rows)])
+    advice = "which are one field in earlier records. Remove one, or use both in the mapping."
+    failed = [
+        BadRow(f"{batch.origin}:{batch.lines[place].as_py()}", f"This record has {names}, {advice}")
+        for place, names in clashes.items()
+    ]
+    return replace(
+        batch, rows=batch.rows.filter(kept), lines=batch.lines.filter(kept), bad_rows=[*batch.bad_rows, *failed]
+    )
