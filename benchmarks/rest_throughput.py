@@ -9,6 +9,7 @@ import time
 from datetime import datetime
 
 from benchmarks.figures import Figure
+from tests.aging import age
 from tests.servers.rest_shop import Reply, running_shop
 
 CALL_SECONDS = 0.05
@@ -36,6 +37,7 @@ def upload(stack, name, concurrency, records):
         for path, text in files.items():
             (project / path).parent.mkdir(parents=True, exist_ok=True)
             (project / path).write_text(text)
+        age(project)
         stack.cli("apply", project, status=0)
         run = stack.json("run", name)
     assert run["counts"]["created"] == len(shop.tables["products"]) == records, run

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from benchmarks import catalog, peers
 from benchmarks.figures import Figure
 from benchmarks.rig import CACHE, digest, sql
+from tests.aging import age
 from tests.servers.process import scratch_folder
 
 FIRST, SECOND, SAME, FROM_TABLE = "first load", "2.5% changed", "file unchanged", "2.5% changed, from PostgreSQL"
@@ -33,6 +34,7 @@ def _tasks(rig, erp=None):
 
         def deliver(path):
             shutil.copyfile(path, inbox / "catalog.csv")
+            age(inbox)
             rig.settle()
 
         yield syncline, shop, deliver

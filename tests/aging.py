@@ -17,6 +17,6 @@ def age(*paths):
                     os.utime(file, (then, then))
 
 
-def write(path, content):
+def write_aged(path, content):
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     age(path)

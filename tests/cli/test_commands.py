@@ -10,6 +10,7 @@ import pytest
 from syncline.errors import CommandError
 from syncline.project.starter import write_starter
 from syncline.stack.machine import running_machine
+from tests.aging import write_aged
 from tests.cli.running import up
 from tests.waiting import eventually
 
@@ -53,7 +54,7 @@ class Task:
         return self.name
 
     def deliver(self, *rows):
-        (self.folder / f"inbox/{self.name}.csv").write_text("\n".join(["sku,net", *rows, ""]))
+        write_aged(self.folder / f"inbox/{self.name}.csv", "\n".join(["sku,net", *rows, ""]))
 
     def sql(self, statement):
         with closing(sqlite3.connect(self.folder / "shop.db")) as database, database:

@@ -5,6 +5,8 @@ import json
 import sqlite3
 from contextlib import closing
 
+from tests.aging import age
+
 SCRIPT = "<script>alert(1)</script>"
 MARKUP = '"><img src=x onerror=alert(2)>'
 WRONG = "SKU-3"
@@ -65,6 +67,7 @@ def deliver(folder, changes):
     with (folder / "inbox/pricelist.csv").open("w", newline="") as file:
         rows = [(sku, *changes.get(sku, (name, cost))) for sku, name, cost in _PRODUCTS]
         csv.writer(file).writerows([("sku", "name", "cost"), *rows])
+    age(folder / "inbox")
 
 
 def rows(folder, query, system="shop"):

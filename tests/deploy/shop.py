@@ -3,6 +3,8 @@
 import sqlite3
 from contextlib import closing
 
+from tests.aging import write_aged
+
 
 class Shop:
     def __init__(self, folder):
@@ -25,7 +27,7 @@ class Shop:
         }
 
     def offer(self, prices):
-        (self.folder / "prices.csv").write_text("sku,price\n" + "".join(f"{k},{v}\n" for k, v in prices.items()))
+        write_aged(self.folder / "prices.csv", "sku,price\n" + "".join(f"{k},{v}\n" for k, v in prices.items()))
 
     def prices(self):
         return dict(self._query("SELECT sku, price FROM products"))

@@ -16,6 +16,7 @@ from redis import Redis
 
 from syncline_common import mongo, outcomes
 from syncline_common.events import RecordOutcomes
+from tests.aging import write_aged
 from tests.waiting import eventually
 
 CANARY = "canary/p@ss"
@@ -27,7 +28,7 @@ def mounts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mounts")
     for kind in ("files", "secrets"):
         (folder / kind / "default").mkdir(parents=True)
-    (folder / "files/default/items.csv").write_text("sku,iban\nA,DE02\n")
+    write_aged(folder / "files/default/items.csv", "sku,iban\nA,DE02\n")
     with closing(sqlite3.connect(folder / "files/default/shop.db")) as database:
         database.execute("CREATE TABLE items (sku TEXT PRIMARY KEY, iban TEXT)")
     return folder
@@ -182,7 +183,7 @@ def test_a_key_rotation_sends_no_record_again_and_keeps_the_masks(stack, mounts)
     stack["executor"].kill()
     stack.add_replica("executor", **rotated)
 
-    (mounts / "files/default/items.csv").write_text("sku,iban\nA,DE02\nB,DE02\n")
+    write_aged(mounts / "files/default/items.csv", "sku,iban\nA,DE02\nB,DE02\n")
     counts = run(stack, "masked")["counts"]
     assert (counts["neutral"], counts["created"]) == (1, 1)
     eventually(lambda: masked() == [before, before])

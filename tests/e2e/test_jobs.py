@@ -10,6 +10,7 @@ import pytest
 from syncline_executor.service import SERVICE as EXECUTOR
 from syncline_scheduler.service import SERVICE as SCHEDULER
 from syncline_tracer.service import SERVICE as TRACER
+from tests.aging import write_aged
 from tests.scheduler.shop import PRICES, apply, get, start
 from tests.scheduler.test_job_checks import job
 from tests.waiting import eventually_async
@@ -27,7 +28,7 @@ class Shop:
         for name in ("shop.db", "test.db"):
             with closing(sqlite3.connect(folder / name)) as database:
                 database.executescript(TABLES)
-        (folder / "prices.csv").write_text("sku,name\nA,Anvil\n")
+        write_aged(folder / "prices.csv", "sku,name\nA,Anvil\n")
 
     async def apply(self, *tasks, development=False, **options):
         shop = {"id": "shop", "type": "sqlite", "url": str(self.folder / "shop.db")}

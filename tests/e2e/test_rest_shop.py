@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.aging import write_aged
 from tests.servers.oauth import Issuer
 from tests.servers.rest_shop import EXAMPLE, TOKEN, running_shop
 from tests.waiting import eventually
@@ -94,7 +95,7 @@ def test_two_executors_share_one_rate_limit_and_spend_a_refresh_token_once(stack
             "channels/lists.yaml": {"type": "files", "url": "."},
         }
         for name in "ab":
-            (tmp_path / f"{name}.csv").write_text("\n".join(["sku", *(f"{name}{number}" for number in range(45))]))
+            write_aged(tmp_path / f"{name}.csv", "\n".join(["sku", *(f"{name}{number}" for number in range(45))]))
             source, destination = (
                 {"channel": "lists", "object": f"{name}.csv"},
                 {"channel": "limited", "object": "products"},

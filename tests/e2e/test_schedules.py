@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from syncline_common import clock, mongo
+from tests.aging import write_aged
 from tests.waiting import eventually
 
 pytestmark = pytest.mark.parametrize("module_stack", ["kafka"], indirect=True)
@@ -36,7 +37,7 @@ def silent():
 
 @pytest.fixture
 def save(stack, tmp_path, silent):
-    (tmp_path / "prices.csv").write_text("sku,name\n1,Stool\n")
+    write_aged(tmp_path / "prices.csv", "sku,name\n1,Stool\n")
     with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
         shop.execute("CREATE TABLE products (sku TEXT, name TEXT)")
     hanging = f"postgresql://shop@127.0.0.1:{silent.getsockname()[1]}/shop?connect_timeout=3600"

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from syncline_common.ids import new_uid
+from tests.aging import write_aged
 from tests.waiting import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples/supplier-hub-shop"
@@ -43,7 +44,7 @@ class Shop:
         self.api.post("/v1/apply", json={"channels": channels, "tasks": [task]}).raise_for_status()
 
     def offer(self, **prices):
-        (self.folder / "list.csv").write_text("sku,price\n" + "".join(f"{sku},{p}\n" for sku, p in prices.items()))
+        write_aged(self.folder / "list.csv", "sku,price\n" + "".join(f"{sku},{p}\n" for sku, p in prices.items()))
 
     def rows(self, statement):
         with psycopg.connect(self.url, autocommit=True) as connection:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -125,7 +126,8 @@ class Bench:
     def claim(self, workdir, task="import", trigger="manual", kind="transfer", id=None, **options):
         own = {name: options.pop(name) for name in list(options) if name in Run.model_fields}
         token, task = next(self._numbers), self.tasks[task]
-        age(self.folder)
+        if read := getattr(getattr(task.spec, "source", None), "object", None):
+            age(*self.folder.rglob(re.sub(r"(\{\{.*?\}\}|\*)+", "*", Path(read).name) or "*"))
         run = Run(
             workspace=self.workspace,
             id=id or new_run_id(),

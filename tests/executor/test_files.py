@@ -33,10 +33,26 @@ def files(bench):
     return sorted(str(path.relative_to(bench.folder)) for path in bench.folder.rglob("*.csv*"))
 
 
-def test_three_encodings_give_the_same_record(bench, load):
-    runs = [load("a.csv", "sku;name\n1;Größe €".encode(encoding)) for encoding in ("utf-8-sig", "utf-16", "cp1252")]
-    assert [(run.counts.created, run.counts.neutral) for run in runs] == [(1, 0), (0, 1), (0, 1)]
-    assert names(bench) == [("1", "Größe €")]
+def test_the_channel_or_the_task_names_an_encoding_and_none_is_guessed(bench, load):
+    polish = "sku;name\n1;Łódź\n"
+    error = load("a.csv", polish.encode("cp1250")).error
+    assert (error.code, error.message[:37], names(bench)) == (
+        "unreadable_source",
+        "a.csv:2: this line is not valid UTF-8",
+        [],
+    )
+    bench.channel("supplier", "files", url=str(bench.folder), encoding="windows-1250")
+    runs = [load("a.csv", polish.encode(encoding)) for encoding in ("cp1250", "utf-8-sig", "utf-16")]
+    runs.append(load("a.csv", polish.encode("cp852"), {"encoding": "cp852"}))
+    assert [(run.counts.created, run.counts.neutral) for run in runs] == [(1, 0), (0, 1), (0, 1), (0, 1)]
+    assert names(bench) == [("1", "Łódź")]
+
+
+def test_an_unchanged_file_is_read_again_when_the_channels_encoding_is_corrected(bench, load):
+    for encoding in ("windows-1252", "windows-1250"):
+        bench.channel("supplier", "files", url=str(bench.folder), encoding=encoding)
+        load("a.csv", "sku;name\n1;Łódź\n".encode("cp1250"))
+    assert names(bench) == [("1", "Łódź")]
 
 
 REPORT = [["Price list", None], [None, None], ["SKU ", "price"], ["A", 1], ["B", 2], [None, 3], *[["", ""]] * 50]

@@ -13,6 +13,8 @@ from contextlib import contextmanager
 import httpx
 import psycopg
 
+from tests.aging import write_aged
+
 RECORDS = 150
 BEAT_SECONDS = 0.5
 TRANSFERS = ("filed", "queried", "pushed", "timed")
@@ -152,7 +154,7 @@ class Load:
     def _change_file(self, name):
         source, draft = self.sources[name], self._inbox.with_name("draft")
         source.change()
-        draft.write_text("sku,price\n" + "".join(f"{sku},{price}\n" for sku, price in source.prices.items()))
+        write_aged(draft, "sku,price\n" + "".join(f"{sku},{price}\n" for sku, price in source.prices.items()))
         draft.replace(self._inbox / f"{name}.csv")
 
     def _change_table(self):

@@ -9,6 +9,7 @@ from syncline_connectors.fields import Description
 from syncline_executor.service import SERVICE as EXECUTOR
 from syncline_scheduler.probes.matches import not_unique
 from syncline_scheduler.service import SERVICE as SCHEDULER
+from tests.aging import write_aged
 from tests.connectors.databases import Sqlite
 from tests.routes import routes_of
 from tests.waiting import eventually_async
@@ -22,7 +23,7 @@ async def client(serve, tmp_path, monkeypatch):
     monkeypatch.setenv("SYNCLINE_MATCH_CHECK_WAIT", "100s")
     shop = Sqlite(tmp_path)
     shop.run("create table products (id integer primary key, sku text not null unique, name text /* As sold */)")
-    (tmp_path / "list.csv").write_text("sku;name\n1;Tea\n")
+    write_aged(tmp_path / "list.csv", "sku;name\n1;Tea\n")
     client = await serve(SCHEDULER, EXECUTOR)
     await client.put("/v1/channels/shop", json={"type": "sqlite", "url": shop.url})
     await client.put("/v1/channels/supplier", json={"type": "files", "url": str(tmp_path)})

@@ -62,6 +62,8 @@ class Field(BaseModel):
     writable: bool = True
     inferred: bool = False
     """The kind comes from the values read so far, and a later batch may widen it."""
+    repeatable: bool = False
+    """One text, of which a record may have several, as with an XML element. Its kind is `list` if one has."""
     max_length: int | None = None
     minimum: int | None = None
     maximum: int | None = None
