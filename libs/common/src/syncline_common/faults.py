@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
+ID_RULE = 'an id has the letters a to z, digits, "_", "." and "-", and starts with a letter or digit'
 SHAPES = {
     **dict.fromkeys(("string_type", "string_unicode"), "text"),
     **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
@@ -28,7 +29,7 @@ _SAID = {
     **{kind: f"this must be {shape}" for kind, shape in SHAPES.items()},
 }
 _PATTERNS = {
-    ID_PATTERN: 'an id has the letters a to z, digits, "_", "." and "-", and starts with a letter or digit',
+    ID_PATTERN: ID_RULE,
     r"^[^\x00]*$": "this cannot hold the character NUL",
 }
 

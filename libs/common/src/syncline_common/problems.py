@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -57,6 +58,19 @@ async def _respond(_request: Request, error: Exception) -> JSONResponse:
     )
 
 
+def _place(error: Mapping[str, Any], body: Any) -> tuple[str | int, ...]:
+    """Without the names that pydantic gives to a union's branches, which are no keys of the body."""
+    part, *steps = error["loc"]
+    if part != "body" or not isinstance(body, dict | list):
+        return (part, *steps)
+    place = [part]
+    for step in steps[:-1] if error["type"] == "missing" else steps:
+        if (isinstance(body, dict) and step in body) or (isinstance(body, list) and step in range(len(body))):
+            place.append(step)
+            body = body[step]
+    return (*place, *(steps[-1:] if error["type"] == "missing" else ()))
+
+
 def _as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
@@ -65,7 +79,10 @@ def _as_problem(error: Exception) -> Problem:
             return Problem(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():
             # The inputs are left out, because they may hold a secret.
-            faults = [Fault(path=list(fault["loc"]), message=in_words(fault)) for fault in error.errors()]
+            said: dict[tuple[str | int, ...], str] = {}
+            for fault in error.errors():
+                said.setdefault(_place(fault, error.body), in_words(fault))
+            faults = [Fault(path=list(path), message=message) for path, message in said.items()]
             detail = "; ".join(f"{'.'.join(map(str, fault.path))}: {fault.message}" for fault in faults)
             return Problem(422, detail, errors=faults)
         case ConnectionFailure():

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from syncline_common.faults import Fault
+from syncline_console.advice import in_console
 
 Json = dict[str, Any]
 _OF_THE_TRACER = re.compile(r"/v1/(traces|records|failures)\b")
@@ -19,8 +20,14 @@ class Refused(Exception):
 
     def __init__(self, status: int, detail: str, faults: Sequence[Fault] = ()) -> None:
         super().__init__(detail)
-        self.status, self.detail = status, detail
-        self.faults = list(faults) or [Fault(path=[], message=detail)]
+        self.status, self.detail = status, in_console(detail)
+        told = faults or [Fault(path=[], message=detail)]
+        self.faults = [Fault(path=fault.path, message=in_console(fault.message)) for fault in told]
+
+
+def _as_a_sentence(fault: Fault) -> str:
+    name = " ".join(map(str, fault.path)).replace("_", " ").capitalize()
+    return f"{name}: {fault.message}." if name else f"{fault.message.capitalize()}."
 
 
 def route(*parts: str) -> str:
@@ -77,5 +84,10 @@ class Api:
             raise Refused(503, f"Syncline's {name} API does not answer. Try again shortly.") from None
         if not reply.is_success:
             faults = [Fault.model_validate(fault) for fault in answer.get("errors", ())]
-            raise Refused(reply.status_code, str(answer.get("detail", reply.reason_phrase)), faults)
+            detail = str(answer.get("detail", reply.reason_phrase))
+            if faults and all(fault.path[:1] in (["body"], ["query"], ["path"]) for fault in faults):
+                # The reader filled in a form, and knows nothing of the parts of a request.
+                faults = [Fault(path=fault.path[1:], message=fault.message) for fault in faults]
+                detail = " ".join(map(_as_a_sentence, faults))
+            raise Refused(reply.status_code, detail, faults)
         return answer

@@ -1,9 +1,11 @@
 """Who is told of what, and what was sent."""
 
 import asyncio
+import re
 
 from fastapi import APIRouter, Response
 
+from syncline_common.faults import ID_PATTERN, ID_RULE
 from syncline_console import forms, wording
 from syncline_console.apis import Json, Refused, route
 from syncline_console.forms import Input
@@ -56,11 +58,13 @@ async def save_rule(visit: Visit, form: Form, id: str = "") -> Response:
     try:
         if not id and (not name or any(rule["id"] == name for rule in rules)):
             raise Refused(409, "Give the rule an id that no other rule has.")
+        if not re.fullmatch(ID_PATTERN, name):
+            raise Refused(422, f"{wording.sentence(ID_RULE)}.")
         if not document.get("events"):
             raise Refused(422, "Tick at least one occasion.")
         saved = await visit.api.call("PUT", route("notifications", "rules", name), document)
     except Refused as refusal:
-        return visit.page("faults.html", faults=refusal.faults, skip=0)
+        return visit.page("faults.html", faults=refusal.faults, skip=3)
     return visit.go("/notifications", "The rule is saved.", warnings=saved["warnings"])
 
 

@@ -1,0 +1,18 @@
+"""The APIs' messages name the command's flags. Where the console shows one, it names its own buttons instead."""
+
+import re
+
+_PHRASES = {
+    r"say so with same_system \(--same-system\)": 'choose "It is the same system" under "If its address changes"',
+    r"forget the links with drop_links \(--drop-links\)": 'choose "It is another system"',
+    r", or pass cascade=true to delete them too, with their traces": "",
+    r"run it with --mode development": 'tick "Development mode" under "Run with options"',
+    r" `syncline apply --draft` saves one\.": "",
+    r" `syncline parked` lists the ids\.": "",
+}
+
+
+def in_console(message: str) -> str:
+    for phrase, instead in _PHRASES.items():
+        message = re.sub(phrase, instead, message)
+    return message
