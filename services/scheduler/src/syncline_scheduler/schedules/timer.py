@@ -22,6 +22,7 @@ from syncline_scheduler.passes import isolated
 from syncline_scheduler.runs.queue import announce, ending
 from syncline_scheduler.schedules.batches import insert_runs, number_slots
 from syncline_scheduler.schedules.dependencies import GO, Verdict, verdicts
+from syncline_scheduler.schedules.periods import catching_up, was_due_before_its_last_run
 from syncline_scheduler.schedules.timers import TIMER_FIELDS, Firing, Timer
 
 BATCH = 500
@@ -57,7 +58,10 @@ async def _fire(db: Database, batch: list[dict[str, Any]], now: datetime) -> lis
     judged = await verdicts(db, [timer for timer, _ in fired], now)
     waiting = {uid for uid, verdict in judged.items() if verdict.action == "wait"}
     waiting |= await _retries_behind_a_run(db, [timer.uid for timer, _ in fired if timer.retry_at])
-    fired = [(timer, firing) for timer, firing in fired if timer.uid not in waiting]
+    behind = await catching_up(db, fired, now)
+    waiting |= {uid for uid, firing in behind.items() if firing is None}
+    fired = [(timer, behind.get(timer.uid) or firing) for timer, firing in fired if timer.uid not in waiting]
+    judged |= {timer.uid: GO for timer, _ in fired if timer.uid in behind and was_due_before_its_last_run(timer)}
     numbers = await number_slots(db, [(timer.workspace, timer.uid, firing.slot) for timer, firing in fired])
     runs = [
         _run(timer, firing, numbers[timer.uid], judged.get(timer.uid, GO), now)
