@@ -29,6 +29,10 @@ def faults(*tasks, channels=(SUPPLIER, SHOP), **rest):
         ({"mapping": {"sku": "sku", "c": {"value": [1]}}}, ["mapping", "c", "value"], "must be true or false, or"),
         ({"mapping": {"sku": "sku", "a.b": "ref('product', x)"}}, ["mapping", "a.b"], 'Did you mean "products"?'),
         ({"checks": ["true", "ref('zzz', x) > ''"]}, ["checks", 1], 'record type "zzz"'),
+        ({"mapping": {"sku": "sku", "a": "uper(a)"}}, ["mapping", "a"], "no function uper(). Did you mean upper()?"),
+        ({"where": "date(day) > ifnull(a.nosuch(), b) -- c"}, ["where"], "no function nosuch()"),
+        ({"checks": ["[nosuch(x) for x in {{ run_id }}] = []"]}, ["checks", 0], "no function nosuch()"),
+        ({"transform": "from source, unnest(a), range(2) select rank() over (), nosuch(a)"}, ["transform"], "nosuch"),
         ({"schedule": "often"}, ["schedule"], "'webhook'"),
         ({"schedule": {"every": "5s"}}, ["schedule", "every"], "at least 30s"),
         ({"schedule": {"every": "99999w"}}, ["schedule", "every"], "at most 3660d"),
@@ -101,3 +105,9 @@ def test_any_task_is_either_read_or_has_a_fault(edit):
 def test_the_checks_load_without_the_web_framework():
     script = "import sys, syncline_scheduler.catalog.checks; sys.exit('fastapi' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_task_that_was_saved_with_an_unknown_function_still_opens_and_blocks_no_other():
+    saved = Transfer.model_validate(PRICES | {"id": "old", "where": "nosuch(sku)"})
+    project = Project(channels=[SUPPLIER, SHOP], tasks=[PRICES])
+    assert check_project(project, {"supplier": "files", "shop": SHOP["type"]}, [saved]).faults == []

@@ -1,7 +1,7 @@
 """What a connector is. Every call blocks: a run has a process of its own."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -133,6 +133,9 @@ class Batch:
     """Rows that are certain not to be records, such as totals, each with the reason."""
     ending: Ending | None = None
     """On a file's last batch."""
+    bson: Mapping[str, pa.Array] = field(default_factory=dict)
+    """From MongoDB, by field: each value with its own type, for a destination that `takes_bson`. It is a struct of
+    `data`, which is NULL for a string, and `special`, which says that text and kind do not tell the type."""
 
 
 @dataclass

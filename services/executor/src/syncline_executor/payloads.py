@@ -11,6 +11,7 @@ from syncline_connectors.fields import Field
 from syncline_connectors.protocol import Batch
 
 _FIELDS = TypeAdapter(list[Field])
+_BSON = "__bson_"
 
 
 def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: str) -> bytes:
@@ -20,7 +21,8 @@ def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: s
     kinds = _FIELDS.dump_json(
         list(kept.values()), include={"__all__": {"name", "kind", "element", "inferred"}}, exclude_defaults=True
     )
-    row = row.select(["__line", *kept])
+    typed = {own: field.name for name, field in kept.items() if (own := name.replace("f", "b")) in row.column_names}
+    row = row.select(["__line", *kept, *typed]).rename_columns(["__line", *kept, *(_BSON + n for n in typed.values())])
     row = row.replace_schema_metadata({"fields": kinds, "origin": origin, "left_out": left_out})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, row.schema) as stream:
@@ -34,5 +36,7 @@ def unpack(payloads: Iterable[bytes]) -> Iterator[tuple[Batch, list[str]]]:
     for (_, metadata), alike in groupby(rows, lambda row: (row.schema, row.schema.metadata)):
         table = pa.concat_tables(alike).combine_chunks()
         fields = _FIELDS.validate_json(metadata[b"fields"])
-        batch = Batch(table.drop_columns("__line"), fields, metadata[b"origin"].decode(), table["__line"].chunk(0))
+        bson = {name.removeprefix(_BSON): table[name].chunk(0) for name in table.column_names[1 + len(fields) :]}
+        values = table.select(range(1, 1 + len(fields)))
+        batch = Batch(values, fields, metadata[b"origin"].decode(), table["__line"].chunk(0), bson=bson)
         yield batch, json.loads(metadata.get(b"left_out", "[]"))

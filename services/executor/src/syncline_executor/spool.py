@@ -18,7 +18,10 @@ _BOOKKEEPING = [("__row", pa.int64()), ("__origin", pa.int32()), ("__line", pa.i
 
 
 class Spool:
-    """Field number N is the column `__fN`, because users' names may differ only in case, which SQL ignores."""
+    """Field number N is the column `__fN`, because users' names may differ only in case, which SQL ignores.
+
+    `__bN` is its `Batch.bson`, if it has any.
+    """
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
@@ -41,8 +44,10 @@ class Spool:
             "__origin": pa.repeat(pa.scalar(self._origins[batch.origin], pa.int32()), count),
             "__line": pa.nulls(count, pa.int64()) if batch.lines is None else batch.lines,
         }
-        for number, values in zip(self._numbers(batch.fields), batch.rows.columns, strict=True):
+        for number, field, values in zip(self._numbers(batch.fields), batch.fields, batch.rows.columns, strict=True):
             columns[f"__f{number}"] = values
+            if field.name in batch.bson:
+                columns[f"__b{number}"] = batch.bson[field.name]
         part = pa.table(columns)
         self._schema = _widened(self._schema, part.schema)
         self._unwritten.append(part)
@@ -111,10 +116,17 @@ class Spool:
             return part
         held = set(part.column_names)
         columns = [
-            part[field.name].cast(field.type) if field.name in held else pa.nulls(part.num_rows, field.type)
+            _cast(part[field.name], field.type) if field.name in held else pa.nulls(part.num_rows, field.type)
             for field in self._schema
         ]
         return pa.table(columns, schema=self._schema)
+
+
+def _cast(values: pa.ChunkedArray, to: pa.DataType) -> pa.ChunkedArray | pa.Array:
+    """Binary data that has to become text is spelled as in a key, because it need not be UTF-8."""
+    if pa.types.is_binary(values.type) and pa.types.is_string(to):
+        return pa.array([None if data is None else f"\\x{data.hex()}" for data in values.to_pylist()], to)
+    return values.cast(to)
 
 
 def _rows_of(part: pa.Table, places: list[int]) -> pa.Table:

@@ -193,4 +193,5 @@ def _first(batch: Batch, count: int) -> Batch:
     if batch.rows.num_rows <= count:
         return batch
     lines = None if batch.lines is None else batch.lines.slice(0, count)
-    return replace(batch, rows=batch.rows.slice(0, count), lines=lines, bad_rows=())
+    bson = {name: values.slice(0, count) for name, values in batch.bson.items()}
+    return replace(batch, rows=batch.rows.slice(0, count), lines=lines, bad_rows=(), bson=bson)

@@ -8,7 +8,7 @@ from syncline_connectors.fields import Field, Kind, widest_kind
 from syncline_connectors.json_records import MOST_FIELDS
 from syncline_connectors.mongodb.catalog import ID
 from syncline_connectors.mongodb.client import Document
-from syncline_connectors.mongodb.values import as_read, link_of
+from syncline_connectors.mongodb.values import as_read, encoded, is_special, link_of
 from syncline_connectors.protocol import BadRow, Batch
 
 
@@ -41,7 +41,8 @@ class Tabulator:
             else pa.array([row.get(name) for row in rows], pa.null() if kind == "any" else pa.string())
             for name, kind in self._kinds.items()
         }
-        return Batch(pa.table(columns), self.fields, self._origin, bad_rows=bad_rows), kept
+        bson = {name: _with_types(kept, name) for name in self._kinds}
+        return Batch(pa.table(columns), self.fields, self._origin, bad_rows=bad_rows, bson=bson), kept
 
     def _row(self, document: Document) -> dict[str, str]:
         kinds, row = self._kinds, {}
@@ -51,7 +52,13 @@ class Tabulator:
             known = kinds.setdefault(name, "any")
             if value is not None:
                 kind, row[name] = as_read(value)
-                if known == "binary" != kind:
-                    raise ValueError(f'has no binary data in "{name}", as the documents before it have')
                 kinds[name] = known if kind == known else widest_kind(known, kind)
         return row
+
+
+def _with_types(documents: Sequence[Document], name: str) -> pa.Array:
+    """A missing field is left out like a string. An `_id` is not, because its text could pass for an ObjectId."""
+    values = [document.get(name, "") for document in documents]
+    data = [None if type(value) is str and name != ID else encoded(value) for value in values]
+    special = [each is not None and is_special(value) for each, value in zip(data, values, strict=True)]
+    return pa.StructArray.from_arrays([pa.array(data, pa.binary()), pa.array(special, pa.bool_())], ["data", "special"])

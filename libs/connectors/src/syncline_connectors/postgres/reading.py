@@ -17,6 +17,7 @@ from syncline_common.specs.values import Scalar
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
 from syncline_connectors.postgres.catalog import Relation
+from syncline_connectors.postgres.encodings import decoded, unconverted
 from syncline_connectors.postgres.session import Cursor
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
 from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
@@ -81,8 +82,7 @@ def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
     operands.bind(cursor)
     select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}"
     present_time = _present_time(cursor, relation, request)
-    batches = (Batch(rows, fields, origin) for rows in copy_out(cursor, select, fields))
-    return Reading(batches, present_time)
+    return Reading(_leniently(cursor, select, fields, origin), present_time)
 
 
 def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:
@@ -103,17 +103,27 @@ def _present_time(cursor: Cursor, relation: Relation, request: ReadRequest) -> s
 
 
 def copy_out(cursor: Cursor, select: str, fields: Sequence[Field]) -> Iterator[pa.Table]:
-    """At least one table. Leaving early leaves the connection in mid-COPY, and its session then closes it."""
+    """Every row or an error, because a counterpart that was left out would count as gone."""
+    return (batch.rows for batch in _batches(cursor, select, fields, "", None))
+
+
+def _leniently(cursor: Cursor, select: str, fields: Sequence[Field], origin: str) -> Iterator[Batch]:
+    with unconverted(cursor) as codec:
+        yield from _batches(cursor, select, fields, origin, codec)
+
+
+def _batches(cursor: Cursor, select: str, fields: Sequence[Field], origin: str, codec: str | None) -> Iterator[Batch]:
+    """At least one. Leaving early leaves the connection in mid-COPY, and its session then closes it."""
     server = cursor.connection.pgconn
-    server.send_query_params(f"COPY ({select}) TO STDOUT (FORMAT csv)".encode(), None)
+    server.send_query_params(f"COPY ({select}) TO STDOUT (FORMAT csv)".encode(codec or "utf-8"), None)
     lines, yielded = bytearray(b"\n"), False
     for piece in _copied(server):
         lines += piece
         if len(lines) >= BATCH_BYTES:
-            yield _parse(lines, fields)
+            yield _parse(lines, fields, origin, codec)
             lines, yielded = bytearray(b"\n"), True
     if len(lines) > 1 or not yielded:
-        yield _parse(lines, fields)
+        yield _parse(lines, fields, origin, codec)
 
 
 def _copied(server: PGconn) -> Iterator[bytes]:
@@ -147,9 +157,10 @@ def _copied(server: PGconn) -> Iterator[bytes]:
                 receive()
 
 
-def _parse(lines: bytearray, fields: Sequence[Field]) -> pa.Table:
+def _parse(lines: bytearray, fields: Sequence[Field], origin: str, codec: str | None) -> Batch:
     """The first line is a blank one of our own: Arrow would drop a byte order mark that starts the first value."""
-    schema = pa.schema([(field.name, _ARROW_TYPES.get(field.kind, pa.string())) for field in fields])
+    text = pa.binary() if codec else pa.string()
+    schema = pa.schema([(field.name, _ARROW_TYPES.get(field.kind, text)) for field in fields])
     rows = schema.empty_table()
     if len(lines) > 1:
         rows = csv.read_csv(
@@ -165,9 +176,9 @@ def _parse(lines: bytearray, fields: Sequence[Field]) -> pa.Table:
                 false_values=["f"],
             ),
         )
-    return pa.table(
-        [_finished(column, field) for column, field in zip(rows.columns, fields, strict=True)], schema.names
-    )
+    rows, bad_rows = decoded(rows.columns, schema.names, codec, origin) if codec else (rows, [])
+    columns = [_finished(column, field) for column, field in zip(rows.columns, fields, strict=True)]
+    return Batch(pa.table(columns, schema.names), fields, origin, bad_rows=bad_rows)
 
 
 def _finished(column: pa.ChunkedArray, field: Field) -> pa.ChunkedArray | pa.Array:
@@ -178,7 +189,8 @@ def _finished(column: pa.ChunkedArray, field: Field) -> pa.ChunkedArray | pa.Arr
     iso = pc.replace_substring(column, " ", "T", max_replacements=1)
     if field.kind == "timestamp":
         return iso
-    return pc.if_else(pc.ends_with(iso, "infinity"), iso, pc.binary_join_element_wise(iso, "+00:00", ""))
+    zoned = pc.replace_substring(pc.binary_join_element_wise(iso, "+00:00", ""), " BC+00:00", "+00:00 BC")
+    return pc.if_else(pc.ends_with(iso, "infinity"), iso, zoned)
 
 
 def _from_hex(texts: pa.Array) -> pa.Array:

@@ -39,7 +39,7 @@ def schema_of(field: pa.Field) -> dict[str, Any]:
     # A date-time has an offset, so a time stamp without one stays plain text.
     if pa.types.is_date(of) or (pa.types.is_timestamp(of) and of.tz):
         return {"type": ["string", "null"], "format": "date" if pa.types.is_date(of) else "date-time"}
-    if pa.types.is_floating(of) or pa.types.is_decimal(of):
+    if pa.types.is_floating(of) or pa.types.is_decimal(of) or marks.get(b"kind") == b"decimal":
         return {"type": ["number", "null"]}
     return {
         "type": ["boolean" if pa.types.is_boolean(of) else "integer" if pa.types.is_integer(of) else "string", "null"]
