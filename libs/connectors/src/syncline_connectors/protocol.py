@@ -82,6 +82,10 @@ def _failing_if_denied() -> Iterator[None]:
         raise ConnectionFailed(str(denial)) from None
 
 
+def every_field(_name: str) -> bool:
+    return True
+
+
 @dataclass(frozen=True)
 class ReadRequest:
     source: Source
@@ -97,6 +101,8 @@ class ReadRequest:
     """The fields that the task takes items from, as in `img[1]`."""
     bookmark: str | None = None
     """With `source.bookmark`: what an earlier reading gave. None: read everything."""
+    uses: Callable[[str], bool] = every_field
+    """Whether the task uses a field. A system that can leave the others out does, and lists them in `unread`."""
 
 
 class BadRow(NamedTuple):
@@ -149,6 +155,8 @@ class Reading:
     """Records have no fixed fields, so a partial read may lack one that other records have."""
     complete: bool = True
     """False if something was passed over, so that no record counts as missing."""
+    unread: Sequence[str] = ()
+    """The fields that were left out, because the task does not use them."""
     by_params: bool = False
     """A parameter in the channel's own settings shaped it, so it is not the whole source."""
     paged: bool = False

@@ -18,7 +18,7 @@ from syncline_connectors.mysql.literals import as_text, literal
 from syncline_connectors.mysql.session import Session
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
 from syncline_connectors.sql.batches import in_batches
-from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
+from syncline_connectors.sql.selection import clock_kind, fields_read, number_literal, numeric_cursor, where_clause
 
 _CLOCKS = {
     "timestamptz": "CONCAT(UTC_TIMESTAMP(6), '+00:00')",
@@ -79,12 +79,12 @@ def _moment(field: Field, value: Scalar) -> str | None:
 
 
 def read(session: Session, cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
-    fields = relation.description.fields
+    fields, unread = fields_read(request, relation.description)
     columns, present_time = [relation.columns[field.name] for field in fields], _present_time(cursor, relation, request)
     where = where_clause(request, relation.description, _Operands(relation))
     rows = session.stream(f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}")
     batches = in_batches(rows.fetchmany, partial(to_batch, columns=columns, origin=relation.description.name))
-    return Reading(batches, present_time)
+    return Reading(batches, present_time, unread=unread)
 
 
 def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:

@@ -20,7 +20,7 @@ from syncline_connectors.postgres.catalog import Relation
 from syncline_connectors.postgres.encodings import decoded, unconverted
 from syncline_connectors.postgres.session import Cursor
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
+from syncline_connectors.sql.selection import clock_kind, fields_read, number_literal, numeric_cursor, where_clause
 
 BATCH_BYTES = 8 << 20
 
@@ -73,7 +73,7 @@ class Operands:
 
 
 def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
-    fields, origin = relation.description.fields, relation.description.name
+    (fields, unread), origin = fields_read(request, relation.description), relation.description.name
     columns = [relation.columns[field.name] for field in fields]
     if not columns:
         raise InvalidTask(f"{origin} has no columns, so there is nothing to read.")
@@ -82,7 +82,7 @@ def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
     operands.bind(cursor)
     select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}"
     present_time = _present_time(cursor, relation, request)
-    return Reading(_leniently(cursor, select, fields, origin), present_time)
+    return Reading(_leniently(cursor, select, fields, origin), present_time, unread=unread)
 
 
 def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:

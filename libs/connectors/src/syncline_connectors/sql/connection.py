@@ -17,6 +17,8 @@ from syncline_connectors.sql.work_list import ERROR_COLUMN, WorkTable, places, w
 
 class SqlConnection(ABC, Generic[Cursor]):
     _ddl: Ddl
+    _unread: Sequence[str] = ()
+    """The columns that the last read of a work list left out, and that its items therefore do not cover."""
 
     @abstractmethod
     def _table(self, name: str) -> Table[Cursor]:
@@ -43,12 +45,14 @@ class SqlConnection(ABC, Generic[Cursor]):
                 self._define([self._ddl.create_like(name, table.sql)])
         if errors:
             self.build(errors, [Field(name=ERROR_COLUMN)])
-        WorkTable(table, *(self._table(name) if name else None for name in (archive, errors))).settle(items)
+        WorkTable(table, *(self._table(name) if name else None for name in (archive, errors))).settle(
+            items, self._unread
+        )
 
     def _with_items(self, source: Source, reading: Reading) -> Reading:
         if source.consume is None:
             return reading
-        key = self._work_table(source).key
+        key, self._unread = self._work_table(source).key, reading.unread
         return replace(reading, batches=(with_items(batch, key) for batch in reading.batches))
 
     def _work_table(self, source: Source) -> Table[Cursor]:

@@ -26,6 +26,16 @@ class Operands(Protocol):
     def at_least_or_empty(self, field: Field, since: str) -> str: ...
 
 
+def fields_read(request: ReadRequest, description: Description) -> tuple[list[Field], list[str]]:
+    """The fields to select, and the names of the rest. A work list also needs the key, to find its rows again."""
+    key = description.primary_key if request.source.consume else []
+    fields = [field for field in description.fields if field.name in key or request.uses(field.name)]
+    # A SELECT needs a column, even if the task only counts the rows or has mistyped every name.
+    fields = fields or list(description.fields[:1])
+    chosen = {field.name for field in fields}
+    return fields, [field.name for field in description.fields if field.name not in chosen]
+
+
 def numeric_cursor(source: Source, description: Description) -> Field | None:
     field = source.cursor and field_named(source.cursor.field, description)
     return field if field and field.kind in ("integer", "decimal") else None

@@ -47,27 +47,29 @@ class WorkTable(Generic[Cursor]):
     archive: Table[Cursor] | None
     errors: Table[Cursor] | None
 
-    def settle(self, items: Iterable[Settled]) -> None:
+    def settle(self, items: Iterable[Settled], unread: Sequence[str]) -> None:
         """A row that the database will not let go stays, while the others move. That then fails the run."""
         refusals: list[Refusal] = []
         remaining = iter(items)
         while some := list(islice(remaining, ROWS_AT_ONCE)):
-            refusals += self._move({item: "" for item, failures in some if not failures}, self.archive)
+            refusals += self._move({item: "" for item, failures in some if not failures}, self.archive, unread)
             if self.errors:
-                refusals += self._move({item: "\n".join(failures) for item, failures in some if failures}, self.errors)
+                failed = {item: "\n".join(failures) for item, failures in some if failures}
+                refusals += self._move(failed, self.errors, unread)
         if refusals:
             raise InvalidTask(
                 f"{len(refusals):,} processed rows could not be taken out of {self.table.description.name}, "
                 f"and stay there. The first reason: {refusals[0].message}"
             )
 
-    def _move(self, messages: Mapping[str, str], target: Table[Cursor] | None) -> list[Refusal]:
+    def _move(self, messages: Mapping[str, str], target: Table[Cursor] | None, unread: Sequence[str]) -> list[Refusal]:
         table, items = self.table, list(messages)
         names = [field.name for field in table.description.fields]
+        read = [name for name in names if name not in unread]
 
         def move(cursor: Cursor, some: range) -> Sequence[None]:
             these = items[some.start : some.stop]
-            held = table.fetch(cursor, [item[DIGEST_LENGTH:] for item in these], names, lock=True).rows
+            held = table.fetch(cursor, [item[DIGEST_LENGTH:] for item in these], read, lock=True).rows
             present = map(str.__add__, _digests(held.drop_columns([LINK])), held[LINK].to_pylist())
             unchanged = [item for item in present if item in messages]
             links = [item[DIGEST_LENGTH:] for item in unchanged]

@@ -12,7 +12,7 @@ from syncline_connectors.fields import Description, Field, Kind
 from syncline_connectors.protocol import BadRow, Batch, Reading, ReadRequest
 from syncline_connectors.sql.batches import in_batches
 from syncline_connectors.sql.names import field_named, quote
-from syncline_connectors.sql.selection import where_clause
+from syncline_connectors.sql.selection import fields_read, where_clause
 from syncline_connectors.sqlite.values import NUMBER, Stored, spell, unspell
 
 _ZONED = re.compile(r":\d\d(\.\d+)?\s*(Z|[+-]\d\d(:?\d\d)?)$")
@@ -51,8 +51,9 @@ class _Operands:
 def read(database: sqlite3.Connection, table: str, declared: Description, request: ReadRequest) -> Reading:
     """Takes over the connection. `table` is quoted."""
     database.execute("BEGIN")
-    fields = [field.model_copy(update={"kind": _held_kind(database, table, field)}) for field in declared.fields]
-    description = declared.model_copy(update={"fields": fields})
+    held = [field.model_copy(update={"kind": _held_kind(database, table, field)}) for field in declared.fields]
+    description = declared.model_copy(update={"fields": held})
+    fields, unread = fields_read(request, description)
     present_time = None
     if cursor := request.source.cursor:
         field = field_named(cursor.field, description)
@@ -63,7 +64,8 @@ def read(database: sqlite3.Connection, table: str, declared: Description, reques
     # Text that is not UTF-8 would otherwise end the whole read.
     database.text_factory = bytes
     rows = database.execute(f"SELECT {', '.join(quote(f.name) for f in fields)} FROM {table}{where}", operands.values)
-    return Reading(in_batches(rows.fetchmany, lambda some: to_batch(some, fields, declared.name)), present_time)
+    batches = in_batches(rows.fetchmany, lambda some: to_batch(some, fields, declared.name))
+    return Reading(batches, present_time, unread=unread)
 
 
 def _held_kind(database: sqlite3.Connection, table: str, field: Field) -> Kind:

@@ -11,7 +11,7 @@ from syncline_connectors.fields import Field
 from syncline_connectors.protocol import Reading, ReadRequest
 from syncline_connectors.sql.batches import in_batches
 from syncline_connectors.sql.names import field_named
-from syncline_connectors.sql.selection import clock_kind, number_literal, where_clause
+from syncline_connectors.sql.selection import clock_kind, fields_read, number_literal, where_clause
 from syncline_connectors.sql.warehouse.driver import Driver, Relation
 from syncline_connectors.sql.warehouse.values import spelled, to_batch
 
@@ -65,7 +65,8 @@ def read(driver: Driver, relation: Relation, values: Sequence[Scalar], request: 
             now = now.astimezone(UTC)
             present_time = spelled({"date": now.date(), "timestamp": now.replace(tzinfo=None)}.get(str(kind), now))
     where = where_clause(request, description, operands)
-    columns = ", ".join(driver.as_read(field, operands.column(field)) for field in description.fields)
+    fields, unread = fields_read(request, description)
+    columns = ", ".join(driver.as_read(field, operands.column(field)) for field in fields)
     rows = driver.select(f"SELECT {columns} FROM {relation.sql} AS t{where}", operands.values)
-    batch = partial(to_batch, fields=description.fields, origin=description.name)
-    return Reading(in_batches(lambda size: list(islice(rows, size)), batch), present_time)
+    batch = partial(to_batch, fields=fields, origin=description.name)
+    return Reading(in_batches(lambda size: list(islice(rows, size)), batch), present_time, unread=unread)
