@@ -97,6 +97,12 @@ async def test_a_failure_stays_listed_with_its_payload_after_it_is_resolved(worl
     ]
 
 
+async def test_spaces_around_a_key_count_unless_no_record_has_them(world, get):
+    await world.fold(await world.task("prices"), 1, [sent(" A 1"), sent("A 1"), sent("B")])
+    found = [[each["key"] for each in (await get("traces", key=typed))["items"]] for typed in (" A 1", "A 1", " B ")]
+    assert found == [[" A 1"], ["A 1"], ["B"]]
+
+
 async def test_the_record_view_shows_which_task_made_a_wrong_price_and_since_when(world, get):
     upload = await world.task("a-upload", "hub", "shop", mapping={"sku": "sku", "gross": "net * 119", "qty": "qty"})
     take_in = await world.task("b-import", "supplier", "hub")

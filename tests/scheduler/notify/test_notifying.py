@@ -83,7 +83,7 @@ async def test_a_persisting_failure_is_told_once_by_several_schedulers(client, r
     assert "Records: 1,200 read, 2 modified" in mailbox.letters[1].get_content()
     failure, recovery = hook.bodies
     assert (failure["event"], failure["run"]["error"], recovery["event"]) == ("failure", BROKEN["error"], "recovery")
-    assert failure["url"] == f"{runtime.settings.public_url}/w/default/runs/{first}"
+    assert failure["url"] == f"{runtime.settings.public_url}/w/default/runs/{first}?task=prices"
     page = await get(client, "/v1/notifications", limit=3, task="prices", status="sent")
     rest = await get(client, "/v1/notifications", cursor=page["next"])
     events = [item["message"]["event"] for item in page["items"] + rest["items"]]

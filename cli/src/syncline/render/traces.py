@@ -176,7 +176,7 @@ def failure_list(failures: list[Json]) -> Iterator[RenderableType]:
         yield heading(task) if number else plain(task, "bold")
         rows = (
             [
-                failure["key"],
+                failure["key"] or failure["origin"],
                 line(state(failure["status"]), (", set aside" if failure["set_aside"] else "", "dim")),
                 failure["attempts"],
                 fault(failure),

@@ -1,5 +1,6 @@
 """Identifiers, and the spelling of a record's key."""
 
+import hashlib
 import json
 import secrets
 import string
@@ -7,6 +8,7 @@ import uuid
 from collections.abc import Sequence
 
 RUN_ID_LENGTH = 8
+TRACE_ID_BYTES = 16
 
 
 def new_uid() -> str:
@@ -16,6 +18,11 @@ def new_uid() -> str:
 def new_run_id() -> str:
     """Short enough to type, so whoever stores it draws again on a collision."""
     return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(RUN_ID_LENGTH))
+
+
+def trace_id(scope: str, key: str) -> bytes:
+    """A hash, so that it is short, spreads evenly over shards, and does not spell an erased key."""
+    return hashlib.blake2b(f"{scope}\0{key}".encode(), digest_size=TRACE_ID_BYTES).digest()
 
 
 def composite_key(parts: Sequence[str]) -> str:

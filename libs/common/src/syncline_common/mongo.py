@@ -26,6 +26,7 @@ _OPTIONS: dict[str, Any] = {
 TASK_STATE = (
     "runs",
     "run_pages",
+    "unkeyed_rows",
     "requests",
     "deliveries",
     "notifications",
@@ -89,6 +90,7 @@ INDEXES = {
         IndexModel(["task_uid", "received_at", "position"], partialFilterExpression={"body": {"$type": "binData"}}),
     ],
     "run_pages": [IndexModel(["task_uid", "run_id"])],
+    "unkeyed_rows": [IndexModel(["task_uid", "mode", "at", "_id"])],
     "requests": [IndexModel(["task_uid", "number"])],
     "counters": [IndexModel("task_uid")],
     "ledger_heads": [IndexModel("task_uid")],

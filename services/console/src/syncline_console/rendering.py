@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from syncline_common import clock
 from syncline_console import times, wording
+from syncline_console.advice import in_console
 from syncline_console.workspaces import page_of, within, workspace_of
 
 STATIC = Path(__file__).parent / "static"
@@ -69,6 +70,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(asset=_asset, words=wording)
 _TEMPLATES.filters.update(
     number="{:,}".format,
+    advice=in_console,
     counted=wording.counted,
     sentence=wording.sentence,
     duration=times.duration,

@@ -60,6 +60,10 @@ EVENTS = {
     "no_success": "No success for a while",
     "digest": "Daily digest",
 }
+GUARDS = {
+    "removal_guard": {"option": "allow_removals", "button": "Preview the removals"},
+    "change_guard": {"option": "allow_changes", "button": "Preview the changes"},
+}
 CAUSES = {
     "malformed_row": ("Malformed row", "A row of the source cannot be read. Correct it there."),
     "empty_key": ("Empty key", "A field of the key is empty. Fill it in the source."),
@@ -105,6 +109,7 @@ _DEEDS = {
     r"POST tasks/([^/]+)/pause": "Paused",
     r"POST tasks/([^/]+)/resume": "Resumed",
     r"POST tasks/([^/]+)/restart": "Restarted records of",
+    r"POST tasks/([^/]+)/failures/retry": "Retried failures of",
     r"POST tasks/([^/]+)/failures/ignore": "Ignored failures of",
     r"POST tasks/([^/]+)/failures/resolve": "Resolved failures of",
     r"POST tasks/([^/]+)/erase": "Erased records of",

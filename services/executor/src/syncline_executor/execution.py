@@ -45,6 +45,7 @@ def _execute(context: RunContext) -> Ending:
             run_step(context, report)
         else:
             run_slices(context, report)
+            report.forget_mended_rows()
     except (HandBack, LeaseLost, ConnectionFailure):
         raise
     except Exception as fault:

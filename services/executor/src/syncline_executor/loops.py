@@ -57,6 +57,8 @@ def run_slices(context: RunContext, report: Report) -> None:
         report.end_slice()
         if limit is not None and loop.counts.read >= limit:
             break
+    if spec.loop_by == "file" and not (limit or spec.source.consume or spec.source.incremental or spec.read_params):
+        report.read_all = True
 
 
 def _has_failures(context: RunContext) -> bool:

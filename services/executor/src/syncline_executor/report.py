@@ -7,17 +7,21 @@ from contextlib import contextmanager
 from typing import Literal
 
 from pydantic import BaseModel
+from pymongo import UpdateOne
 
 from syncline_common import spans
 from syncline_common.clock import MILLISECOND
+from syncline_common.failures import MOST_UNKEYED, UnkeyedRow, unkeyed_id
 from syncline_common.redaction import redact
-from syncline_common.runs import Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Run, RunPage
+from syncline_common.runs import Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed, Run, RunPage
 from syncline_executor.context import RunContext
 from syncline_executor.interruptions import LeaseLost
 
-Listing = Literal["failures", "preview", "samples"]
+Listing = Literal["failures", "preview", "samples", "shown"]
 SAVE_EVERY_SECONDS = 0.25
 MOST_WARNINGS = 50
+MOST_PREVIEWED = 10_000
+"""Of each action, so that no kind of change is pushed out by another."""
 PAGE_ITEMS = 1000
 PAGE_BYTES = 4 * 2**20
 
@@ -27,6 +31,10 @@ class Report:
         self._context = context
         self._saved_at = 0.0
         self._pages: Counter[str] = Counter()
+        self._previewed: Counter[str] = Counter()
+        self._unkeyed: Counter[tuple[str | None, str]] = Counter()
+        self.read_all = False
+        """Whether the run has met every row that the source has."""
         self.counts, self.chunks = Counts(), Chunks()
         self.phases: list[Phase] = []
         self.warnings: list[str] = []
@@ -82,15 +90,38 @@ class Report:
     def fail(self, records: Sequence[FailedRecord]) -> None:
         self.counts.failed += len(records)
         self.add("failures", records)
+        if not self._context.run.options.dry_run and (unkeyed := [each for each in records if each.key is None]):
+            self._keep_unkeyed(unkeyed[: MOST_UNKEYED - self._unkeyed.total()])
 
-    def add(self, listing: Listing, items: Sequence[BaseModel]) -> None:
+    def forget_mended_rows(self) -> None:
+        run = self._context.run
+        if self.read_all and not run.options.dry_run:
+            self._context.check_lease()
+            earlier = {"task_uid": run.task_uid, "mode": run.mode, "run_id": {"$ne": run.id}}
+            self._context.db[UnkeyedRow.collection].delete_many(earlier)
+
+    def preview(self, items: Sequence[Previewed]) -> None:
+        """Skipped records are listed after all changes."""
+        kept = []
+        for item in items:
+            self._previewed[item.action] += 1
+            if self._previewed[item.action] <= MOST_PREVIEWED:
+                kept.append(item)
+        self.add("preview", [item for item in kept if item.action != "skip"])
+        self.add("preview", [item for item in kept if item.action == "skip"], part="~skipped")
+        for action, count in self._previewed.items():
+            if count > MOST_PREVIEWED:
+                self.warn(f"The preview lists the first {MOST_PREVIEWED:,} records to {action}. The counts cover all.")
+
+    def add(self, listing: Listing, items: Sequence[BaseModel], part: str = "") -> None:
+        """The parts of a listing are read in the order of their names."""
         page: list[BaseModel] = []
         size = 0
         for item in items:
             page.append(item)
             size += len(item.model_dump_json())
             if len(page) == PAGE_ITEMS or size > PAGE_BYTES or item is items[-1]:
-                self._store_page(listing, page)
+                self._store_page(listing, part, page)
                 page, size = [], 0
 
     def save_now_and_then(self) -> None:
@@ -116,16 +147,28 @@ class Report:
     def _page_id(self, listing: str, number: int) -> str:
         return f"{self._context.run.id}:{listing}:{number:08d}"
 
-    def _store_page(self, listing: Listing, items: Sequence[BaseModel]) -> None:
+    def _keep_unkeyed(self, rows: Sequence[FailedRecord]) -> None:
+        run, updates = self._context.run, []
+        owner = {"format": 1, "workspace": run.workspace, "task_uid": run.task_uid, "mode": run.mode}
+        met = {"run_id": run.id, "at": self._context.now()}
+        for row in rows:
+            self._unkeyed[row.origin, row.message] += 1
+            key = {"_id": unkeyed_id(run.scope, row, self._unkeyed[row.origin, row.message])}
+            new = owner | row.model_dump(exclude={"chunk", "key", "link"}) | {"status": "pending"}
+            updates.append(UpdateOne(key, {"$setOnInsert": new, "$set": met, "$inc": {"attempts": 1}}, upsert=True))
+        if updates:
+            self._context.db[UnkeyedRow.collection].bulk_write(updates, ordered=False)
+
+    def _store_page(self, listing: Listing, part: str, items: Sequence[BaseModel]) -> None:
         run = self._context.run
         self._context.check_lease()
         page = RunPage(
             workspace=run.workspace,
-            id=self._page_id(listing, self._pages[listing]),
+            id=self._page_id(listing + part, self._pages[listing + part]),
             task_uid=run.task_uid,
             run_id=run.id,
             listing=listing,
             items=[item.model_dump(mode="json") for item in items],
         )
         self._context.db[RunPage.collection].replace_one({"_id": page.id}, page.dump(), upsert=True)
-        self._pages[listing] += 1
+        self._pages[listing + part] += 1

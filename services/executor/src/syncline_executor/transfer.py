@@ -37,6 +37,7 @@ def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Re
     with ExitStack() as held:
         if spec.destination.action == "sync":
             Sync(context, spec, ledger, links, report).run(held, channels, due, earlier)
+            report.read_all = context.run.options.limit is None
             return
         one_way = OneWay(context, spec, ledger, links, report, due, earlier)
         one_way.connect(held, *channels)
@@ -44,6 +45,7 @@ def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Re
             planned = one_way.plan(staged)
             one_way.apply(planned)
             one_way.finish(planned)
+            report.read_all = staged.in_full
 
 
 def _channels(context: RunContext, report: Report) -> list[OpenChannel]:

@@ -47,6 +47,7 @@ def failure_view(stored: Stored, scope: Scope) -> Failure:
         task=scope.task,
         record=scope.record,
         key=trace["key"],
+        origin=payload["origin"] if payload else None,
         link=latest["link"],
         status=failure_status(latest),
         **failed["error"],

@@ -1,6 +1,7 @@
 """Lists of traces and failures, newest first. Each task's part is a range of an index, and the parts are merged."""
 
 import asyncio
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, TypeVar, get_args
@@ -8,13 +9,15 @@ from typing import Annotated, TypeVar, get_args
 from pydantic import StringConstraints, TypeAdapter
 
 from syncline_common import ids
+from syncline_common.ids import trace_id
 from syncline_common.mongo import Database
 from syncline_common.outcomes import FailureStatus, State
 from syncline_common.paging import Page, decode_cursor, encode_cursor
+from syncline_tracer import unkeyed
 from syncline_tracer.derive import failure_view, trace_view
 from syncline_tracer.fold import TOKEN
 from syncline_tracer.scopes import Scope, Selection, select
-from syncline_tracer.stored import BY_FAILURE, BY_STANDING, TRACES, Stored, order_of, standing_of, trace_id
+from syncline_tracer.stored import BY_FAILURE, BY_STANDING, TRACES, Stored, order_of, standing_of
 from syncline_tracer.summaries import FADING
 from syncline_tracer.views import Failure, FailureCount, Trace
 
@@ -57,14 +60,16 @@ async def list_traces(
             for stored, scope in await with_key(db, selection.workspace, scopes, key)
             if stored["order"] < before and state in (None, trace_view(stored, scope).state)
         ]
-    return _page(found, "order", limit, trace_view)
+    return _page([(stored["order"], trace_view(stored, scope)) for stored, scope in found], limit)
 
 
 async def with_key(db: Database, workspace: str, scopes: Sequence[Scope], key: str) -> list[Found]:
+    """Spaces around a key are a part of it, unless no record has them: they then came with copying it."""
     spellings = ids.key_spellings(key)
     wanted = {trace_id(scope.summary.scope, spelling): scope for scope in scopes for spelling in spellings}
-    found = db[TRACES].find({"_id": {"$in": list(wanted)}, "workspace": workspace})
-    return [(stored, wanted[stored["_id"]]) async for stored in found if "latest" in stored]
+    matching = db[TRACES].find({"_id": {"$in": list(wanted)}, "workspace": workspace})
+    found = [(stored, wanted[stored["_id"]]) async for stored in matching if "latest" in stored]
+    return found if found or key == key.strip() else await with_key(db, workspace, scopes, key.strip())
 
 
 async def list_failures(
@@ -81,8 +86,10 @@ async def list_failures(
         query = {"failure_status": {"$in": [status] if status else _STATUSES}, "failure_code": {"$in": codes}}
         return [_Range(query)] if codes else []
 
-    found = await _newest(db, await select(db, selection), BY_FAILURE, "failure_order", ranges, _place(cursor), limit)
-    return _page(found, "failure_order", limit, failure_view)
+    before, narrowed = _place(cursor), {name: value for name, value in (("status", status), ("code", code)) if value}
+    found = await _newest(db, await select(db, selection), BY_FAILURE, "failure_order", ranges, before, limit)
+    traced = [(stored["failure_order"], failure_view(stored, scope)) for stored, scope in found]
+    return _page(traced + await unkeyed.newest(db, selection, narrowed, before, limit + 1), limit)
 
 
 async def count_failures(db: Database, selection: Selection) -> list[FailureCount]:
@@ -92,10 +99,12 @@ async def count_failures(db: Database, selection: Selection) -> list[FailureCoun
         {"$match": {"task_uid": {"$in": list(tasks)}, "mode": selection.mode, "failure_status": {"$in": _STATUSES}}},
         {"$group": {"_id": ["$task_uid", "$failure_code", "$failure_status"], "count": {"$sum": 1}}},
     ]
-    counts: dict[tuple[str, str], dict[str, int]] = {}
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     async for group in db[TRACES].aggregate(pipeline, hint=BY_FAILURE):
         uid, code, status = group["_id"]
-        counts.setdefault((tasks[uid], code), {})[status] = group["count"]
+        counts[tasks[uid], code][status] += group["count"]
+    for task, code, status, count in await unkeyed.counts(db, selection):
+        counts[task, code][status] += count
     return [FailureCount(task=task, code=code, **counts[task, code]) for task, code in sorted(counts)]
 
 
@@ -153,7 +162,7 @@ def _place(cursor: str | None) -> bytes:
     return _END if cursor is None else bytes.fromhex(decode_cursor(_CURSOR, cursor))
 
 
-def _page(found: list[Found], order: str, limit: int, view: Callable[[Stored, Scope], Item]) -> Page[Item]:
-    shown = _in_order(found, order)[:limit]
-    following = encode_cursor(_CURSOR, shown[-1][0][order].hex()) if len(found) > limit else None
-    return Page(items=[view(stored, scope) for stored, scope in shown], next=following)
+def _page(placed: list[tuple[bytes, Item]], limit: int) -> Page[Item]:
+    shown = sorted(placed, key=lambda each: each[0], reverse=True)[:limit]
+    following = encode_cursor(_CURSOR, shown[-1][0].hex()) if len(placed) > limit else None
+    return Page(items=[item for _, item in shown], next=following)

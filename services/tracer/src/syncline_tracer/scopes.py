@@ -1,5 +1,6 @@
 """What a trace does not store, and is looked up on reading: its task's names, and its last complete run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from syncline_common.documents import Channel, Mode, Task
@@ -38,10 +39,9 @@ class Selection:
     task_uid: str | None = None
 
 
-async def select(db: Database, selection: Selection) -> list[Scope]:
-    """The selected tasks that have traces. A name that matches nothing is refused, since it is likely a slip."""
+async def select_tasks(db: Database, selection: Selection, channels: Mapping[str, str]) -> dict[str, Stored]:
+    """By uid, without their specs. A name that matches nothing is refused, since it is likely a slip."""
     workspace = {"workspace": selection.workspace}
-    channels = {stored["_id"]: stored["id"] async for stored in db[Channel.collection].find(workspace, {"id": True})}
     wanted = {"id": selection.task, "record": selection.record, "_id": selection.task_uid}
     query: Stored = workspace | {field: value for field, value in wanted.items() if value is not None}
     if selection.channel is not None:
@@ -52,7 +52,14 @@ async def select(db: Database, selection: Selection) -> list[Scope]:
     tasks = {stored["_id"]: stored async for stored in db[Task.collection].find(query, {"spec": False})}
     if not tasks:
         await _refuse_unknown_names(db, selection)
+    return tasks
 
+
+async def select(db: Database, selection: Selection) -> list[Scope]:
+    """The selected tasks that have traces."""
+    workspace = {"workspace": selection.workspace}
+    channels = {stored["_id"]: stored["id"] async for stored in db[Channel.collection].find(workspace, {"id": True})}
+    tasks = await select_tasks(db, selection, channels)
     found = db[SUMMARIES].find(workspace | {"mode": selection.mode, "task_uid": {"$in": list(tasks)}})
     summaries = [Summary.load(stored) async for stored in found]
     heads = db[Head.collection].find(

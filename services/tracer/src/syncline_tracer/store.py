@@ -15,6 +15,7 @@ from pymongo.errors import BulkWriteError
 from syncline_common import clock, outcomes, telemetry
 from syncline_common.documents import Task
 from syncline_common.events import RecordOutcomes
+from syncline_common.ids import trace_id
 from syncline_common.mongo import Database
 from syncline_common.outcomes import Outcome
 from syncline_tracer import summaries
@@ -28,7 +29,6 @@ from syncline_tracer.stored import (
     owner_fields,
     recipe_digest,
     recipe_id,
-    trace_id,
 )
 
 SLICE = 1_000

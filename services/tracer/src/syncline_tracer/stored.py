@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 from pymongo import IndexModel
 
 from syncline_common.documents import Mode
+from syncline_common.ids import TRACE_ID_BYTES
 from syncline_common.outcomes import FailureStatus, State
 from syncline_tracer.fold import MILLIS, Folded, Latest
 
 TRACES = "traces"
 SUMMARIES = "trace_summaries"
 RECIPES = "trace_recipes"
-ID_BYTES = 16
+ID_BYTES = TRACE_ID_BYTES
 BY_STANDING, BY_FAILURE = "by_standing", "by_failure"
 
 Stored: TypeAlias = dict[str, Any]
@@ -31,11 +32,6 @@ INDEXES = {
     SUMMARIES: [IndexModel(["workspace", "mode"]), IndexModel("task_uid")],
     RECIPES: [IndexModel("task_uid")],
 }
-
-
-def trace_id(scope: str, key: str) -> bytes:
-    """A hash, so that it is short, spreads evenly over shards, and does not spell an erased key."""
-    return hashlib.blake2b(f"{scope}\0{key}".encode(), digest_size=ID_BYTES).digest()
 
 
 def recipe_digest(recipe: str) -> str:

@@ -166,10 +166,12 @@ class Record(View):
 class Failure(View):
     """A record's last failure."""
 
-    trace: str
+    trace: str | None
     task: str
     record: str | None
-    key: str
+    key: str | None
+    """Null, like `trace`, for a row that is malformed or has no key."""
+    origin: str | None
     link: str | None
     status: FailureStatus
     code: str

@@ -13,7 +13,7 @@ from syncline_console.pages.overview import wide_pauses
 from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import reader_clock, url
 from syncline_console.times import Clock
-from syncline_console.visit import Visit
+from syncline_console.visit import Form, Visit
 
 router = APIRouter()
 PERIODS = {"": "Any time", "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
@@ -72,6 +72,8 @@ async def show_run(
         "samples": task["spec"].get("debug"),
     }
     listings = [name for name, held in has.items() if held]
+    if has["failures"] and not any(run["counts"][name] for name in ("created", "modified", "removed")):
+        listings.sort(key=lambda name: name != "failures")
     shown = show or (listings[0] if listings else None)
     listed, subtasks = await asyncio.gather(
         visit.api.get(route("runs", run_id, shown), limit=50, cursor=cursor) if shown else asyncio.sleep(0),
@@ -97,10 +99,7 @@ async def cancel_run(visit: Visit, run_id: str) -> Response:
 
 
 @router.post("/runs/{run_id}/repeat")
-async def repeat_run(visit: Visit, run_id: str) -> Response:
-    """For real, with the same parameters and options. The removal guard is lifted again only after a dry run."""
+async def repeat_run(visit: Visit, run_id: str, form: Form) -> Response:
     before = await visit.api.get(route("runs", run_id))
-    options = before["options"]
-    again = options | {"dry_run": False, "allow_removals": options["allow_removals"] and options["dry_run"]}
-    asked = again | {"params": before["params"], "mode": before["mode"]}
+    asked = {name: name in form for name in ("dry_run", "allow_removals", "allow_changes")} | {"repeat": before["id"]}
     return visit.go(url("runs", (await visit.api.post(route("tasks", before["task"], "runs"), asked))["id"]))

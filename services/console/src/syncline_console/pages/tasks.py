@@ -88,7 +88,7 @@ async def export_task(visit: Visit, task_id: str) -> Response:
 @router.post("/tasks/{task_id}/run")
 async def run_task(visit: Visit, task_id: str, form: Form) -> Response:
     named = zip(forms.posted(form, "param"), forms.posted(form, "value"), strict=False)
-    options: Json = {name: name in form for name in ("dry_run", "full", "allow_removals")}
+    options: Json = {name: name in form for name in ("dry_run", "full", "allow_removals", "allow_changes")}
     options["params"] = {name: forms.scalar(value) for name, value in named if value}
     options |= {name: forms.scalar(given) for name in ("limit", "mode") if (given := text(form, name))}
     run = await visit.api.post(route("tasks", task_id, "runs"), options)

@@ -23,7 +23,6 @@ class Preview:
     def __init__(self, delivery: Delivery, mapper: Mapper, masking: Masking, report: Report) -> None:
         self._delivery, self._mapper, self._masking, self._report = delivery, mapper, masking, report
         self._engine = mapper.query.engine
-        self._room = MOST_LISTED
 
     def deliver(self, changes: Sequence[Change], values: pa.Table) -> None:
         delivery, fields = self._delivery, list(self._mapper.fields.values())
@@ -41,11 +40,7 @@ class Preview:
         old = self._fetch([change for change in pending if change.intent], fields)
         new = cells(self._engine, values, fields) if values.num_rows else []
         listed = [self._previewed(change, old.get(change.link or "", {}), new) for change in changes]
-        shown = [item for item in listed if item][: self._room]
-        self._room -= len(shown)
-        self._report.add("preview", shown)
-        if not self._room:
-            self._report.warn(f"The preview lists the first {MOST_LISTED:,} records. The counts cover all.")
+        self._report.preview([item for item in listed if item])
 
     def _previewed(self, change: Change, old: dict[str, Cell], new: list[dict[str, Cell]]) -> Previewed | None:
         intent, change.intent, change.owed = change.intent, None, None

@@ -1,9 +1,11 @@
 """What a replaced object means for each record. Its link is the object's name, and only those in it have one."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from syncline_common.ids import trace_id
 from syncline_common.ledger_head import Tally
 from syncline_common.outcomes import Outcome
 from syncline_common.runs import FieldChange, Previewed
@@ -11,7 +13,6 @@ from syncline_connectors.protocol import Refusal
 from syncline_executor.apply.applier import missing_chunk
 from syncline_executor.apply.change import Change, Failure, Result
 from syncline_executor.apply.chunks import Chunk, Chunks
-from syncline_executor.apply.preview import MOST_LISTED
 from syncline_executor.apply.recorder import Recorder
 from syncline_executor.context import RunContext
 from syncline_executor.due import Due
@@ -21,7 +22,7 @@ from syncline_executor.mapping.content import Content
 from syncline_executor.plan import Plan
 from syncline_executor.report import Report
 
-_ACTIONS = {"created": "create", "modified": "modify", "removed": "remove"}
+_ACTIONS: dict[str, Any] = {"created": "create", "modified": "modify", "removed": "remove"}
 
 
 def with_left_out(plan: Plan, report: Report) -> Plan:
@@ -44,16 +45,15 @@ def record_results(
     refusals: Mapping[str, Refusal],
     name: str,
 ) -> None:
-    report, room = recorder.report, MOST_LISTED if context.run.options.dry_run else 0
+    report = recorder.report
     for chunk, left in _chunks(context, plan, recorder, content, due):
         context.checkpoint()
         for change in chunk.changes:
             change.result = change.result or _result(change, refusals.get(change.entry.key))
             change.link = name if change.result.effect in ("created", "modified", "equal") else None
-        if room:
-            shown = list(filter(None, map(_previewed, chunk.changes)))[:room]
-            report.add("preview", shown)
-            room -= len(shown)
+        if context.run.options.dry_run:
+            old = _last_written(context, chunk.changes)
+            report.preview([item for change in chunk.changes if (item := _previewed(change, old))])
         entries, outcomes = recorder.conclude(chunk)
         entries += [entry for entry, _ in left]
         outcomes += [outcome for _, outcome in left if outcome]
@@ -81,13 +81,28 @@ def _result(change: Change, refusal: Refusal | None) -> Result:
     return Result("equal" if change.fingerprint == change.entry.fingerprint else "modified")
 
 
-def _previewed(change: Change) -> Previewed | None:
-    """The old object is not read, so only the new values are known."""
+def _last_written(context: RunContext, changes: Sequence[Change]) -> dict[str, dict[str, Any]]:
+    """What the object holds of the modified records, by key. Its rows have no links, so the traces tell that."""
+    modified = {c.entry.key: c.entry for c in changes if c.result and c.result.effect == "modified"}
+    wanted = {"_id": {"$in": [trace_id(context.run.scope, key) for key in modified]}, "history": {"$exists": True}}
+    return {
+        trace["key"]: json.loads(sent[0])
+        for trace in context.db.traces.find(wanted, ["key", "history"])
+        if trace["history"][0]["number"] == modified[trace["key"]].content
+        and (sent := [each["written"] for each in trace["history"] if each["written"] and "error" not in each])
+    }
+
+
+def _previewed(change: Change, last_written: Mapping[str, Mapping[str, Any]]) -> Previewed | None:
     action = _ACTIONS.get(change.result.effect if change.result else "")
     if action is None:
         return None
-    written = json.loads(change.written) if change.written and action != "remove" else {}
-    changes = [FieldChange(field=field, old=None, new=value) for field, value in written.items()]
-    return Previewed.model_validate(
-        {"key": change.entry.key, "link": change.link, "action": action, "changes": changes}
-    )
+    item = Previewed(key=change.entry.key, link=change.link, action=action)
+    new = json.loads(change.written) if change.written and action != "remove" else {}
+    old = last_written.get(item.key) if action == "modify" else {}
+    if old is None or "$cut" in old:
+        item.reason = "Its old values are not kept."
+    else:
+        differing = (field for field in new if action == "create" or new[field] != old.get(field))
+        item.changes = [FieldChange(field=field, old=old.get(field), new=new[field]) for field in differing]
+    return item

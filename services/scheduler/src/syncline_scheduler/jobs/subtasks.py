@@ -90,6 +90,7 @@ async def _queue(runtime: Runtime, job: Run, place: str, task_uid: str, now: dat
         tasks=[*(job.parent.tasks if job.parent else []), job.task_uid],
     )
     inherited = {"mode": job.mode, "options": job.options, "trigger_date": job.trigger_date, "parent": parent}
+    fields["previewed"] = job.previewed
     try:
         run = await queue.queue_run(
             runtime, job.workspace, task_uid, trigger="invoked", queued_at=now, **inherited, **fields

@@ -46,7 +46,7 @@ class Wording:
             *([f"Error: {run.error.code}: {one_line(run.error.message)}"] if run.error else []),
         ]
         subject, summary = f"{task.id} {_HEADLINES[event]}", RunSummary(**dict(run))
-        return self._message(event, subject, lines, f"/runs/{run.id}", task=task.id, run=summary)
+        return self._message(event, subject, lines, f"/runs/{run.id}?task={task.id}", task=task.id, run=summary)
 
     def of_silence(self, task: Task, limit: timedelta, last_success: datetime | None) -> Message:
         lines = [self._task_line(task), f"Last success: {self._moment(last_success) if last_success else 'none'}"]

@@ -17,6 +17,7 @@ from syncline_scheduler.jobs.starting import accept_params
 from syncline_scheduler.routing import Limit, control_router
 from syncline_scheduler.runs import queue, views
 from syncline_scheduler.runs.models import RunList, RunView, StartRun
+from syncline_scheduler.runs.repeating import repeated
 from syncline_scheduler.runs.triggers import run_id_of
 
 router = control_router("runs")
@@ -27,13 +28,17 @@ async def start_run(
     task_id: str, caller: Operator, runtime: CurrentRuntime, response: Response, body: StartRun | None = None
 ) -> RunView:
     task = await find_task(runtime.db, caller.workspace, task_id)
-    if task.archived:
-        raise Problem(409, f'The task "{task.id}" is archived. Apply it again to run it.')
     asked = body or StartRun(limit=None)
-    if not task.published and asked.mode == "production":
-        raise Problem(409, f'The task "{task.id}" is only a draft. Publish it, or run it with --mode development.')
-    given = await accept_params(runtime.db, task, asked.params, asked.mode)
-    run = await queue.queue_manual(runtime, task, RunOptions(**dict(asked)), clock.now(), given=given, mode=asked.mode)
+    if asked.repeat is None:
+        given = await accept_params(runtime.db, task, asked.params, asked.mode)
+        fields: dict[str, Any] = {"options": RunOptions(**dict(asked)), "given": given, "mode": asked.mode}
+    else:
+        before, its_task = await _find(runtime, caller.workspace, asked.repeat)
+        if its_task != task.id:
+            raise Problem(422, f'The run "{before.id}" is one of "{its_task}", not of "{task.id}".')
+        fields = repeated(before, asked)
+    queue.require_runnable(task, fields["mode"])
+    run = await queue.queue_manual(runtime, task, now=clock.now(), **fields)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return await _show(runtime, run, task.id)
 

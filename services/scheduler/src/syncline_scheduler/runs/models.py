@@ -20,6 +20,8 @@ class StartRun(RunOptions):
     params: ParamValues = {}
     """They count as assigned by a parent."""
     mode: Mode = "production"
+    repeat: str | None = None
+    """An earlier run of the task, whose parameters, dates, mode and options this one takes."""
 
 
 class RunView(BaseModel):
@@ -39,6 +41,8 @@ class RunView(BaseModel):
     warnings: list[str]
     mode: Mode
     options: RunOptions
+    previewed: str | None
+    """The dry run that this one carries out."""
     params: dict[str, Scalar]
     """What the run was given, by whoever started it or by its parent."""
     task_version: int | None

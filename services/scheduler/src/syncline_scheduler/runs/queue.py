@@ -12,10 +12,18 @@ from syncline_common.deliveries import Delivery
 from syncline_common.documents import Mode, Task
 from syncline_common.events import RunDue, RunFinished
 from syncline_common.mongo import Database
+from syncline_common.problems import Problem
 from syncline_common.runs import Given, Run, RunOptions, Status
 from syncline_common.runtime import Runtime
 
 RunEvent = TypeVar("RunEvent", RunDue, RunFinished)
+
+
+def require_runnable(task: Task, mode: Mode) -> None:
+    if task.archived:
+        raise Problem(409, f'The task "{task.id}" is archived. Apply it again to run it.')
+    if not task.published and mode == "production":
+        raise Problem(409, f'The task "{task.id}" is only a draft. Publish it, or run it with --mode development.')
 
 
 async def queue_manual(runtime: Runtime, task: Task, options: RunOptions, now: datetime, **fields: Any) -> Run:

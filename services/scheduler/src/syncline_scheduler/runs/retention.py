@@ -24,6 +24,7 @@ async def forget_old_runs(db: Database, now: datetime, settings: SchedulerSettin
         if extra := await db.runs.find_one(of_task | idle, sort=[("number", -1)], skip=settings.keep_idle_runs):
             doomed.append(idle | {"number": {"$lte": extra["number"]}})
         await _delete(db, of_task, {"settled": True, "$or": doomed})
+        await db.unkeyed_rows.delete_many(of_task | {"at": {"$lt": oldest}})
         await db.deliveries.delete_many(of_task | {"queued": True, "received_at": {"$lt": oldest}})
 
 

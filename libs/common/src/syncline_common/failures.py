@@ -1,0 +1,38 @@
+"""Failed rows that have no key, and so neither a ledger entry nor a trace."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from syncline_common.documents import Document, Mode
+from syncline_common.runs import FailedRecord
+
+MOST_UNKEYED = 10_000
+"""Of one run. Its own list has them all."""
+
+
+class UnkeyedRow(Document):
+    """It stays until a run reads the whole source without meeting it, or a person resolves it."""
+
+    collection = "unkeyed_rows"
+
+    id: str = Field(alias="_id")
+    task_uid: str
+    mode: Mode
+    origin: str | None
+    code: str
+    message: str
+    field: str | None
+    value: str | None
+    status: Literal["pending", "ignored"]
+    attempts: int
+    run_id: str
+    at: datetime
+
+
+def unkeyed_id(scope: str, row: FailedRecord, repeat: int) -> str:
+    """The same in every run that meets the row. `repeat` tells apart the rows of a table, which have no line."""
+    said = "\0".join((scope, row.origin or "", row.code, row.message, str(repeat)))
+    return hashlib.blake2b(said.encode(errors="replace"), digest_size=16).hexdigest()
