@@ -1,20 +1,25 @@
-"""Messages are written for the command, and name its flags. The console names its own buttons instead."""
+"""The APIs' messages name the command's flags. Where the console shows one, it names its own buttons instead."""
 
-_OPTIONS = "under “Run with options”"
-BUTTONS = {
-    "run once with --allow-removals": "press “Preview the removals” on the run's page, and then “Run for real”",
-    "run once with --allow-changes": "press “Preview the changes” on the run's page, and then “Run for real”",
-    "run with --full": f"tick “Read everything” {_OPTIONS}",
-    "run with --dry-run": "press “Dry run”",
-    "run it with --mode development": f"tick “Development mode” {_OPTIONS}",
-    "--limit would leave": "A limit would leave",
-    "Add --dry-run": "Tick “Dry run” too",
-    "under params, or with --param": f"among the task's parameters, or {_OPTIONS}",
+import re
+
+_PHRASES = {
+    r"say so with same_system \(--same-system\)": 'choose "It is the same system" under "If its address changes"',
+    r"forget the links with drop_links \(--drop-links\)": 'choose "It is another system"',
+    r", or pass cascade=true to delete them too, with their traces": "",
+    r"run it with --mode development": 'tick "Development mode" under "Run with options"',
+    r"run once with --allow-removals": 'press "Preview the removals" on the run\'s page, and then "Run for real"',
+    r"run once with --allow-changes": 'press "Preview the changes" on the run\'s page, and then "Run for real"',
+    r"run with --full": 'tick "Read everything" under "Run with options"',
+    r"run with --dry-run": 'press "Dry run"',
+    r"--limit would leave": "A limit would leave",
+    r"Add --dry-run": 'Tick "Dry run" too',
+    r"under params, or with --param": 'among the task\'s parameters, or under "Run with options"',
+    r" `syncline apply --draft` saves one\.": "",
+    r" `syncline parked` lists the ids\.": "",
 }
-"""Whole phrases, so that a record's value in a message stays as it is."""
 
 
 def in_console(message: str) -> str:
-    for phrase, button in BUTTONS.items():
-        message = message.replace(phrase, button)
+    for phrase, instead in _PHRASES.items():
+        message = re.sub(phrase, instead, message)
     return message

@@ -84,7 +84,7 @@ class Api:
             raise Refused(503, f"Syncline's {name} API does not answer. Try again shortly.") from None
         if not reply.is_success:
             faults = [Fault.model_validate(fault) for fault in answer.get("errors", ())]
-            detail = in_console(str(answer.get("detail", reply.reason_phrase)))
+            detail = str(answer.get("detail", reply.reason_phrase))
             if faults and all(fault.path[:1] in (["body"], ["query"], ["path"]) for fault in faults):
                 # The reader filled in a form, and knows nothing of the parts of a request.
                 faults = [Fault(path=fault.path[1:], message=fault.message) for fault in faults]
