@@ -26,6 +26,7 @@ def run(
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only this many records.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Read the whole source, whatever the cursor says.")] = False,
     allow_removals: Annotated[bool, typer.Option("--allow-removals", help="Lift the removal guard once.")] = False,
+    allow_changes: Annotated[bool, typer.Option("--allow-changes", help="Lift the change guard once.")] = False,
     mode: InMode = "production",
     no_wait: NoWait = False,
     as_json: AsJson = False,
@@ -36,7 +37,8 @@ def run(
     """
     from syncline.following import follow_run
 
-    options = {"dry_run": dry_run, "limit": limit, "full": full, "allow_removals": allow_removals}
+    options = {"dry_run": dry_run, "limit": limit, "full": full}
+    options |= {"allow_removals": allow_removals, "allow_changes": allow_changes}
     params = _params(param or [])
     with connect() as api:
         queued = api.post(route("tasks", task, "runs"), options | {"params": params, "mode": mode})

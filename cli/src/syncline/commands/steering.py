@@ -57,12 +57,15 @@ def restart(
     everything: Everything = False,
     state: InState = None,
     code: WithCode = None,
+    keep_link: Annotated[
+        bool, typer.Option("--keep-link", help="After counterpart_changed: the linked row is the same record.")
+    ] = False,
     mode: InMode = "production",
     no_wait: NoWait = False,
     as_json: AsJson = False,
 ) -> None:
     """Have the next run send records again."""
-    body = _selection(keys, everything, state=state, code=code)
+    body = _selection(keys, everything, state=state, code=code) | {"keep_link": keep_link}
     outcome = f"The next run of {task} sends these records again."
     _request("POST", route("tasks", task, "restart"), body, outcome, no_wait, as_json, mode=mode)
 

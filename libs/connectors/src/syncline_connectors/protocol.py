@@ -172,7 +172,9 @@ class Refusal(NamedTuple):
     message: str
     field: str | None = None
     code: RecordCode = RecordCode.REFUSED
-    taken: bool = False
+
+
+class Taken(Refusal):
     """Another record has one of its values, which must be unique. That one may yet give it up."""
 
 

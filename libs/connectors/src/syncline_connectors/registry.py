@@ -57,7 +57,7 @@ def unsupported(task: Transfer, source_type: str, destination_type: str) -> dict
         ("source", option): f'a {source_type} channel does not take "{option}"'
         for option in given.keys() - source.source_options - EXECUTOR_OPTIONS
     }
-    for_all = {"channel", "object", "action", "match", "modified_at"}
+    for_all = {"channel", "object", "action", "match", "modified_at", "drained"}
     asked = task.destination.model_dump(exclude_defaults=True, exclude=for_all)
     faults |= {
         ("destination", option): f'a {destination_type} channel does not take "{option}"'

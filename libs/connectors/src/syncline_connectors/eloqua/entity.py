@@ -67,7 +67,12 @@ class Entity:
                 statements[told["internalName"]] = told["statement"]
                 fields.append(_field(told))
                 unique += [[told["internalName"]]] if told.get("hasUniquenessConstraint") else []
-        return cls(bulk, place, Description(name=name, fields=fields, primary_key=["Id"], unique=unique), statements)
+        return cls(
+            bulk,
+            place,
+            Description(name=name, fields=fields, stable_ids=True, primary_key=["Id"], unique=unique),
+            statements,
+        )
 
     def export(self, names: Sequence[str], where: str | None = None) -> Iterator[list[Record]]:
         fields = {name: self.statements[name] for name in ["Id", *names]}

@@ -45,7 +45,7 @@ def described(session: MarketoSession) -> Description:
             scale=0 if kind == "timestamptz" else None,
         )
         fields.setdefault(field.name, field)
-    return Description(name="leads", fields=list(fields.values()), primary_key=["id"], unique=[["id"]])
+    return Description(name="leads", fields=list(fields.values()), stable_ids=True, primary_key=["id"], unique=[["id"]])
 
 
 def reasons_of(result: Record) -> dict[str, str]:

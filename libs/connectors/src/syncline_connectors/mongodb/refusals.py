@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from syncline_connectors.protocol import Refusal
+from syncline_connectors.protocol import Refusal, Taken
 
-_IMMUTABLE_FIELD = 66
+_IMMUTABLE_FIELD, _DUPLICATE_KEY = 66, 11000
 
 
 def refusal_for(fault: Mapping[str, Any]) -> Refusal:
     broken = dict(_broken_rules(fault.get("errInfo", {})))
     names = list(fault.get("keyPattern") or broken or (["_id"] if fault["code"] == _IMMUTABLE_FIELD else []))
     reasons = "; ".join(f"{name} {reason}" for name, reason in broken.items())
-    return Refusal(fault["errmsg"] + (f": {reasons}" if reasons else ""), names[0] if len(names) == 1 else None)
+    message = fault["errmsg"] + (f": {reasons}" if reasons else "")
+    return (Taken if fault["code"] == _DUPLICATE_KEY else Refusal)(message, names[0] if len(names) == 1 else None)
 
 
 def _broken_rules(report: Any) -> Iterator[tuple[str, str]]:

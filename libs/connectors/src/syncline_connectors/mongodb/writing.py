@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from itertools import repeat
 from typing import Any
 
 import bson
@@ -21,6 +22,7 @@ from syncline_connectors.mongodb.refusals import refusal_for
 from syncline_connectors.mongodb.tabulating import Tabulator
 from syncline_connectors.mongodb.values import comparable, decoded, encoded, ids_of, link_of, suits, to_store
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
+from syncline_connectors.proving import NO_WITNESS
 
 LARGEST_DOCUMENT = 16 * 2**20 - 1024
 VALUES_AT_ONCE = 2_000
@@ -80,36 +82,58 @@ class MongoWriter:
             answers.append(Answer("created", link_of(identity)))
         return self._write(operations, answers)
 
-    def update(self, links: Sequence[str], rows: pa.Table) -> Sequence[Answer]:
-        held, answers, operations = self.held(links, rows.column_names), [], {}
-        exact = {column.name for column in rows.schema if _carries_bson(column)}
-        for row, (link, given) in enumerate(zip(links, self._documents(rows), strict=True)):
-            if isinstance(given, Refusal) or len(held[link]) != 1:
-                answers.append(Answer("refused", refusal=given) if isinstance(given, Refusal) else _unfit(held[link]))
-                continue
-            (stored,) = held[link]
-            changed = {
-                name: value
-                for name, value in given.items()
-                if _differs(value, stored, name, exactly=name in exact) and not (name == ID and link_of(value) == link)
-            }
-            gone = {name: "" for name in exact if name not in given and name in stored and name != ID}
-            update = {operator: fields for operator, fields in (("$set", changed), ("$unset", gone)) if fields}
-            answers.append(Answer("modified" if update else "equal", link))
-            if update:
-                operations[row] = UpdateOne({ID: {"$eq": stored[ID]}}, update)
-        written = self._write(operations, answers)
-        # A bulk's reply only counts, so a document that was deleted in between is told by looking again.
-        still = self.held([links[row] for row in operations], [])
-        return [Answer("absent") if a.effect == "modified" and not still[a.link or ""] else a for a in written]
+    def prove(self, links: Sequence[str], witness: pa.Table) -> Sequence[Answer]:
+        proven = self._proven(links, [], witness)
+        return [p if isinstance(p, Answer) else Answer("equal", link) for link, p in zip(links, proven, strict=True)]
 
-    def delete(self, links: Sequence[str]) -> Sequence[Answer]:
-        held = self.held(links, [])
-        operations = {
-            row: DeleteOne({ID: {"$eq": held[link][0][ID]}}) for row, link in enumerate(links) if len(held[link]) == 1
-        }
-        answers = [Answer("removed") if row in operations else _unfit(held[link]) for row, link in enumerate(links)]
-        return self._write(operations, answers)
+    def update(self, links: Sequence[str], rows: pa.Table, witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
+        answers, operations, changes = [], {}, {}
+        proven = self._proven(links, rows.column_names, witness)
+        for row, (link, stored, given) in enumerate(zip(links, proven, self._documents(rows), strict=True)):
+            if isinstance(given, Refusal):
+                answers.append(Answer("refused", refusal=given))
+            elif isinstance(stored, Answer):
+                answers.append(stored)
+            else:
+                changed = _differing(given, stored, link)
+                answers.append(Answer("modified" if changed else "equal", link))
+                if changed:
+                    operations[row], changes[row] = UpdateOne(_as_found(stored, witness), {"$set": changed}), changed
+        written = self._write(operations, answers)
+        # A bulk's reply only counts, so a document that was deleted or edited in between is told by looking again.
+        still = self.held([links[row] for row in operations], [*rows.column_names, *witness.column_names])
+        for row, changed in changes.items():
+            after, before = still[links[row]], proven[row]
+            if written[row].effect == "modified" and not after:
+                written[row] = Answer("absent")
+            elif written[row].effect == "modified" and _differing(changed, after[0], links[row]):
+                assert not isinstance(before, Answer)
+                written[row] = written[row] if _agree(before, after[0], witness.column_names) else Answer("changed")
+        return written
+
+    def delete(self, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
+        proven = self._proven(links, [], witness)
+        operations = {row: DeleteOne(_as_found(p, witness)) for row, p in enumerate(proven) if isinstance(p, dict)}
+        written = self._write(operations, [p if isinstance(p, Answer) else Answer("removed") for p in proven])
+        still = self.held([links[row] for row in operations] if witness.num_columns else [], [])
+        pairs = zip(links, written, strict=True)
+        return [Answer("changed") if a.effect == "removed" and still.get(link) else a for link, a in pairs]
+
+    def all_or_nothing(self) -> None:
+        """A server on its own has no transactions."""
+
+    def _proven(self, links: Sequence[str], fields: Sequence[str], witness: pa.Table) -> list[Document | Answer]:
+        """The document at each link, or why it must not be written."""
+        names = witness.column_names
+        held, expected = self.held(links, [*fields, *names]), self._documents(witness) if names else repeat({})
+
+        def proven(link: str, values: Document | Refusal) -> Document | Answer:
+            if len(held[link]) != 1:
+                return _unfit(held[link])
+            holds = not isinstance(values, Refusal) and _agree(values, held[link][0], names)
+            return held[link][0] if holds else Answer("changed")
+
+        return list(map(proven, links, expected))
 
     def held(self, links: Sequence[str], fields: Sequence[str] | None) -> dict[str, list[Document]]:
         """The documents at each link, with these fields or else whole."""
@@ -186,6 +210,26 @@ def _storable_name(name: str) -> str:
             "without a leading $. For a nested document, map a struct such as {'city': city}."
         )
     return name
+
+
+def _differing(given: Document, stored: Document, link: str) -> Document:
+    return {
+        name: value
+        for name, value in given.items()
+        if comparable(value, exactly=True) != comparable(stored.get(name), exactly=True)
+        and not (name == ID and link_of(value) == link)
+    }
+
+
+def _agree(one: Document, other: Document, names: Sequence[str]) -> bool:
+    return all(
+        comparable(one.get(n), exactly=False) == comparable(other.get(n), exactly=False) for n in names if n != ID
+    )
+
+
+def _as_found(stored: Document, witness: pa.Table) -> Document:
+    """A filter that misses the document once somebody has changed what proved its link."""
+    return {name: {"$eq": stored.get(name)} for name in (ID, *witness.column_names)}
 
 
 def _unfit(found: Sequence[Document]) -> Answer:

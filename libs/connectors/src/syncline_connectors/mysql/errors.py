@@ -8,7 +8,7 @@ from pymysql.constants import ER
 
 from syncline_common.codes import RecordCode
 from syncline_connectors.errors import ConnectorError, InvalidTask, ObjectNotFound, TransientError
-from syncline_connectors.protocol import Refusal
+from syncline_connectors.protocol import Refusal, Taken
 
 _PASSING = {
     *(ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, ER.SERVER_SHUTDOWN, ER.QUERY_INTERRUPTED, ER.CON_COUNT_ERROR),
@@ -53,4 +53,5 @@ def refusal_for(error: pymysql.MySQLError, constrained: Mapping[str, str]) -> Re
     field = constrained.get(name) or constrained.get(name.rpartition(".")[2])
     # The row's number within one piece of a chunk would mislead.
     message = re.sub(r" at row \d+$", "", message)
-    return Refusal(message, field, RecordCode.INVALID_VALUE if bad_value else RecordCode.REFUSED)
+    code = RecordCode.INVALID_VALUE if bad_value else RecordCode.REFUSED
+    return (Taken if number == ER.DUP_ENTRY else Refusal)(message, field, code)

@@ -23,10 +23,12 @@ from syncline_connectors.mysql.reading import to_batch
 from syncline_connectors.mysql.session import Session
 from syncline_connectors.mysql.values import require_storable
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
+from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.isolation import Refused
 from syncline_connectors.sql.links import DROPPED, LinkKey
 
 Values = dict[Column, Sequence[Any]]
+_CHANGED = Answer("changed")
 _ONE_BY_ONE = Refusal("These rows must be written one by one.")
 _TOO_LARGE = Refusal("The row is larger than the server's max_allowed_packet.", code=RecordCode.INVALID_VALUE)
 
@@ -34,7 +36,8 @@ _TOO_LARGE = Refusal("The row is larger than the server's max_allowed_packet.", 
 class MysqlTable:
     def __init__(self, session: Session, relation: Relation, key: LinkKey) -> None:
         self._session, self._relation, self.description, self.key = session, relation, relation.description, key
-        self.sql, self.rolls_back = relation.sql, relation.rolls_back
+        self.sql = relation.sql
+        self.rolls_back = self.has_transactions = relation.rolls_back
         self._key_columns = [relation.columns[name] for name in key.names]
         self._link_parts = ", ".join(column.as_link for column in self._key_columns) or "NULL"
 
@@ -84,13 +87,13 @@ class MysqlTable:
             values[counter] = [cursor.lastrowid + row * self._session.id_step for row in range(len(rows))]
         return [Answer("created", link) for link in self._new_links(cursor, values, len(rows))]
 
-    def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table) -> list[Answer]:
+    def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
         values, keys = self._values(rows), self._keys(links)
         texts = {column: f"g.c{place}" for place, column in enumerate(values, len(keys))}
         differs = " OR ".join(column.differs(text) for column, text in texts.items()) or "0"
-        found = self._once(self._select(cursor, f"g.n, {differs}, {self._link_parts}", keys, values, lock=True))
-        answers = {row: Answer("equal", self.key.link(each[1:])) for row, each in found.items()}
-        if due := [row for row, each in found.items() if each[0] == "1"]:
+        found = self._proven(cursor, keys, values, self._values(witness), differs, lock=bool(values))
+        answers = {row: Answer("equal", self.key.link(each[1:])) if each else _CHANGED for row, each in found.items()}
+        if due := [row for row, each in found.items() if each and each[0] == "1"]:
             keys, values = _taken(keys, due), _taken(values, due)
             assignments = ", ".join(f"{column.stored} = {column.parsed(text)}" for column, text in texts.items())
             self._run(cursor, f"UPDATE {self._joined(keys, values)} SET {assignments}", [*keys, *values])
@@ -100,11 +103,12 @@ class MysqlTable:
             answers |= {row: Answer("modified", link) for row, link in zip(due, now, strict=True)}
         return [answers.get(row, Answer("absent")) for row in range(len(links))]
 
-    def delete(self, cursor: Cursor, links: Sequence[str]) -> list[Answer]:
-        found = self._once(self._select(cursor, f"g.n, 1, {self._link_parts}", self._keys(links), lock=True))
-        if found:
-            self.clear(cursor, links)
-        return [Answer("removed" if row in found else "absent") for row in range(len(links))]
+    def delete(self, cursor: Cursor, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> list[Answer]:
+        found = self._proven(cursor, self._keys(links), {}, self._values(witness), "1", lock=True)
+        if doomed := [links[row] for row, each in found.items() if each]:
+            self.clear(cursor, doomed)
+        answers = {row: Answer("removed") if each else _CHANGED for row, each in found.items()}
+        return [answers.get(row, Answer("absent")) for row in range(len(links))]
 
     def clear(self, cursor: Cursor, links: Sequence[str]) -> None:
         self._run(cursor, f"DELETE t FROM {self._joined(self._keys(links))}", self._key_columns)
@@ -130,23 +134,34 @@ class MysqlTable:
             raise Refused(self.key.empty)
         return [None] * count
 
-    def _once(self, found: Sequence[Sequence[Any]]) -> dict[int, Sequence[Any]]:
-        """One statement would change a row only once, even if two links lead to it."""
-        by_row = self.key.by_row(found)
-        if len({row[2:] for row in found}) < len(found):
+    def _proven(
+        self, cursor: Cursor, keys: Values, values: Values, witness: Values, due: str, *, lock: bool
+    ) -> dict[int, Sequence[Any] | None]:
+        """For each row that exists, `due` and its link's parts; or None if it lacks the witness's values.
+
+        The lock keeps that true until the commit.
+        """
+        same = [
+            f"COALESCE({column.equals(f'g.c{place}')}, {column.stored} IS NULL AND g.c{place} IS NULL)"
+            for place, column in enumerate(witness, len(keys) + len(values))
+        ]
+        select = f"g.n, {' AND '.join(same) or 1}, {due}, {self._link_parts}"
+        by_row = self.key.by_row(self._select(cursor, select, keys, values, witness, lock=lock))
+        # One statement would change a row only once, even if two links lead to it.
+        if lock and len({row[2:] for row in by_row.values()}) < len(by_row):
             raise Refused(_ONE_BY_ONE)
-        return by_row
+        return {row: each[1:] if each[0] == "1" else None for row, each in by_row.items()}
 
     def _select(
-        self, cursor: Cursor, select: str, by: Values, more: Values | None = None, *, lock: bool = False
+        self, cursor: Cursor, select: str, by: Values, *more: Values, lock: bool = False
     ) -> Sequence[Sequence[Any]]:
         # MySQL refuses to lock a JSON_TABLE, and MariaDB has no OF.
         locking = " FOR UPDATE" if self._session.is_mariadb else " FOR UPDATE OF t"
-        statement = f"SELECT {select} FROM {self._joined(by, more)}{locking * lock}"
-        return self._run(cursor, statement, [*by, *(more or ())])
+        statement = f"SELECT {select} FROM {self._joined(by, *more)}{locking * lock}"
+        return self._run(cursor, statement, [column for values in (by, *more) for column in values])
 
-    def _joined(self, by: Values, more: Values | None = None) -> str:
-        columns = [*by.values(), *(more or {}).values()]
+    def _joined(self, by: Values, *more: Values) -> str:
+        columns = [given for values in (by, *more) for given in values.values()]
         rows = list(zip(*(map(as_text, column) for column in columns), strict=True))
         texts = (f", c{n} LONGTEXT CHARACTER SET utf8mb4 PATH '$[{n}]' ERROR ON ERROR" for n in range(len(columns)))
         given = f"{literal(json.dumps(rows, ensure_ascii=False))}, '$[*]' COLUMNS (n FOR ORDINALITY{''.join(texts)})"

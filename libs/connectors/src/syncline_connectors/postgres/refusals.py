@@ -7,12 +7,16 @@ import psycopg
 from syncline_common.codes import RecordCode
 from syncline_connectors.postgres.catalog import Relation
 from syncline_connectors.postgres.session import is_passing
-from syncline_connectors.protocol import Refusal
+from syncline_connectors.protocol import Refusal, Taken
 
 _OF_THE_TASK = ("0A", "25", "28", "3D", "3F", "42", "55")
 """Unsupported, read-only, authorisation, missing database or schema, syntax or privilege, and an object's state."""
 _ROW_SECURITY, _RAISED_BY_A_TRIGGER = "ExecWithCheckOptions", "exec_stmt_raise"
 """Row security shares its code with a missing privilege, and a trigger may use any. Messages are translated."""
+
+
+_TAKEN = ("23505", "23P01")
+"""A unique or an exclusion constraint."""
 
 
 def is_about_a_row(error: psycopg.Error) -> bool:
@@ -41,4 +45,4 @@ def refusal_for(error: psycopg.Error, relation: Relation, row: Mapping[str, str 
         or (suspects[0] if len(suspects) == 1 else None)
     )
     code = RecordCode.INVALID_VALUE if isinstance(error, psycopg.DataError) else RecordCode.REFUSED
-    return Refusal(message, field, code)
+    return (Taken if error.sqlstate in _TAKEN else Refusal)(message, field, code)

@@ -1,6 +1,7 @@
 """Writes many rows with one or two statements. They travel as one array a column, so no temporary table is needed.
 
-The arrays hold text, and are named `k0`, `k1` … for the link and `v0`, `v1` … for the values.
+The arrays hold text, and are named `k0`, `k1` … for the link, `v0`, `v1` … for the values, and
+`w0`, `w1` … for the witness.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from syncline_connectors.postgres.refusals import is_about_a_row, refusal_for
 from syncline_connectors.postgres.sequences import move_past
 from syncline_connectors.postgres.session import Cursor, Session
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
+from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.isolation import Refused
 from syncline_connectors.sql.links import DROPPED, LinkKey
 from syncline_connectors.sql.names import quote
@@ -30,7 +32,7 @@ FEWEST_TO_COPY = 500
 
 
 class PostgresTable:
-    rolls_back = True
+    rolls_back = has_transactions = True
 
     def __init__(self, session: Session, relation: Relation, key: LinkKey) -> None:
         self._session, self._relation, self.description, self.key = session, relation, relation.description, key
@@ -102,29 +104,24 @@ class PostgresTable:
                 move_past(cursor, column, values.to_pylist())
         return [Answer("created", self.key.link(key)) for key in keys]
 
-    def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table) -> list[Answer]:
-        columns, texts = self._values(rows)
-        given = pa.table(texts | self._keys(links))
-        self._require_unaltered(cursor, given, columns)
+    def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
+        (columns, texts), (proven, expected) = self._values(rows), self._proof(witness)
+        given = pa.table(texts | self._keys(links) | expected)
         differs = " OR ".join(column.differs(f"g.v{place}") for place, column in enumerate(columns)) or "false"
         assignments = ", ".join(f"{quote(c.field.name)} = {c.parsed(f'g.v{place}')}" for place, c in enumerate(columns))
         statement = (
             f"UPDATE {self.sql} t SET {assignments} FROM {_given(given)} "
-            f"WHERE {self._linked} AND ({differs}) RETURNING g.n, {self._link_parts}"
+            f"WHERE {self._linked} AND {proven} AND ({differs}) RETURNING g.n, {self._link_parts}"
         )
         changed = self.key.by_row(self._run(cursor, statement, given, columns) if columns else [])
         answers = {row: Answer("modified", self.key.link(key)) for row, key in changed.items()}
-        for column, values in zip(columns, texts.values(), strict=True):
-            if column.sequence:
-                is_key = column in self._key_columns
-                rewritten = (row for row, answer in answers.items() if not is_key or answer.link != links[row])
-                move_past(cursor, column, (values[row].as_py() for row in rewritten))
-        return self._with_untouched(cursor, given, answers, differs)
+        return self._with_untouched(cursor, given, answers, proven, differs)
 
-    def delete(self, cursor: Cursor, links: Sequence[str]) -> list[Answer]:
-        given = pa.table(self._keys(links))
-        removed = self.key.by_row(self._deleted(cursor, given))
-        return self._with_untouched(cursor, given, dict.fromkeys(removed, Answer("removed")), "true")
+    def delete(self, cursor: Cursor, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> list[Answer]:
+        proven, expected = self._proof(witness)
+        given = pa.table(self._keys(links) | expected)
+        removed = self.key.by_row(self._deleted(cursor, given, proven))
+        return self._with_untouched(cursor, given, dict.fromkeys(removed, Answer("removed")), proven, "true")
 
     def clear(self, cursor: Cursor, links: Sequence[str]) -> None:
         self._deleted(cursor, pa.table(self._keys(links)))
@@ -145,9 +142,19 @@ class PostgresTable:
                 message = f"A column of type {column.field.native_type} would cut or round this value."
                 raise Refused(Refusal(message, column.field.name, RecordCode.INVALID_VALUE))
 
-    def _deleted(self, cursor: Cursor, keys: pa.Table) -> list[Any]:
-        statement = f"DELETE FROM {self.sql} t USING {_given(keys)} WHERE {self._linked} RETURNING g.n"
+    def _deleted(self, cursor: Cursor, keys: pa.Table, proven: str = "true") -> list[Any]:
+        statement = f"DELETE FROM {self.sql} t USING {_given(keys)} WHERE {self._linked} AND {proven} RETURNING g.n"
         return self._run(cursor, statement, keys)
+
+    def _proof(self, witness: pa.Table) -> tuple[str, dict[str, pa.Array]]:
+        """The condition that a row has the witness's values, and their arrays."""
+        columns, texts = self._values(witness)
+        arrays = {f"w{place}": values for place, values in enumerate(texts.values())}
+        same = [
+            f"coalesce({column.equals(f'g.{name}')}, {column.stored} IS NULL AND g.{name} IS NULL)"
+            for column, name in zip(columns, arrays, strict=True)
+        ]
+        return " AND ".join(same) or "true", arrays
 
     def _copy_in(self, cursor: Cursor, rows: pa.Table, columns: Sequence[Column]) -> list[Any]:
         statement = f"COPY {self.sql} ({_names(columns)}) FROM STDIN (FORMAT csv)"
@@ -155,15 +162,18 @@ class PostgresTable:
             stream.write(as_csv(rows))
         return list(zip(*(rows.column(columns.index(key)).to_pylist() for key in self._key_columns), strict=True))
 
-    def _with_untouched(self, cursor: Cursor, rows: pa.Table, answers: dict[int, Answer], due: str) -> list[Answer]:
-        """A row that a statement left alone is gone, or equal, or else was shielded by a trigger or a policy."""
+    def _with_untouched(
+        self, cursor: Cursor, rows: pa.Table, answers: dict[int, Answer], proven: str, due: str
+    ) -> list[Answer]:
+        """A row that a statement left alone is gone, another's or equal, or was shielded by a trigger or a policy."""
         if untouched := [row for row in range(len(rows)) if row not in answers]:
             rest = rows.take(pa.array(untouched, pa.int64()))
-            join = self._lookup(f"{due}, {self._link_parts}", self._linked, self.key.names)
+            join = self._lookup(f"{proven}, {due}, {self._link_parts}", self._linked, self.key.names)
             found = self.key.by_row(self._run(cursor, f"SELECT g.n, found.* FROM {_given(rest)}, {join}", rest))
-            if any(row[0] for row in found.values()):
-                raise Refused(DROPPED)
-            answers |= {untouched[place]: Answer("equal", self.key.link(row[1:])) for place, row in found.items()}
+            for place, (is_proven, is_due, *key) in found.items():
+                if is_proven and is_due:
+                    raise Refused(DROPPED)
+                answers[untouched[place]] = Answer("equal", self.key.link(key)) if is_proven else Answer("changed")
         absent = Answer("absent")
         return [answers.get(row, absent) for row in range(len(rows))]
 

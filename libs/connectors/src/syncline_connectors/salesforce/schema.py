@@ -53,7 +53,9 @@ class Schema(SystemSchema):
         told = {field["name"]: field for field in fields if field["type"] != "base64"}
         described = list(map(_field, told.values()))
         unique = [["Id"], *([name] for name, field in told.items() if field.get("unique"))]
-        description = Description(name=name, description=label, fields=described, primary_key=["Id"], unique=unique)
+        description = Description(
+            name=name, description=label, fields=described, stable_ids=True, primary_key=["Id"], unique=unique
+        )
         return cls(description, told)
 
     def incoming(self, record: Record) -> Record:

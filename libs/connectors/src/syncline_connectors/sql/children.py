@@ -64,7 +64,7 @@ class ChildTable(Generic[Cursor]):
         try:
             yield
         except Refused as refused:
-            message, field, code, _ = refused.refusal
+            message, field, code = refused.refusal
             named = f"{self._name}.{field}" if field else self._name
             raise Refused(Refusal(f"In {self._name}: {message}", named, code)) from None
 

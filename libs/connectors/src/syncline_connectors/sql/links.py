@@ -8,7 +8,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.ids import composite_key
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
-from syncline_connectors.protocol import Refusal
+from syncline_connectors.protocol import Refusal, Taken
 from syncline_connectors.sql.isolation import Refused
 from syncline_connectors.sql.names import field_named
 
@@ -72,6 +72,11 @@ class LinkKey:
             self.names[0] if len(self.names) == 1 else None,
             RecordCode.EMPTY_MATCH,
         )
+
+    @property
+    def taken(self) -> Refusal:
+        message = f"{self._table} already has a row with this {' and '.join(self.names)}."
+        return Taken(message, self.empty.field)
 
     @property
     def ambiguous(self) -> Refusal:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from syncline_connectors.fields import Description
 from syncline_connectors.protocol import Answer, Batch
+from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.links import LinkKey
 
 Cursor = TypeVar("Cursor")
@@ -24,6 +25,10 @@ class Table(Protocol[Cursor]):
     @property
     def rolls_back(self) -> bool:
         """False for a table that keeps the first rows of a statement that failed."""
+
+    @property
+    def has_transactions(self) -> bool:
+        """Whether several statements can be undone together."""
 
     def transaction(self, *, writes: bool) -> AbstractContextManager[Cursor]:
         """Classes the driver's errors. Raises Refused if a deferred constraint fails the commit."""
@@ -45,9 +50,10 @@ class Table(Protocol[Cursor]):
 
     def insert(self, cursor: Cursor, rows: pa.Table) -> list[Answer]: ...
 
-    def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table) -> list[Answer]: ...
+    def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
+        """See `Proving` for the witness. Without columns in `rows`, it only reads."""
 
-    def delete(self, cursor: Cursor, links: Sequence[str]) -> list[Answer]: ...
+    def delete(self, cursor: Cursor, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> list[Answer]: ...
 
     def clear(self, cursor: Cursor, links: Sequence[str]) -> None:
         """Deletes every row at these links, however many there are."""

@@ -1,13 +1,16 @@
 """The writer of every SQL database. One refused row fails alone, and a row's children share its fate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Generic
 
 import pyarrow as pa
 
+from syncline_connectors.errors import TransientError
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
-from syncline_connectors.sql.attempts import each
+from syncline_connectors.proving import NO_WITNESS
+from syncline_connectors.sql.attempts import each, each_within, transaction
 from syncline_connectors.sql.children import ChildTable
 from syncline_connectors.sql.isolation import Refused, as_answers
 from syncline_connectors.sql.table import Cursor, Table
@@ -20,6 +23,8 @@ class SqlWriter(Generic[Cursor]):
         self._table, self.description = table, table.description
         self._children: dict[str, ChildTable[Cursor]] = {}
         self._child_fields: dict[str, Sequence[str]] = {}
+        self._within: list[Cursor] = []
+        """The cursor of `all_or_nothing`, while that lasts."""
 
     def describe_child(self, name: str) -> Description:
         with self._table.transaction(writes=False) as cursor:
@@ -64,32 +69,92 @@ class SqlWriter(Generic[Cursor]):
 
         return as_answers(each(self._table, len(tokens), create))
 
-    def update(self, links: Sequence[str], rows: pa.Table) -> Sequence[Answer]:
+    def prove(self, links: Sequence[str], witness: pa.Table) -> Sequence[Answer]:
+        def prove(cursor: Cursor, some: range) -> list[Answer]:
+            return self._look(cursor, links[some.start : some.stop], _some(witness, some))
+
+        return as_answers(each(self._table, len(links), prove, writes=False))
+
+    def update(self, links: Sequence[str], rows: pa.Table, witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         own, children = self._apart(rows)
 
         def update(cursor: Cursor, some: range) -> list[Answer]:
-            these = links[some.start : some.stop]
-            for child in children.values():
-                child.clear(cursor, these)
-            answers = self._table.update(cursor, these, _some(own, some))
+            these, expected = links[some.start : some.stop], _some(witness, some)
+            cleared = self._clear(cursor, list(children.values()), these, expected)
+            self._require_free_links(cursor, these, _some(own, some))
+            answers = self._table.update(cursor, these, _some(own, some), expected)
+            _require_all_proven(these, answers, cleared)
+            self._require_distinct_links(cursor, these, answers)
             for name, child in children.items():
                 child.fill(cursor, [answer.link for answer in answers], _some(rows, some)[name])
             return [a._replace(effect="modified") if children and a.effect == "equal" else a for a in answers]
 
+        if self._within:
+            return as_answers(each_within(self._table, self._within[0], range(len(links)), update))
         return as_answers(each(self._table, len(links), update))
 
-    def delete(self, links: Sequence[str]) -> Sequence[Answer]:
+    def delete(self, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         def delete(cursor: Cursor, some: range) -> list[Answer]:
-            these = links[some.start : some.stop]
-            for child in self._children.values():
-                child.clear(cursor, these)
-            return self._table.delete(cursor, these)
+            these, expected = links[some.start : some.stop], _some(witness, some)
+            cleared = self._clear(cursor, list(self._children.values()), these, expected)
+            answers = self._table.delete(cursor, these, expected)
+            _require_all_proven(these, answers, cleared)
+            return answers
 
         return as_answers(each(self._table, len(links), delete))
+
+    def all_or_nothing(self) -> AbstractContextManager[None] | None:
+        return self._transaction() if self._table.has_transactions else None
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with transaction(self._table) as cursor:
+            self._within = [cursor]
+            try:
+                yield
+            finally:
+                self._within = []
+
+    def _look(self, cursor: Cursor, links: Sequence[str], witness: pa.Table) -> list[Answer]:
+        return self._table.update(cursor, links, pa.table({"link": pa.nulls(len(links))}).select([]), witness)
+
+    def _clear(
+        self, cursor: Cursor, children: Sequence[ChildTable[Cursor]], links: Sequence[str], witness: pa.Table
+    ) -> set[str]:
+        """Deletes the children of these rows, but not a stranger's. Returns the links of those rows."""
+        if not children:
+            return set()
+        if witness.num_columns:
+            answers = self._look(cursor, links, witness)
+            links = [link for link, answer in zip(links, answers, strict=True) if answer.effect != "changed"]
+        for child in children if links else ():
+            child.clear(cursor, links)
+        return set(links)
+
+    def _require_distinct_links(self, cursor: Cursor, links: Sequence[str], answers: Sequence[Answer]) -> None:
+        """Without a primary key, nothing else keeps a row from moving to another row's link."""
+        if self.description.primary_key:
+            return
+        moved = {a.link for link, a in zip(links, answers, strict=True) if a.link is not None and a.link != link}
+        if moved and self._table.fetch(cursor, list(moved), []).rows.num_rows > len(moved):
+            raise Refused(self._table.key.taken)
+
+    def _require_free_links(self, cursor: Cursor, links: Sequence[str], rows: pa.Table) -> None:
+        """The same beforehand, where a statement cannot be undone."""
+        names = self._table.key.names
+        if not (self._table.rolls_back or self.description.primary_key) and set(names) <= set(rows.column_names):
+            found = self._table.find(cursor, rows.select(names))
+            if any(set(others) - {link} for link, others in zip(links, found, strict=True)):
+                raise Refused(self._table.key.taken)
 
     def _apart(self, rows: pa.Table) -> tuple[pa.Table, dict[str, ChildTable[Cursor]]]:
         children = {name: child for name, child in self._children.items() if name in rows.column_names}
         return rows.drop_columns(list(children)), children
+
+
+def _require_all_proven(links: Sequence[str], answers: Sequence[Answer], cleared: set[str]) -> None:
+    if any(answer.effect == "changed" and link in cleared for link, answer in zip(links, answers, strict=True)):
+        raise TransientError("Another program changed a row while its children were being replaced.")
 
 
 def _some(rows: pa.Table, some: range) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
@@ -11,7 +11,8 @@ from typing import Self
 import pyarrow as pa
 
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
+from syncline_connectors.protocol import LINK, Answer, Batch, Refusal, Taken
+from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.isolation import Refused
 from syncline_connectors.sql.links import DROPPED, LinkKey
@@ -27,7 +28,7 @@ _VALUE_ERRORS = ("malformed JSON", "integer overflow")
 
 
 class SqliteTable:
-    rolls_back = True
+    rolls_back = has_transactions = True
 
     def __init__(
         self, database: Connection, path: Path, shared: Shared, description: Description, key: LinkKey
@@ -106,33 +107,36 @@ class SqliteTable:
         with self._refusals():
             return [Answer("created", self._confirmed(insert, row)) for row in given]
 
-    def update(self, cursor: Connection, links: Sequence[str], rows: pa.Table) -> list[Answer]:
-        names, given = self._values(rows)
-        compare = f"SELECT {' OR '.join(f'{name} IS NOT ? COLLATE BINARY' for name in names) or '0'} {self._linked}"
+    def update(self, cursor: Connection, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
+        (names, given), (proven, expected) = self._values(rows), self._proof(witness, len(links))
+        differs = " OR ".join(f"{name} IS NOT ? COLLATE BINARY" for name in names) or "0"
         update = (
             f"UPDATE {self._or_abort} {self.sql} SET {', '.join(f'{name} = ?' for name in names)} "
             f"{self._where} RETURNING {self._key_columns}"
         )
 
-        def write(link: str, row: list[Stored]) -> Answer:
+        def write(link: str, row: list[Stored], witnessed: list[Stored]) -> Answer:
             values = [*row, *self._address(link)]
-            found = self._one(compare, values)
-            if found is None:
-                return Answer("absent")
-            return Answer("modified", self._confirmed(update, values)) if found[0] else Answer("equal", link)
+            found = self._one(f"SELECT {proven}, {differs} {self._linked}", [*witnessed, *values])
+            if found is None or not found[0]:
+                return Answer("absent" if found is None else "changed")
+            return Answer("modified", self._confirmed(update, values)) if found[1] else Answer("equal", link)
 
         with self._refusals():
-            return list(map(write, links, given))
+            return list(map(write, links, given, expected))
 
-    def delete(self, cursor: Connection, links: Sequence[str]) -> list[Answer]:
-        def write(address: list[Stored]) -> Answer:
-            if self._one(f"SELECT 1 {self._linked}", address) is None:
-                return Answer("absent")
-            self._confirmed(f"DELETE {self._linked} RETURNING {self._key_columns}", address)
+    def delete(self, cursor: Connection, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> list[Answer]:
+        proven, expected = self._proof(witness, len(links))
+
+        def write(link: str, witnessed: list[Stored]) -> Answer:
+            found = self._one(f"SELECT {proven} {self._linked}", [*witnessed, *self._address(link)])
+            if found is None or not found[0]:
+                return Answer("absent" if found is None else "changed")
+            self._confirmed(f"DELETE {self._linked} RETURNING {self._key_columns}", self._address(link))
             return Answer("removed")
 
         with self._refusals():
-            return [write(self._address(link)) for link in links]
+            return list(map(write, links, expected))
 
     def clear(self, cursor: Connection, links: Sequence[str]) -> None:
         with self._refusals():
@@ -155,6 +159,11 @@ class SqliteTable:
         columns = [column.to_pylist() for column in rows.columns]
         given = ([to_store(c[row], f) for c, f in zip(columns, fields, strict=True)] for row in range(len(rows)))
         return [quote(field.name) for field in fields], given
+
+    def _proof(self, witness: pa.Table, count: int) -> tuple[str, Iterable[list[Stored]]]:
+        """The condition that a row has the witness's values, and those. The file's lock keeps it true."""
+        names, given = self._values(witness)
+        return " AND ".join(f"{name} IS ?" for name in names) or "1", given if names else [[]] * count
 
     def _address(self, link: str) -> list[Stored]:
         return [value for part in self.key.parts(link) for value in (part, unspell(part))]
@@ -181,7 +190,8 @@ class SqliteTable:
         except sqlite3.DatabaseError as error:
             if not isinstance(error, _RECORD_ERRORS) and str(error) not in _VALUE_ERRORS:
                 raise
-            raise Refused(Refusal(str(error), self._blamed(str(error)))) from None
+            kind = Taken if str(error).startswith("UNIQUE constraint") else Refusal
+            raise Refused(kind(str(error), self._blamed(str(error)))) from None
 
     def _blamed(self, message: str) -> str | None:
         """SQLite names the column, or quotes the check, only within its message."""

@@ -28,7 +28,8 @@ async def restart(
 ) -> RequestView:
     """Opens records, so that the next run sends them."""
     task = await find_task(runtime.db, caller.workspace, task_id)
-    return await _submit(runtime, [task], RequestKind.RESTART, mode, state=body.state, **_selected(body))
+    details = _selected(body) | {"state": body.state, "keep_link": body.keep_link}
+    return await _submit(runtime, [task], RequestKind.RESTART, mode, **details)
 
 
 @router.post("/tasks/{task_id}/failures/ignore", status_code=202)

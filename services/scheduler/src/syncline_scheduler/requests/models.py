@@ -29,7 +29,7 @@ class Selection(Spec):
     def _selects_something(self) -> Self:
         if self.keys and self.all:
             raise ValueError('give "keys" or "all", not both')
-        if not self.model_dump(exclude_defaults=True):
+        if not self.model_dump(exclude_defaults=True, exclude={"keep_link"}):
             raise ValueError('say which records: give "keys", a filter, or "all": true')
         return self
 
@@ -39,6 +39,8 @@ class Restart(Selection):
 
     state: Literal["neutral", "created", "modified", "removed", "failed"] | None = None
     """Only records whose trace is in this state."""
+    keep_link: bool = False
+    """For records that failed with `counterpart_changed`: the linked row is the same record, so write to it."""
 
 
 class Erase(Spec):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Literal, Self, TypeVar
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from syncline_connectors.errors import InvalidTask, TransientError
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
+from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.isolation import Refused
 from syncline_connectors.sql.links import LinkKey
 from syncline_connectors.sql.names import field_named
@@ -25,7 +27,7 @@ LINKS_AT_ONCE = 5_000
 class WarehouseTable:
     """In a statement, `t` is the table and `g` the given rows, with their number `n` and the columns `c0`, `c1`…"""
 
-    rolls_back = True
+    rolls_back, has_transactions = True, False
 
     def __init__(self, driver: Driver, relation: Relation, key: LinkKey) -> None:
         self._driver, self.key = driver, key
@@ -79,16 +81,18 @@ class WarehouseTable:
         self._write(f"INSERT INTO {self.sql} ({names}) SELECT {values} FROM {self._given(fields)}", new)
         return answers
 
-    def update(self, cursor: None, links: Sequence[str], rows: pa.Table) -> list[Answer]:
+    def update(self, cursor: None, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
         key, fields = self._key_fields, self._fields(rows.column_names)
-        given = [[*parts, *row] for parts, row in zip(self._keys(links), _rows(rows), strict=True)]
-        source, same_key = self._given([*key, *fields]), self._same(key)
+        given, source, proven = self._proof(links, rows, witness)
+        same_key = self._same(key)
         pairs = [(field, f"g.c{place}") for place, field in enumerate(fields, len(key))]
-        shown = ["g.n", *map(self._stored, fields), *(self._driver.as_read(*pair) for pair in pairs)]
+        shown = ["g.n", proven, *map(self._stored, fields), *(self._driver.as_read(*pair) for pair in pairs)]
         compared = self._select(f"SELECT {', '.join(shown)} FROM {source} JOIN {self.sql} AS t ON {same_key}", given)
-
         answers, moved = [Answer("absent")] * len(links), {}
-        for row, values in sorted(self.key.by_row(compared).items()):
+        for row, (holds, *values) in sorted(self.key.by_row(compared).items()):
+            if not holds:
+                answers[row] = Answer("changed")
+                continue
             texts = list(map(spelled, values))
             old, new = texts[: len(fields)], texts[len(fields) :]
             answers[row] = Answer("equal" if old == new else "modified", links[row])
@@ -100,21 +104,34 @@ class WarehouseTable:
 
         assigned = ", ".join(f"{self._driver.ddl.quote(field.name)} = {value}" for field, value in pairs)
         modified = [row for row, answer in zip(given, answers, strict=True) if answer.effect == "modified"]
-        self._write(f"UPDATE {self.sql} AS t SET {assigned} FROM {source} WHERE {same_key}", modified)
+        self._write(f"UPDATE {self.sql} AS t SET {assigned} FROM {source} WHERE {same_key} AND {proven}", modified)
         return answers
 
-    def delete(self, cursor: None, links: Sequence[str]) -> list[Answer]:
-        key, given = self._key_fields, self._keys(links)
-        held = self.key.by_row(self._look_up(key, given, []))
-        statement = self._driver.deletion(self.sql, self._given(key), self._same(key))
-        self._write(statement, list({links[row]: given[row] for row in held}.values()))
-        return [Answer("removed" if row in held else "absent") for row in range(len(links))]
+    def delete(self, cursor: None, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> list[Answer]:
+        given, source, proven = self._proof(links, NO_WITNESS, witness)
+        same_key = self._same(self._key_fields)
+        held = self.key.by_row(
+            self._select(f"SELECT g.n, {proven} FROM {source} JOIN {self.sql} AS t ON {same_key}", given)
+        )
+        statement = self._driver.deletion(self.sql, source, f"{same_key} AND {proven}")
+        self._write(statement, list({links[row]: given[row] for row, (holds,) in held.items() if holds}.values()))
+        answers = {row: Answer("removed" if holds else "changed") for row, (holds,) in held.items()}
+        return [answers.get(row, Answer("absent")) for row in range(len(links))]
 
     def clear(self, cursor: None, links: Sequence[str]) -> None:
         raise InvalidTask("A warehouse cannot write children. Give that table a task of its own.")
 
     def copy(self, cursor: None, links: Sequence[str], target: Self, names: Sequence[str], notes: pa.Table) -> None:
         raise InvalidTask("A warehouse's table cannot be a work list. Remove source.consume.")
+
+    def _proof(self, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> tuple[list[Row], str, str]:
+        """The given rows (link, values, witness), their SQL, and the condition that a row has the witness's values."""
+        before, expected = [*self._key_fields, *self._fields(rows.column_names)], self._fields(witness.column_names)
+        parts = [self._keys(links), *(_rows(table) for table in (rows, witness) if table.num_columns)]
+        pairs = [(f"t.{self._driver.ddl.quote(f.name)}", f"g.c{n}") for n, f in enumerate(expected, len(before))]
+        same = [f"COALESCE({stored} = {given}, {stored} IS NULL AND {given} IS NULL)" for stored, given in pairs]
+        given: list[Row] = [list(chain(*row)) for row in zip(*parts, strict=True)]
+        return given, self._given([*before, *expected]), f"({' AND '.join(same) or 'TRUE'})"
 
     def _claim(self, keys: Sequence[Row], effect: Literal["created", "modified"]) -> list[Answer]:
         """Gives each new key its link, or refuses it. The warehouse itself would take a key twice."""
@@ -128,8 +145,7 @@ class WarehouseTable:
             if link is None:
                 answers.append(Answer("refused", refusal=self.key.empty))
             elif taken or link in claimed:
-                message = f"{self.description.name} already has a row with this {' and '.join(self.key.names)}."
-                answers.append(Answer("refused", refusal=Refusal(message, self.key.empty.field)))
+                answers.append(Answer("refused", refusal=self.key.taken))
             else:
                 answers.append(Answer(effect, link))
             claimed.add(link)
