@@ -20,6 +20,7 @@ from syncline_connectors.salesforce import soql
 from syncline_connectors.salesforce.schema import Schema
 from syncline_connectors.salesforce.store import SalesforceStore, following, query, retrieve
 from syncline_connectors.sql.names import field_named
+from syncline_connectors.sql.selection import fields_read
 
 LONGEST_URL = 14_000
 """The URL and the headers may have 16,384 bytes together."""
@@ -68,9 +69,13 @@ class Salesforce(SystemConnection):
         if cursor and request.since is not None:
             later = f"{cursor.name} >= {soql.literal(request.since, cursor)}"
             where.append(f"({later} OR {cursor.name} = null)" if schema.told[cursor.name]["nillable"] else later)
-        pages = (list(map(schema.incoming, page)) for page in self._whole(schema, " AND ".join(where)))
+        fields, unread = fields_read(request, schema.description)
+        records = self._whole(schema, [field.name for field in fields], " AND ".join(where))
+        pages = (list(map(schema.incoming, page)) for page in records)
         present = now.isoformat() if cursor and cursor.kind == "timestamptz" else None
-        yield Reading(batches_of(schema.description, pages), present_time=present)
+        yield Reading(
+            batches_of(schema.description.model_copy(update={"fields": fields}), pages), present, unread=unread
+        )
 
     @cached_property
     def _objects(self) -> dict[str, Record]:
@@ -84,15 +89,15 @@ class Salesforce(SystemConnection):
         fields = listed(reply, at(reply.json(), "fields"), "list of fields")
         return Schema.of(name, self._objects[name].get("label"), fields), time_of(reply)
 
-    def _whole(self, schema: Schema, where: str) -> Iterator[list[Record]]:
+    def _whole(self, schema: Schema, names: list[str], where: str) -> Iterator[list[Record]]:
         rest = f"FROM {schema.description.name}{' WHERE ' * bool(where)}{where}"
-        text = f"SELECT {','.join(schema.fields)} {rest}"
+        text = f"SELECT {','.join(names)} {rest}"
         if len(str(self._session.url("/query", {"q": text}))) <= LONGEST_URL:
             yield from query(self._session, text)
             return
         # The names of several hundred fields fit only into a body.
         for page in query(self._session, f"SELECT Id {rest}"):
-            yield retrieve(self._session, schema, [record["Id"] for record in page], [*schema.fields]) if page else []
+            yield retrieve(self._session, schema, [record["Id"] for record in page], names) if page else []
 
     def _queried(self, text: str) -> Iterator[Batch]:
         pages = query(self._session, text)

@@ -106,6 +106,7 @@ def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
         "source.types": list(task.source.types),
         "source.cursor": [task.source.cursor.field] if task.source.cursor else [],
         "source.filter": [condition.field for condition in task.source.filter],
+        "trace_fields": [] if task.destination.action == "sync" else task.trace_fields,
         "mask": [name for name in task.mask if name.casefold() not in map(str.casefold, task.mapping or ())],
     }
     for place, names in named.items():
