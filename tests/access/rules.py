@@ -10,6 +10,8 @@ RULES = {
     "POST /hooks/{hook}": ANYONE,
     # catalog
     "POST /v1/apply": OPERATOR,
+    "POST /v1/pull": OPERATOR,
+    "POST /v1/export": VIEWER,
     "GET /v1/workspace": VIEWER,
     "GET /v1/channel-types": VIEWER,
     "GET /v1/channels": VIEWER,

@@ -54,12 +54,6 @@ def test_two_files_with_one_id_are_both_named(folder):
     assert faults_in(folder) == ["channels/shop.yml:1: channels/shop.yaml has the same id. Rename one of them."]
 
 
-def test_relative_paths_start_at_the_project(folder):
-    (folder / "channels/shop.yaml").write_text("type: sqlite\nurl: ./a.db\ndevelopment: {url: b.db}")
-    shop = load_project(folder).entries["channels"]["shop"].content
-    assert (shop["url"], shop["development"]["url"]) == (str(folder / "a.db"), str(folder / "b.db"))
-
-
 def test_the_environment_goes_before_the_env_file(folder, monkeypatch):
     (folder / ".env").write_text("FIRST=file\nSECOND=pa${ss}\n")
     (folder / "tasks/t.yaml").write_text(TASK + "name: ${FIRST} ${SECOND}")

@@ -143,7 +143,7 @@ async def test_late_writes_do_not_bring_a_deleted_task_back(client, db):
     await write_state(kept)
     assert (await client.delete("/v1/tasks/prices")).status_code == 204
     assert await owners() == {(kept,)}
-    await apply(client, PRICES)
+    await apply(client, PRICES, force=True)
     assert (await saved(db)).uid != uid
     for later in (timedelta(seconds=1), timedelta(hours=1), timedelta(days=8)):
         await write_state(uid)

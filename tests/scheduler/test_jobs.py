@@ -128,6 +128,7 @@ async def test_deleting_a_job_cancels_its_subtask_and_deleting_a_subtask_fails_i
     first, second = await start(client, "a"), await start(client, "b")
     await sweep()
     orphan = await subtask(client, first)
+    await apply(client, job("b", "noop"))
     for name in ("a", "stock"):
         await client.delete(f"/v1/tasks/{name}")
     await sweep()

@@ -159,7 +159,8 @@ async def test_a_task_that_others_depend_on_is_not_renamed_behind_their_backs(wo
     refusal = await apply(world.client, PRICES | {"id": "c", "renamed_from": "a"}, expect=422)
     assert 'tasks.b.depends_on: there is no task "a"' in refusal["detail"]
     assert "a → b → a" in (await apply(world.client, PRICES | {"id": "a", "depends_on": "b"}, expect=422))["detail"]
-    await world.client.delete("/v1/tasks/a")
+    assert (await world.client.delete("/v1/tasks/a")).status_code == 409
+    await world.db.tasks.delete_one({"id": "a"})  # as an earlier release allowed
     await world.tick(HOUR)
     assert "deleted or archived" in (await world.runs("b"))[0]["error"]["message"]
 

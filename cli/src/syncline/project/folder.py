@@ -13,7 +13,6 @@ from syncline.project.expressions import keep_expressions_as_typed
 from syncline.project.layout import KINDS, files_in, is_project, settings_files
 from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline_common.redaction import redact
-from syncline_connectors import registry
 
 _SHORTEST_SECRET = 4
 """Hiding a value such as `1` would garble a message, and protect nothing."""
@@ -21,13 +20,14 @@ _SHORTEST_SECRET = 4
 
 @dataclass
 class ProjectFolder:
+    path: Path
     workspace: YamlFile | None = None
     entries: dict[str, dict[str, YamlFile]] = field(default_factory=dict)
     """By kind, and then by id."""
 
     def body(self) -> dict[str, Any]:
         listed = {kind: [file.content for file in files.values()] for kind, files in self.entries.items()}
-        return {"workspace": self.workspace.content if self.workspace else None, **listed}
+        return {"folder": str(self.path), "workspace": self.workspace.content if self.workspace else None, **listed}
 
     def explain(self, faults: Iterable[Mapping[str, Any]]) -> list[str]:
         """The API's faults as `file:line: message`, in the order of the files."""
@@ -63,7 +63,7 @@ def load_project(folder: Path) -> ProjectFolder:
     files = [read_yaml(folder, name, variables) for name in settings_files(folder)]
     for other in files[1:]:
         other.refuse(1, f"{files[0].name} is here too. Keep one of them.")
-    project = ProjectFolder(files[0] if files else None)
+    project = ProjectFolder(folder.resolve(), files[0] if files else None)
     for kind in KINDS:
         read = [read_yaml(folder, name, variables) for name in files_in(folder, kind)]
         project.entries[kind] = _by_id(read)
@@ -72,8 +72,6 @@ def load_project(folder: Path) -> ProjectFolder:
         keep_expressions_as_typed(task)
     if faults := sorted({fault for file in files for fault in file.faults}):
         raise ProjectFaults([str(fault) for fault in faults])
-    for channel in project.entries["channels"].values():
-        channel.content = _anchored(channel.content, folder.resolve())
     return project
 
 
@@ -107,13 +105,3 @@ def _by_id(files: list[YamlFile]) -> dict[str, YamlFile]:
         else:
             found[name] = file
     return found
-
-
-def _anchored(channel: dict[str, Any], folder: Path) -> dict[str, Any]:
-    if channel.get("type") not in registry.channel_types():
-        return channel
-    settings = registry.connector_for(channel["type"]).settings
-    anchored: dict[str, Any] = settings.anchored(channel, folder)
-    if isinstance(development := channel.get("development"), dict):
-        return anchored | {"development": settings.anchored(development, folder)}
-    return anchored

@@ -2,12 +2,27 @@
 
 import json
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from syncline.client import Json
-from syncline.render.text import counted, done, facts, flow, indented, line, moment, plain, relative, state, table
+from syncline.render.text import (
+    counted,
+    done,
+    facts,
+    flow,
+    heading,
+    hint,
+    indented,
+    line,
+    moment,
+    plain,
+    relative,
+    state,
+    table,
+)
 
 _EFFECTS = {"created": ("+", "green"), "changed": ("~", "cyan"), "archived": ("-", "magenta")}
 
@@ -23,9 +38,46 @@ def applied(reply: Json) -> Iterator[RenderableType]:
             if effect in _EFFECTS:
                 sign, colour = _EFFECTS[effect]
                 yield from (line((f"{sign} ", colour), (f"{kind:9}", "dim"), name) for name in names)
+    yield from map(_kept, reply["kept"])
+    totals["kept"] = len(reply["kept"])
+    yield from _differences(reply["differences"])
     summary = ", ".join(f"{number} {effect}" for effect, number in totals.items() if number) or "the project is empty"
     saved = "Saved as drafts" if reply["draft"] else "Applied"
     yield line(("Dry run, nothing saved" if reply["dry_run"] else saved, "bold"), f": {summary}.")
+    if reply["kept"]:
+        yield hint("To take the console's edits into the files", "pull")
+    if any(kept["why"] != "no_file" for kept in reply["kept"]):
+        yield hint("To let the files win", "apply", "--force")
+
+
+def _kept(kept: Json) -> Text:
+    why = {
+        "edited": f"changed in the console ({', '.join(kept['keys'])}), and left so",
+        "deleted": "deleted in the console, and left so",
+        "no_file": "no file has applied it, so it is not pruned",
+    }
+    return line(("! ", "yellow"), (f"{kept['kind']:9}", "dim"), kept["id"], (f": {why[kept['why']]}", "yellow"))
+
+
+def _differences(differences: list[Json]) -> Iterator[RenderableType]:
+    for (kind, name), own in groupby(differences, lambda each: (each["kind"], each["id"])):
+        yield heading(f"{kind} {name}")
+        for each in own:
+            for sign, colour, side in (("-", "red", "saved"), ("+", "green", "file")):
+                settings = _settings(each["path"], each[side]) if each[side] is not None else ()
+                yield from (plain(f"  {sign} {setting}", colour) for setting in settings)
+            if json.dumps(each["saved"]) == json.dumps(each["file"]):
+                yield plain("    (a credential differs)", "dim")
+    if differences:
+        yield Text()
+
+
+def _settings(path: list[str], value: object) -> Iterator[str]:
+    if isinstance(value, dict) and value:
+        for key, part in value.items():
+            yield from _settings([*path, key], part)
+    else:
+        yield f"{'.'.join(path)}: {_written(value)}"
 
 
 def validated(channels: int, tasks: int) -> Text:

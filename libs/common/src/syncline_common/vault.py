@@ -18,7 +18,7 @@ class WrongKey(Exception):
     def __init__(self) -> None:
         super().__init__(
             "Stored credentials cannot be read with this SYNCLINE_SECRET_KEY. "
-            "Add the key that they were saved with to SYNCLINE_OLD_SECRET_KEYS, or apply the channel again."
+            "Add the key that they were saved with to SYNCLINE_OLD_SECRET_KEYS, or use `syncline apply --force`."
         )
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from syncline_common.faults import Fault
 from syncline_common.redaction import HIDDEN
 from syncline_console import wording
 from syncline_console.apis import Json
@@ -71,13 +70,3 @@ def document_of(channel: Json) -> Json:
         own = channel["development"].items()
         document["development"] = {key: each for key, each in own if each != settings.get(key) or HIDDEN in str(each)}
     return document
-
-
-def still_hidden(value: Any, path: Path = ()) -> Iterator[Fault]:
-    """Saving the stars that stand for a credential would destroy it."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from still_hidden(inner, (*path, key))
-    elif HIDDEN in str(value):
-        message = f"a saved credential is never shown. Enter it again in place of {HIDDEN}"
-        yield Fault(path=list(path), message=message)

@@ -24,6 +24,7 @@ from syncline_scheduler.operations import api as operations_api
 from syncline_scheduler.operations.backlog import report_backlog
 from syncline_scheduler.pauses import api as pauses_api
 from syncline_scheduler.probes import api as probes_api
+from syncline_scheduler.projects import api as projects_api
 from syncline_scheduler.requests import api as requests_api
 from syncline_scheduler.requests.store import sweep_requests
 from syncline_scheduler.runs import activity
@@ -88,6 +89,7 @@ SERVICE = Service(
     [
         catalog_api.router,
         channel_types.router,
+        projects_api.router,
         probes_api.router,
         runs_api.router,
         activity.router,

@@ -9,6 +9,7 @@ from syncline_common.documents import Document, RequestKind, Task
 from syncline_common.runs import Status
 
 INDEXES = {
+    "applied_files": [IndexModel("workspace")],
     "audit": [IndexModel(["workspace", "_id"]), IndexModel("expires_at", expireAfterSeconds=0)],
     "tokens": [IndexModel(["workspace", "id"], unique=True)],
     "tombstones": [IndexModel("sweep_at")],

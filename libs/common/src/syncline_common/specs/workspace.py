@@ -10,13 +10,15 @@ from syncline_common.specs.notifications import Rule
 from syncline_common.specs.times import Window, Zone
 from syncline_common.specs.values import Id, Spec
 
+MAX_RULES = 100
+
 
 class WorkspaceSpec(Spec):
     version: Literal[1] = 1
     timezone: Zone = "UTC"
     maintenance_window: Window | None = None
     """No scheduled run starts in it."""
-    notifications: dict[Id, Rule] = Field({}, max_length=100)
+    notifications: dict[Id, Rule] = Field({}, max_length=MAX_RULES)
 
     def in_maintenance(self, moment: datetime) -> bool:
         window = self.maintenance_window

@@ -77,11 +77,11 @@ async def save_channel(visit: Visit, form: Form, type: str = "") -> Response:
     if shown["chosen"] is None:
         raise Refused(400, "Choose one of the channel types first.")
     document = shown["document"]
-    faults = forms.edit(document, [*shown["main"], *shown["more"]], form) or list(channel_form.still_hidden(document))
+    faults = forms.edit(document, [*shown["main"], *shown["more"]], form)
     if faults:
         return visit.page("faults.html", faults=faults, skip=0)
     name, moved = document.get("id", ""), text(form, "moved")
-    request = {"channels": [document | {"type": shown["chosen"]["type"]}]}
+    request = {"edit": True, "channels": [document | {"type": shown["chosen"]["type"]}]}
     request |= {moved: [name]} if moved in ("same_system", "drop_links") else {}
     try:
         if not shown["channel"] and name and await visit.api.find(route("channels", name)):

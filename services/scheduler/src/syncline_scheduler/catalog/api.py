@@ -1,4 +1,4 @@
-"""Saving, showing and deleting channels and tasks. A PUT is an apply of one thing."""
+"""Saving, showing and deleting channels and tasks. A PUT is an edit of one thing."""
 
 from collections import defaultdict
 from typing import Any
@@ -15,7 +15,7 @@ from syncline_common.specs.values import Id
 from syncline_scheduler.catalog import deletion, store
 from syncline_scheduler.catalog.models import Applied, Apply, ChannelView, Integration, TaskView, WorkspaceView
 from syncline_scheduler.catalog.saving import save
-from syncline_scheduler.catalog.views import show_channel, show_tasks
+from syncline_scheduler.catalog.views import show_channels, show_tasks
 from syncline_scheduler.routing import Limit, control_router, page_by_id
 from syncline_scheduler.stored import SavedTask
 
@@ -40,12 +40,13 @@ async def list_channels(
 ) -> Page[ChannelView]:
     query = {"workspace": caller.workspace, "archived": archived}
     found, following = await page_by_id(runtime.db, "channels", query, limit, cursor)
-    return Page(items=[show_channel(runtime.vault, Channel.load(stored)) for stored in found], next=following)
+    return Page(items=await show_channels(runtime, caller.workspace, list(map(Channel.load, found))), next=following)
 
 
 @router.get("/channels/{channel_id}")
 async def get_channel(channel_id: str, caller: Viewer, runtime: CurrentRuntime) -> ChannelView:
-    return show_channel(runtime.vault, await store.find_channel(runtime.db, caller.workspace, channel_id))
+    channel = await store.find_channel(runtime.db, caller.workspace, channel_id)
+    return (await show_channels(runtime, caller.workspace, [channel]))[0]
 
 
 @router.put("/channels/{channel_id}")
@@ -58,8 +59,9 @@ async def put_channel(
     same_system: bool = False,
     drop_links: bool = False,
 ) -> ChannelView:
-    """The body is what the channel's file would hold."""
+    """The body is what the channel's file would hold. A credential that is given as it is shown stays."""
     request = Apply(
+        edit=True,
         channels=[_named(body, channel_id)],
         same_system=[channel_id] if same_system else [],
         drop_links=[channel_id] if drop_links else [],
@@ -106,7 +108,7 @@ async def put_task(
     task_id: Id, body: dict[str, Any], caller: Operator, runtime: CurrentRuntime, response: Response
 ) -> TaskView:
     """The body is what the task's file would hold."""
-    applied = await save(runtime, caller, Apply(tasks=[_named(body, task_id)]), clock.now())
+    applied = await save(runtime, caller, Apply(edit=True, tasks=[_named(body, task_id)]), clock.now())
     response.status_code = 201 if applied.tasks.created else 200
     view = await get_task(task_id, caller, runtime)
     view.warnings = [warning.message for warning in applied.warnings]

@@ -1,14 +1,18 @@
 """Deletes tasks and channels, with all that hangs on them."""
 
+import asyncio
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from syncline_common import mongo
-from syncline_common.documents import Task
+from syncline_common.documents import MODES, Task
 from syncline_common.mongo import Database
 from syncline_common.problems import Problem
 from syncline_common.specs.job import Job
 from syncline_scheduler.catalog.journal import Entry, open_journal
-from syncline_scheduler.catalog.store import find_channel, find_task
+from syncline_scheduler.catalog.needs import stranding
+from syncline_scheduler.catalog.store import find_channel, find_task, load_catalog
+from syncline_scheduler.jobs.family import specs_in
 from syncline_scheduler.passes import isolated
 from syncline_scheduler.stored import Tombstone
 
@@ -19,6 +23,7 @@ FIRST_REVISIT = timedelta(seconds=5)
 async def delete_task(db: Database, workspace: str, task_id: str, now: datetime) -> None:
     async with open_journal(db, workspace) as journal:
         task = await find_task(db, workspace, task_id)
+        await _require_unneeded(db, workspace, [task.uid])
         await journal.commit(Entry(at=now, deleted_tasks=[task.uid]))
     await _purge(db, workspace, task.uid)
 
@@ -37,9 +42,20 @@ async def delete_channel(db: Database, workspace: str, channel_id: str, now: dat
                 f'The channel "{channel_id}" is used by: {", ".join(sorted(tasks.values()))}. '
                 "Delete these tasks first, or pass cascade=true to delete them too, with their traces.",
             )
+        await _require_unneeded(db, workspace, tasks)
         await journal.commit(Entry(at=now, deleted_tasks=list(tasks), deleted_channels=[channel.uid]))
     for uid in tasks:
         await _purge(db, workspace, uid)
+
+
+async def _require_unneeded(db: Database, workspace: str, uids: Collection[str]) -> None:
+    tasks = (await load_catalog(db, workspace)).tasks.values()
+    going, staying = (
+        [spec for mode in MODES for spec in specs_in((task for task in tasks if (task.uid in uids) == goes), mode)]
+        for goes in (True, False)
+    )
+    if faults := await asyncio.to_thread(lambda: list(stranding(going, (), staying))):
+        raise Problem(409, f"Nothing was deleted, because {'; '.join(fault.message for fault in faults)}.")
 
 
 def next_visit(deleted_at: datetime, now: datetime) -> datetime | None:

@@ -1,15 +1,17 @@
 """What the catalog's routes take and give."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from syncline_common.faults import Fault
 from syncline_common.runs import Status
 from syncline_common.specs.values import Id, Spec
 
 MAX_ENTRIES = 5_000
+FolderPath = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4_096)]
+Kind = Literal["settings", "rule", "channel", "task"]
 
 
 class Project(Spec):
@@ -19,6 +21,8 @@ class Project(Spec):
     """The contents of `syncline.yaml`. Omitted: the settings stay as they are."""
     channels: list[dict[str, Any]] = Field([], max_length=MAX_ENTRIES)
     tasks: list[dict[str, Any]] = Field([], max_length=MAX_ENTRIES)
+    folder: FolderPath | None = None
+    """Where the files are. Relative paths start there, if the workspace may reach it."""
 
 
 class Apply(Project):
@@ -31,11 +35,21 @@ class Apply(Project):
     draft: bool = False
     """Save the tasks as drafts, which only development runs use."""
     prune: bool = False
-    """Archive the channels and tasks that are not given."""
+    """Archive the channels and tasks that came from files, and are not given."""
+    force: bool = False
+    """The files win over the console's edits and deletions."""
+    diff: bool = False
+    """List the differences in the answer."""
     same_system: list[Id] = []
     """Channels whose new address is the same system, so that their links hold."""
     drop_links: list[Id] = []
     """Channels whose new address is another system, so that their links are forgotten."""
+
+    @model_validator(mode="after")
+    def _an_edit_has_no_files(self) -> Self:
+        if self.edit and (self.prune or self.force or self.diff or self.folder):
+            raise ValueError("prune, force, diff and folder are for a project's files, not for an edit")
+        return self
 
 
 class Changes(BaseModel):
@@ -47,12 +61,34 @@ class Changes(BaseModel):
     archived: list[str] = []
 
 
+class Kept(BaseModel):
+    """What stays as the console has it, although the files say otherwise."""
+
+    kind: Kind
+    id: str
+    why: Literal["edited", "deleted", "no_file"]
+    keys: list[str] = []
+    """Those that were edited."""
+
+
+class Difference(BaseModel):
+    """Credentials are `***`, and what is not set is null."""
+
+    kind: Kind
+    id: str
+    path: list[str]
+    saved: Any
+    file: Any
+
+
 class Applied(BaseModel):
     dry_run: bool
     draft: bool = False
     workspace: Literal["changed", "unchanged"] = "unchanged"
     channels: Changes = Changes()
     tasks: Changes = Changes()
+    kept: list[Kept] = []
+    differences: list[Difference] = []
     warnings: list[Fault] = []
 
 
@@ -70,6 +106,8 @@ class ChannelView(BaseModel):
     development: dict[str, Any] | None
     """The settings that a development run uses, if the channel has such."""
     archived: bool
+    differs_from_file: list[str] = []
+    """The keys that were edited since its file was last applied or pulled."""
     warnings: list[str]
     created_at: datetime
     updated_at: datetime
@@ -105,6 +143,8 @@ class TaskView(BaseModel):
     """By itself, or with its workspace or all executors."""
     webhook_url: str | None
     """Null for a viewer, because whoever knows it can start runs."""
+    differs_from_file: list[str] = []
+    """The keys that were edited since its file was last applied or pulled."""
     warnings: list[str]
     created_at: datetime
     updated_at: datetime

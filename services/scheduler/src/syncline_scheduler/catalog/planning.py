@@ -2,9 +2,13 @@
 
 import json
 import secrets
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from syncline_common import clock, ids
 from syncline_common.documents import Channel, Document, Draft, Workspace
@@ -24,6 +28,7 @@ from syncline_scheduler.catalog.notifications import notify_fields, unmatched
 from syncline_scheduler.catalog.store import Catalog
 from syncline_scheduler.catalog.webhooks import SecretMissing, sealed_keys
 from syncline_scheduler.catalog.wording import suggestion
+from syncline_scheduler.projects import paths
 from syncline_scheduler.schedules.advice import advice_on
 from syncline_scheduler.schedules.timers import timer_fields
 from syncline_scheduler.stored import SavedTask
@@ -40,10 +45,19 @@ class Plan:
     """The changes that an operator may not make."""
 
 
-def plan_save(request: Apply, checked: Checked, catalog: Catalog, vault: Vault, now: datetime) -> Plan:
+def plan_save(
+    request: Apply,
+    checked: Checked,
+    catalog: Catalog,
+    pruned: Mapping[str, Collection[str]],
+    vault: Vault,
+    home: Path | None,
+    now: datetime,
+) -> Plan:
+    """`pruned` has the ids of the "tasks" and "channels" to archive. Relative paths start at `home`."""
     settings = checked.workspace or catalog.workspace.spec
     planner = _Planner(
-        request, catalog, settings, vault, now, Plan(Applied(dry_run=request.dry_run, draft=request.draft))
+        request, catalog, settings, vault, home, now, Plan(Applied(dry_run=request.dry_run, draft=request.draft))
     )
     planner.check_words([channel.id for channel in checked.channels])
     if checked.workspace is not None:
@@ -51,12 +65,13 @@ def plan_save(request: Apply, checked: Checked, catalog: Catalog, vault: Vault, 
     # A task is written after its channels and archived before them, so no active task ever lacks one.
     channel_uids = {name: channel.uid for name, channel in catalog.channels.items()}
     channel_uids |= {spec.id: planner.channel(spec) for spec in checked.channels}
-    task_uids = {(planner.draft if request.draft else planner.task)(spec, channel_uids) for spec in checked.tasks}
+    for task in checked.tasks:
+        (planner.draft if request.draft else planner.task)(task, channel_uids)
     if request.prune and request.draft:
         planner.plan.faults.append(Fault(path=["prune"], message="archiving changes production, so a draft cannot"))
-    elif request.prune:
-        planner.archive("tasks", task_uids)
-        planner.archive("channels", {channel_uids[spec.id] for spec in checked.channels})
+    else:
+        planner.archive("tasks", pruned["tasks"])
+        planner.archive("channels", pruned["channels"])
     planner.retime()
     return planner.plan
 
@@ -74,6 +89,7 @@ class _Planner:
     settings: WorkspaceSpec
     """As they are after the save."""
     vault: Vault
+    home: Path | None
     now: datetime
     plan: Plan
 
@@ -105,7 +121,7 @@ class _Planner:
             self.plan.applied.channels,
         )
         text = json.dumps(spec.model_dump(mode="json"), sort_keys=True)
-        address = self.vault.keyed_hash(workspace, f"{spec.type} {registry.settings_of(spec).address()}")
+        address = self._address(spec)
         if old and not old.archived and self._opened(old) == text:
             changes.unchanged.append(spec.id)
             return old.uid
@@ -124,10 +140,22 @@ class _Planner:
         self._for_admins(["channels", spec.id], "create or change a channel")
         if old and self.request.draft and drafts.changes_production(self._opened(old), spec):
             self._not_in_a_draft(["channels", spec.id], 'a channel\'s settings, but for those under "development"')
-        if old and old.address != address:
+        if old and address not in (old.address, self._present_address(old)):
             self._move(old)
         self._write(new.uid, old, new)
         return new.uid
+
+    def _address(self, spec: ChannelSpec) -> str:
+        absolute = ChannelSpec.model_validate(paths.anchored(spec.model_dump(), self.home))
+        address = registry.settings_of(absolute).address()
+        return self.vault.keyed_hash(self.catalog.workspace.id, f"{spec.type} {address}")
+
+    def _present_address(self, channel: Channel) -> str | None:
+        """A relative path has moved with the project since it was saved."""
+        try:
+            return self._address(ChannelSpec.model_validate_json(self._opened(channel) or ""))
+        except (ValidationError, registry.UnknownChannelType):
+            return None
 
     def _opened(self, channel: Channel) -> str | None:
         try:
@@ -152,14 +180,15 @@ class _Planner:
             )
             self.plan.faults.append(Fault(path=["channels", channel.id], message=message))
 
-    def draft(self, spec: TaskSpec, channel_uids: dict[str, str]) -> str:
+    def draft(self, spec: TaskSpec, channel_uids: dict[str, str]) -> None:
         old, changes, at = self._former(spec), self.plan.applied.tasks, list[str | int](["tasks", spec.id])
         draft = drafts.draft_of(spec, channel_uids)
         if old and not old.archived and not rules.differs(old.in_mode("development").spec, spec):
             changes.unchanged.append(spec.id)
-            return old.uid
+            return
         if old is None or old.archived or not old.published:
-            return self.task(drafts.at_rest(spec), channel_uids, only=draft)
+            self.task(drafts.at_rest(spec), channel_uids, only=draft)
+            return
         if old.id != spec.id or type(old.spec) is not type(spec):
             self._not_in_a_draft(at, "a task's id, or whether it is a job")
         if rules.needs_admin(old.spec, spec):
@@ -170,14 +199,13 @@ class _Planner:
             )
         changes.changed.append(spec.id)
         self._write(old.uid, old, old.model_copy(update={"draft": draft if rules.differs(old.spec, spec) else None}))
-        return old.uid
 
     def _not_in_a_draft(self, path: list[str | int], what: str) -> None:
         if self.request.draft:
             message = f"a draft leaves production as it is, so it cannot change {what}. Apply that without --draft"
             self.plan.faults.append(Fault(path=path, message=message))
 
-    def task(self, spec: TaskSpec, channel_uids: dict[str, str], only: Draft | None = None) -> str:
+    def task(self, spec: TaskSpec, channel_uids: dict[str, str], only: Draft | None = None) -> None:
         """Publishes it, which ends its draft; or, with `only`, saves a task that is nothing but this draft."""
         old, changes = self._former(spec), self.plan.applied.tasks
         if old and old.standing and (warning := rules.heavy_read(spec, old.standing.read)):
@@ -187,7 +215,7 @@ class _Planner:
         edited, hook_keys = old is not None and rules.differs(old.spec, spec), self._hook_keys(old, spec)
         if old and old.published and not old.archived and not edited and hook_keys == old.hook_keys:
             changes.unchanged.append(spec.id)
-            return old.uid
+            return
         transfer = spec if isinstance(spec, Transfer) else None
         new = SavedTask(
             workspace=self.catalog.workspace.id,
@@ -224,7 +252,6 @@ class _Planner:
                     'With "on_mapping_change: changed_only" it sends only those whose values differ',
                 )
         self._write(new.uid, old, new)
-        return new.uid
 
     def retime(self) -> None:
         """A new time zone or maintenance window also moves the tasks that this save leaves as they are."""
@@ -257,14 +284,13 @@ class _Planner:
             self.plan.faults.append(Fault(path=["tasks", spec.id, "renamed_from"], message=message))
         return same or renamed
 
-    def archive(self, kind: str, kept: set[str]) -> None:
-        for name, saved in sorted(getattr(self.catalog, kind).items()):
-            if saved.uid not in kept and not saved.archived:
-                getattr(self.plan.applied, kind).archived.append(name)
-                self._for_admins([kind, name], f"archive {kind}")
-                stopped = {"next_due_at": None, "retry_at": None} if kind == "tasks" else {}
-                fields = {"archived": True, "updated_at": self.now} | stopped
-                self.plan.writes.append(Write(collection=kind, uid=saved.uid, fields=fields))
+    def archive(self, kind: str, names: Collection[str]) -> None:
+        for name in sorted(names):
+            getattr(self.plan.applied, kind).archived.append(name)
+            self._for_admins([kind, name], f"archive {kind}")
+            stopped = {"next_due_at": None, "retry_at": None} if kind == "tasks" else {}
+            fields = {"archived": True, "updated_at": self.now} | stopped
+            self.plan.writes.append(Write(collection=kind, uid=getattr(self.catalog, kind)[name].uid, fields=fields))
 
     def _write(self, uid: str, old: Document | None, new: Document) -> None:
         before: dict[str, Any] = old.dump() if old else {"_id": uid}

@@ -6,19 +6,34 @@ from datetime import datetime
 from syncline_common.auth import allows
 from syncline_common.documents import RequestKind, Token
 from syncline_common.faults import Fault
+from syncline_common.policy.policy import Policy
 from syncline_common.problems import Problem
 from syncline_common.runtime import Runtime
 from syncline_common.specs.task import TaskSpec
+from syncline_common.specs.workspace import MAX_RULES
 from syncline_scheduler.audit.recording import note
 from syncline_scheduler.audit.saves import changes_of
 from syncline_scheduler.catalog.checks import Checked, check_project
 from syncline_scheduler.catalog.journal import Entry, open_journal
 from syncline_scheduler.catalog.models import Applied, Apply
+from syncline_scheduler.catalog.needs import stranding
 from syncline_scheduler.catalog.permission import unmanaged
 from syncline_scheduler.catalog.planning import plan_save
+from syncline_scheduler.catalog.stars import with_saved_credentials
 from syncline_scheduler.catalog.store import Catalog, load_catalog
 from syncline_scheduler.jobs.family import specs_in
 from syncline_scheduler.probes.matches import match_warnings
+from syncline_scheduler.projects import paths
+from syncline_scheduler.projects.applying import (
+    Decision,
+    decide,
+    deleted_but_named,
+    former_keys,
+    merged_workspace,
+    published_drafts,
+)
+from syncline_scheduler.projects.memory import Key, Memories, load_memories
+from syncline_scheduler.projects.versions import Version, Versions
 from syncline_scheduler.requests.store import draft_requests
 from syncline_scheduler.runs.queue import queue_upkeep
 
@@ -33,40 +48,90 @@ async def save(runtime: Runtime, caller: Token, request: Apply, now: datetime) -
 
 
 async def _commit(runtime: Runtime, caller: Token, request: Apply, now: datetime) -> tuple[Applied, list[TaskSpec]]:
-    db = runtime.db
+    db, versions = runtime.db, Versions.of(runtime, caller.workspace)
+    folder = paths.foreign_folder(Policy.of(runtime.settings, caller.workspace), request.folder)
+    request = request.model_copy(update={"channels": [paths.anchored(each, folder) for each in request.channels]})
     async with open_journal(db, caller.workspace) as journal:
         catalog = await load_catalog(db, caller.workspace)
+        memories = await load_memories(db, caller.workspace)
         # Parsing a large project's expressions would hold up every other call.
-        checked = await asyncio.to_thread(_check, request, catalog)
-        _refuse(422, checked.faults)
-        plan = await asyncio.to_thread(plan_save, request, checked, catalog, runtime.vault, now)
-        _refuse(403, [] if allows(caller.role, "admin") else plan.for_admins)
-        _refuse(403, list(unmanaged(caller, plan.applied, checked.tasks, catalog)))
-        _refuse(409, plan.faults)
-        if request.dry_run or not plan.writes:
+        check = _check_edit if request.edit else _check_files
+        checked, decision = await asyncio.to_thread(check, request, catalog, memories, versions)
+        pruned = {f"{kind}s": decision.removed_ids(kind) for kind in ("channel", "task")}
+        plan = await asyncio.to_thread(plan_save, request, checked, catalog, pruned, runtime.vault, versions.home, now)
+        plan.applied.kept, plan.applied.differences = list(decision.kept.values()), decision.differences
+        refuse(403, [] if allows(caller.role, "admin") else plan.for_admins)
+        refuse(403, list(unmanaged(caller, plan.applied, checked.tasks, catalog)))
+        refuse(409, plan.faults)
+        if request.dry_run or not (plan.writes or decision.writes):
             note([])
             return plan.applied, checked.tasks
         drops = [drop for task in plan.unlinked for drop in await draft_requests(db, task, RequestKind.DROP_LINKS, now)]
         archived = [catalog.tasks[name].uid for name in plan.applied.tasks.archived]
         note(changes_of(plan.applied, checked.tasks, catalog))
-        await journal.commit(Entry(at=now, requests=drops, writes=plan.writes, archived_tasks=archived))
+        writes = [*plan.writes, *decision.writes]
+        await journal.commit(Entry(at=now, requests=drops, writes=writes, archived_tasks=archived))
     for task in plan.unlinked:
         await queue_upkeep(runtime, task.workspace, task.uid, "production", now)
     return plan.applied, checked.tasks
 
 
-def _check(request: Apply, catalog: Catalog) -> Checked:
-    if request.prune:
-        return check_project(request)
-    return check_project(
-        request,
-        {channel.id: channel.type for channel in catalog.channels.values() if not channel.archived},
-        specs_in(catalog.tasks.values(), "development" if request.draft else "production"),
-    )
+def _saved_specs(request: Apply, catalog: Catalog) -> list[TaskSpec]:
+    return specs_in(catalog.tasks.values(), "development" if request.draft else "production")
 
 
-def _refuse(status: int, faults: list[Fault]) -> None:
+def _check_edit(request: Apply, catalog: Catalog, memories: Memories, versions: Versions) -> tuple[Checked, Decision]:
+    channels = []
+    for given in request.channels:
+        saved = catalog.channels.get(str(given.get("id")))
+        channel, faults = with_saved_credentials(given, versions.opened(saved) if saved else None)
+        refuse(422, faults)
+        channels.append(channel)
+    edit = request.model_copy(update={"channels": channels})
+    checked = check_project(edit, catalog.channel_types, _saved_specs(request, catalog))
+    refuse(422, checked.faults)
+    published: dict[Key, Version] = {
+        ("task", task.id): versions.of_task(task, catalog.tasks.get(task.id))
+        for task in checked.tasks
+        if not request.draft
+    }
+    return checked, Decision(writes=list(published_drafts(published, memories)))
+
+
+def _check_files(request: Apply, catalog: Catalog, memories: Memories, versions: Versions) -> tuple[Checked, Decision]:
+    """What is given back is the project without the files whose objects stay as the console has them."""
+    saved_tasks = _saved_specs(request, catalog)
+    checked = check_project(request, catalog.channel_types, saved_tasks)
+    published: set[Key] = {("task", task.id) for task in specs_in(catalog.tasks.values(), "production")}
+    files, saved = versions.in_files(checked), versions.saved(catalog)
+    decision = decide(request, files, saved, memories, former_keys(checked, catalog), published)
+    gone_channels, gone_tasks = decision.removed_ids("channel"), decision.removed_ids("task")
+    if decision.kept or decision.removed:
+        taken = {
+            f"{kind}s": [file for file in given if (kind, str(file.get("id"))) not in decision.kept]
+            for kind, given in (("channel", request.channels), ("task", request.tasks))
+        }
+        checked = check_project(
+            request.model_copy(update=taken),
+            {name: kind for name, kind in catalog.channel_types.items() if name not in gone_channels},
+            [task for task in saved_tasks if task.id not in gone_tasks],
+        )
+    refuse(422, [*checked.faults, *deleted_but_named(checked.faults, decision)])
+    refuse(409, decision.conflicts)
+    if checked.workspace is not None:
+        checked.workspace = merged_workspace(checked.workspace, catalog.workspace.spec, decision)
+        if len(checked.workspace.notifications) > MAX_RULES:
+            message = f"with those that were made in the console, there are more than {MAX_RULES} rules. Delete some"
+            refuse(409, [Fault(path=["workspace", "notifications"], message=message)])
+    replaced = {name for task in checked.tasks for name in (task.id, task.renamed_from)} | gone_tasks
+    staying = [*checked.tasks, *(task for task in saved_tasks if task.id not in replaced)]
+    refuse(409, list(stranding([task for task in saved_tasks if task.id in gone_tasks], gone_channels, staying)))
+    return checked, decision
+
+
+def refuse(status: int, faults: list[Fault]) -> None:
     if faults:
-        told = [f"{'.'.join(map(str, fault.path))}: {fault.message}" for fault in faults[:_FAULTS_IN_DETAIL]]
+        placed = ((".".join(map(str, fault.path)), fault.message) for fault in faults[:_FAULTS_IN_DETAIL])
+        told = [f"{place}: {message}" if place else message for place, message in placed]
         more = f"; and {len(faults) - len(told)} more" if len(faults) > len(told) else ""
         raise Problem(status, f"Nothing was saved. {'; '.join(told)}{more}", errors=faults)

@@ -27,6 +27,11 @@ class Catalog:
     pools: frozenset[int] = frozenset()
     """The sizes of the executor pools."""
 
+    @property
+    def channel_types(self) -> dict[str, str]:
+        """By id, of those that are not archived."""
+        return {channel.id: channel.type for channel in self.channels.values() if not channel.archived}
+
 
 async def load_catalog(db: Database, workspace: str) -> Catalog:
     mine, heads = {"workspace": workspace}, db[Head.collection]

@@ -17,9 +17,18 @@ from syncline_scheduler.catalog import rules
 from syncline_scheduler.catalog.models import ChannelView, TaskView
 from syncline_scheduler.managers import manages
 from syncline_scheduler.pauses.store import pauses_over
+from syncline_scheduler.projects.marks import marks
+from syncline_scheduler.projects.versions import Versions
 from syncline_scheduler.runs.settler import counts_for_task, standing_after
 from syncline_scheduler.schedules.timers import Timer
 from syncline_scheduler.stored import SavedTask, Standing
+
+
+async def show_channels(runtime: Runtime, workspace: str, channels: Sequence[Channel]) -> list[ChannelView]:
+    edited = await marks(runtime, workspace, "channel", {each.id: each for each in channels}, Versions.of_saved_channel)
+    return [
+        show_channel(runtime.vault, each).model_copy(update={"differs_from_file": edited[each.id]}) for each in channels
+    ]
 
 
 def show_channel(vault: Vault, channel: Channel) -> ChannelView:
@@ -51,6 +60,7 @@ async def show_tasks(runtime: Runtime, caller: Token, tasks: Sequence[SavedTask]
     pauses = await pauses_over(db, caller.workspace, [task.uid for task in tasks])
     heads = {"workspace": caller.workspace, "_id": uids, "written": True}
     written = set(await db[Head.collection].distinct("task_uid", heads))
+    edited = await marks(runtime, caller.workspace, "task", {task.id: task for task in tasks}, Versions.of_saved_task)
     return [
         _show_task(
             task,
@@ -59,7 +69,7 @@ async def show_tasks(runtime: Runtime, caller: Token, tasks: Sequence[SavedTask]
             hooks if manages(caller, task.spec) else None,
             bool(pauses[task.uid]),
             task.uid in written,
-        )
+        ).model_copy(update={"differs_from_file": edited[task.id]})
         for task in tasks
     ]
 

@@ -62,7 +62,7 @@ async def list_rules(caller: Viewer, runtime: CurrentRuntime) -> Page[RuleView]:
 async def put_rule(
     rule_id: Id, body: dict[str, Any], caller: Admin, runtime: CurrentRuntime, response: Response
 ) -> RuleView:
-    """The body is what the rule would be in `syncline.yaml`. Applying that file replaces all rules."""
+    """The body is what the rule would be in `syncline.yaml`."""
     before, after = await rules.change_rule(runtime, caller.workspace, rule_id, body, clock.now())
     response.status_code = 200 if rule_id in before.spec.notifications else 201
     return (await rules.show_rules(runtime, after))[rule_id]

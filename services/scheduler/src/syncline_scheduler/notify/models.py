@@ -98,4 +98,6 @@ class RuleView(BaseModel):
     spec: dict[str, Any]
     """With its defaults and without the webhook's URL. It can be edited and put back."""
     webhook_host: str | None
+    differs_from_file: list[str] = []
+    """The keys that were edited since `syncline.yaml` was last applied or pulled."""
     warnings: list[str]

@@ -19,6 +19,8 @@ from syncline_scheduler.catalog.wording import faults_of, suggestion
 from syncline_scheduler.notify.models import RuleView
 from syncline_scheduler.notify.sending import NO_MAIL_SERVER
 from syncline_scheduler.notify.settings import NotifySettings
+from syncline_scheduler.projects.marks import marks
+from syncline_scheduler.projects.versions import Versions
 
 
 def require_rule(workspace: Workspace, name: str) -> None:
@@ -32,6 +34,9 @@ async def show_rules(runtime: Runtime, workspace: Workspace) -> dict[str, RuleVi
         urls = open_urls(runtime.vault, workspace)
     except WrongKey:
         urls = {}
+    saved = Versions.of(runtime, workspace.id).of_saved_workspace(workspace)
+    rules = {name: saved["rule", name] for name in workspace.spec.notifications}
+    edited = await marks(runtime, workspace.id, "rule", rules, lambda _, version: version)
     views, has_mail_server = {}, NotifySettings().smtp_url is not None
     for name, rule in sorted(workspace.spec.notifications.items()):
         warnings = [f"{warning[0].upper()}{warning[1:]}." for warning in unmatched(rule, task_ids)]
@@ -40,7 +45,13 @@ async def show_rules(runtime: Runtime, workspace: Workspace) -> dict[str, RuleVi
         if rule.webhook and name not in urls:
             warnings.append("The webhook's URL cannot be read with this SYNCLINE_SECRET_KEY. Save it again.")
         host = urlsplit(url).hostname if isinstance(url := urls.get(name), str) else None
-        views[name] = RuleView(id=name, spec=rule.model_dump(mode="json"), webhook_host=host, warnings=warnings)
+        views[name] = RuleView(
+            id=name,
+            spec=rule.model_dump(mode="json"),
+            webhook_host=host,
+            differs_from_file=edited[name],
+            warnings=warnings,
+        )
     return views
 
 

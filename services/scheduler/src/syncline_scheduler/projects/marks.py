@@ -1,0 +1,28 @@
+"""Where saved objects differ from their files."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from syncline_common.runtime import Runtime
+from syncline_scheduler.catalog.models import Kind
+from syncline_scheduler.projects.comparing import edited_keys
+from syncline_scheduler.projects.memory import load_memories
+from syncline_scheduler.projects.versions import UNREADABLE, Version, Versions
+
+Saved = TypeVar("Saved")
+
+
+async def marks(
+    runtime: Runtime,
+    workspace: str,
+    kind: Kind,
+    saved: Mapping[str, Saved],
+    version: Callable[[Versions, Saved], Version],
+) -> dict[str, list[str]]:
+    """The edited keys, by id."""
+    memories = await load_memories(runtime.db, workspace, [(kind, name) for name in saved])
+    versions, found = Versions.of(runtime, workspace), {name: list[str]() for name in saved}
+    for (_, name), memory in memories.items():
+        if (now := version(versions, saved[name])) is not UNREADABLE:
+            found[name] = edited_keys(now.compared, memory)
+    return found
