@@ -1,8 +1,12 @@
-"""A database user with only some privileges."""
+"""Other users of a database: one with only some privileges, and one in the middle of a transaction."""
 
 import secrets
 from contextlib import contextmanager
 from urllib.parse import urlsplit
+
+import psycopg
+
+from tests.servers.databases import mysql_admin
 
 
 @contextmanager
@@ -16,3 +20,18 @@ def limited_user(database, *grants):
         yield url._replace(netloc=f"{name}:secret@{url.hostname}:{url.port}").geturl()
     finally:
         database.run(f"drop owned by {name}; " * postgres + f"drop user {name}")
+
+
+@contextmanager
+def transaction(database, statement):
+    """Open until the block ends."""
+    if database.type == "postgres":
+        with psycopg.connect(database.admin_url) as connection:
+            connection.execute(statement)
+            yield connection
+    else:
+        with mysql_admin(database.admin_url) as session:
+            session.execute("begin")
+            session.execute(statement)
+            yield session
+            session.execute("commit")

@@ -1,9 +1,7 @@
 """A cursor loses no row: not to a long transaction, not to a time zone, and not to anything else for over a day."""
 
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,8 +9,12 @@ from hypothesis import strategies as st
 from syncline_common.ledger_head import CursorHistory
 from syncline_common.specs.source import Cursor
 from syncline_executor import cursor
-from tests.connectors.users import limited_user
-from tests.servers.databases import mysql_admin
+from tests.connectors.databases import Postgres
+from tests.connectors.users import limited_user, transaction
+from tests.executor.bench import Bench
+from tests.servers.choice import native_server
+from tests.servers.native import postgres_standby
+from tests.waiting import eventually
 
 NOW, DAY = datetime(2026, 6, 1, 12, tzinfo=UTC), timedelta(days=1)
 FEED = "create table feed (id integer primary key, changed timestamp)"
@@ -39,21 +41,6 @@ def put(bench, *hours):
     if bench.shop.type != "mongodb":
         return bench.shop.run(inserting(*hours))
     return bench.shop.db.feed.insert_many([{"id": hour, "changed": datetime(2020, 1, 1, hour)} for hour in hours])
-
-
-@contextmanager
-def transaction(shop, statement):
-    """Open until the block ends."""
-    if shop.type == "postgres":
-        with psycopg.connect(shop.admin_url) as connection:
-            connection.execute(statement)
-            yield connection
-    else:
-        with mysql_admin(shop.admin_url) as session:
-            session.execute("begin")
-            session.execute(statement)
-            yield session
-            session.execute("commit")
 
 
 def read_and_created(bench, **options):
@@ -99,6 +86,26 @@ def test_postgres_shows_a_user_without_privileges_a_transaction_that_has_yet_to_
             bench.run()
             late.execute(inserting(2))
         assert bench.did()["created"] == 1
+
+
+def test_a_standby_does_not_pass_a_transaction_that_is_open_on_its_primary(stores, tmp_path):
+    with native_server("postgres") as primary, postgres_standby(primary) as standby:
+        bench = Bench(stores, tmp_path, Postgres(primary))
+        bench.channel("standby", "postgres", url=standby)
+        follow(bench, "id", channel="standby")
+
+        def once_it_has(rows):
+            count = "select count(*) from feed"
+            eventually(lambda: Postgres(standby).rows("select to_regclass('feed')") != [(None,)], "the table")
+            eventually(lambda: Postgres(standby).rows(count) == [(rows,)], "the standby to catch up")
+            return read_and_created(bench)
+
+        put(bench, 1)
+        assert once_it_has(1) == (1, 1)
+        with transaction(bench.shop, inserting(2)):
+            put(bench, 3)
+            assert [once_it_has(2) for _ in range(2)] == [(2, 1), (1, 0)]
+        assert [once_it_has(3) for _ in range(2)] == [(3, 1), (1, 0)]
 
 
 def test_a_mysql_user_who_sees_no_transactions_gets_the_row_with_the_next_recheck(my_bench):

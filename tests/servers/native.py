@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
+from urllib.parse import urlsplit
 
 from syncline.stack.programs import MONGOD, REDIS_SERVER, Program
 from tests.servers.install import find, find_for_nobody
@@ -97,3 +98,29 @@ def postgres(port=None, *, durable=False):
         with Process(command, folder / "postgres.log", stop_signal=signal.SIGQUIT) as server:
             server.wait_until(lambda: "ready to accept connections" in server.output())
             yield f"postgresql://syncline:{password}@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def postgres_standby(primary):
+    """Follows a server of `postgres`. Gives the primary's URL with its own port."""
+    programs, port = find_for_nobody(INITDB).resolve().parent, free_port()
+    with scratch_folder("standby") as folder:
+        as_user, data = unprivileged(folder), folder / "data"
+        copy = [programs / "pg_basebackup", "-d", primary, "-D", data, "--checkpoint=fast", "--no-sync", "-R"]
+        subprocess.run([*as_user, *copy], cwd=folder, check=True)
+        command = [
+            *as_user,
+            programs / "postgres",
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            port,
+            "-k",
+            "",
+            *HASTY_POSTGRES,
+        ]
+        with Process(command, folder / "postgres.log", stop_signal=signal.SIGQUIT) as server:
+            server.wait_until(lambda: "ready to accept read-only connections" in server.output())
+            yield primary.replace(f":{urlsplit(primary).port}/", f":{port}/")

@@ -1,5 +1,6 @@
 """One connection to the server, made again when it is lost. Values come back as the server's text."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
@@ -8,7 +9,7 @@ import pymysql
 from pymysql.cursors import Cursor, SSCursor
 
 from syncline_common.redaction import redact
-from syncline_connectors.errors import ConnectionFailed
+from syncline_connectors.errors import ConnectionFailed, TransientError
 from syncline_connectors.mysql.errors import classed, reason_of
 from syncline_connectors.mysql.route import open_socket, tls_arguments
 from syncline_connectors.mysql.settings import MysqlSettings
@@ -17,6 +18,12 @@ from syncline_connectors.shared import Shared
 _SETTINGS = "SET SESSION innodb_lock_wait_timeout = 30, lock_wait_timeout = 30, net_write_timeout = 3600"
 _EXACT_MODE = "'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 """Without strictness the server cuts a value to fit. Without the fourth, an id of 0 becomes the next id."""
+
+
+def _is_read_only(error: pymysql.MySQLError) -> bool:
+    """1290 stands for any option of the server that forbids a statement, and names it."""
+    number = error.args[0] if error.args else 0
+    return number in (1792, 1836) or (number == 1290 and bool(re.search("read[-_]only", reason_of(error))))
 
 
 class Session:
@@ -51,7 +58,11 @@ class Session:
                     self._shared.check_lease()
                 if self._stream is None:
                     self._connection.commit()
-            except BaseException:
+            except BaseException as error:
+                if writes and isinstance(error, pymysql.MySQLError) and _is_read_only(error):
+                    # After a failover, the same name leads to another server.
+                    self.close()
+                    raise TransientError(f"{self.name} takes no writes now: {reason_of(error)}.") from None
                 self._abandon()
                 raise
 

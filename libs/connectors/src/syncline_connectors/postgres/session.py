@@ -73,6 +73,12 @@ class Session:
                 yield cursor
                 if writes:
                     self._commit()
+            except psycopg.errors.ReadOnlySqlTransaction as error:
+                if not writes:
+                    raise
+                # After a failover, the same name leads to another server.
+                self.close()
+                raise TransientError(f"{self.name} takes no writes now: {error.diag.message_primary}.") from None
             finally:
                 self._end_transaction()
 
