@@ -16,10 +16,12 @@ _LONG_NUMBER = re.compile(r"[\d.]{16}")
 _TEXT_BYTES = {"tinytext": 2**8 - 1, "text": 2**16 - 1, "mediumtext": 2**24 - 1}
 
 
-def require_storable(column: Column, values: Sequence[Any]) -> None:
+def storable(column: Column, values: Sequence[Any]) -> Sequence[Any]:
     if judge := _JUDGES.get(column.type):
         for reason in filter(None, (judge(value, column) for value in values if value is not None)):
             raise Refused(Refusal(reason, column.field.name, RecordCode.INVALID_VALUE))
+    # A BIT(64) travels as text, and would be given the bytes of its digits.
+    return [None if value is None else int(value) for value in values] if column.type == "bit" else values
 
 
 def _endless(value: float | str, _column: Column) -> str | None:

@@ -21,7 +21,7 @@ from syncline_connectors.mysql.errors import refusal_for
 from syncline_connectors.mysql.literals import as_text, literal, quote
 from syncline_connectors.mysql.reading import to_batch
 from syncline_connectors.mysql.session import Session
-from syncline_connectors.mysql.values import require_storable
+from syncline_connectors.mysql.values import storable
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.isolation import Refused
@@ -182,10 +182,8 @@ class MysqlTable:
         return cursor.fetchall()
 
     def _values(self, rows: pa.Table) -> Values:
-        values: Values = {self._relation.column(name): rows[name].to_pylist() for name in rows.column_names}
-        for column, given in values.items():
-            require_storable(column, given)
-        return values
+        columns = map(self._relation.column, rows.column_names)
+        return {column: storable(column, rows.column(place).to_pylist()) for place, column in enumerate(columns)}
 
     def _keys(self, links: Sequence[str]) -> Values:
         return dict(zip(self._key_columns, self.key.columns(links), strict=True))

@@ -1,9 +1,12 @@
 """Text to dates, times and time stamps. Neither an offset nor a time of day is ever dropped."""
 
+from duckdb.sqltypes import DuckDBPyType
+
 from syncline_connectors.fields import Kind
-from syncline_executor.values.conversion import NORMAL, Column, Conversion, checked
+from syncline_executor.values.conversion import NORMAL, Column, Conversion, checked, infallible, refusing
 from syncline_executor.values.date_notation import CLOCK, DAY, ZONE, read_moment, read_time
-from syncline_executor.values.sql import contains, matches
+from syncline_executor.values.spelling import LISTS, TIMESTAMPS, family, members
+from syncline_executor.values.sql import contains, each, matches
 
 MICROSECONDS = 6
 _ZONED = contains(NORMAL, r":\d\d(\.\d+)?[Z+-]")
@@ -42,6 +45,27 @@ def to_time(column: Column, scale: int | None = None) -> Conversion:
     return checked(
         column.sql, read_time(column), checks, NORMAL, clean=(matches(column.sql, CLOCK + fraction), column.sql)
     )
+
+
+def within_calendar(sql: str, of: DuckDBPyType) -> Conversion:
+    """For a field that takes any type. Its writer works with Python's dates and times, which hold fewer."""
+    outside = _outside_calendar(sql, of)
+    reason = "is outside the years 1 to 9999, or is 24:00. To send it as text, map CAST(x AS TEXT)"
+    return refusing(sql, outside, reason) if outside else infallible(sql)
+
+
+def _outside_calendar(sql: str, of: DuckDBPyType, depth: int = 0) -> str | None:
+    kind, item = family(of), f"__moment{depth}"
+    if kind in (*TIMESTAMPS, "date", "timestamptz"):
+        return f"(NOT isfinite({sql}) OR year({sql}) NOT BETWEEN 1 AND 9999)"
+    if kind == "time":
+        return f"{sql} = TIME '24:00:00'"
+    if kind in LISTS:
+        inside = _outside_calendar(item, members(of)[0][1], depth + 1)
+        return inside and f"list_contains({each(sql, item, inside)}, true)"
+    parts = enumerate(members(of) if kind == "struct" else (), 1)
+    found = [_outside_calendar(f"struct_extract_at({sql}, {place})", part, depth + 1) for place, (_, part) in parts]
+    return " OR ".join(filter(None, found)) or None
 
 
 def _fraction(scale: int | None) -> tuple[str, tuple[str, str]]:
