@@ -1,7 +1,6 @@
 """Works out what applying a checked project would do. It reads and writes nothing."""
 
 import json
-import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -26,7 +25,7 @@ from syncline_scheduler.catalog.journal import Write
 from syncline_scheduler.catalog.models import Applied, Apply
 from syncline_scheduler.catalog.notifications import notify_fields, unmatched
 from syncline_scheduler.catalog.store import Catalog
-from syncline_scheduler.catalog.webhooks import SecretMissing, sealed_keys
+from syncline_scheduler.catalog.webhooks import SecretMissing, new_hook, sealed_keys
 from syncline_scheduler.catalog.wording import suggestion
 from syncline_scheduler.projects import paths
 from syncline_scheduler.schedules.advice import advice_on
@@ -228,7 +227,7 @@ class _Planner:
             record=transfer.record_type if transfer else None,
             source_channel_uid=channel_uids[transfer.source.channel] if transfer else None,
             channel_uid=channel_uids[transfer.destination.channel] if transfer else None,
-            hook=((old.hook if old else None) or secrets.token_urlsafe(32)) if spec.schedule == "webhook" else None,
+            hook=(old.hook if old else None) or (new_hook() if spec.schedule == "webhook" else None),
             hook_keys=hook_keys,
             resource_size=spec.resource_size,
             timeout_ms=spec.timeout // clock.MILLISECOND,

@@ -101,7 +101,7 @@ def _show_task(
         running_run=running.id if running else None,
         next_due_at=Timer.of(task).due_at,
         paused=paused,
-        webhook_url=f"{hooks}/{task.hook}" if hooks and task.hook and not task.archived else None,
+        webhook_url=f"{hooks}/{task.hook}" if hooks and task.spec.schedule == "webhook" and not task.archived else None,
         warnings=[warning] if warning else [],
         created_at=task.created_at,
         updated_at=task.updated_at,
