@@ -168,3 +168,12 @@ def test_nothing_is_imported_where_the_import_rule_would_be_ignored(system, writ
     with pytest.raises(InvalidTask, match="26B"):
         writing("contacts", "code").create(pa.table({"code": ["a"]}), "a")
     assert system.tables["contacts"] == {}
+
+
+def test_a_record_with_more_fields_than_an_export_takes_arrives_whole(system, rows):
+    values = {f"C_{number}": f"value {number}" for number in range(600)}
+    system.fields["contacts"] |= dict.fromkeys(values, "string")
+    system.add(**values), system.add(C_599="only")
+    system.on(f"GET {ROOT}/syncs/2/data", lambda _: system.add(C_0="came meanwhile") and None, times=1)
+    first, second = rows("contacts")
+    assert ({name: first[name] for name in values}, second["C_0"], second["C_599"]) == (values, None, "only")

@@ -1,9 +1,11 @@
+import re
 import socket
 
 import pyarrow as pa
 import pytest
 import sqlglot
 from cryptography.hazmat.primitives import serialization
+from fakesnow.cursor import FakeSnowflakeCursor
 
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
@@ -140,3 +142,29 @@ def test_structured_column_is_read_as_a_variant_and_not_written(warehouse, conne
     with connection.read(ReadRequest(Source(channel="c", object="t"), tmp_path)) as reading:
         assert [row["A"] for batch in reading.batches for row in records(batch)] == [("json", [1])]
     assert 'TO_JSON(CAST(t."A" AS VARIANT))' in warehouse.statements[-1]
+
+
+def test_json_whose_number_would_be_rounded_fails_alone(connection):
+    connection.execute("CREATE TABLE t (a VARCHAR, j VARIANT)")
+    texts = ["[1e300]", '{"n": 1.2345678901234567891e5}', f"[{'7' * 39}]", f'["{"7" * 39}", {"7" * 38}]']
+    with connection.writer(Destination(channel="c", object="t"), ["A"]) as writer:
+        answers = [*writer.create(pa.table({"A": list("abcd"), "J": texts}), "abcd")]
+        answers += writer.update(["a"], pa.table({"J": texts[1:2]}))
+    assert [answer.refusal and answer.refusal.field for answer in answers] == [None, "J", "J", None, "J"]
+
+
+@pytest.mark.parametrize(("digits", "fraction"), [("000000789", ".000000789"), ("000000000", "")])
+def test_nanoseconds_reach_the_executor_uncut(connection, tmp_path, monkeypatch, digits, fraction):
+    """fakesnow holds microseconds, so the fraction is put in for it."""
+    connection.execute("CREATE TABLE t (a TIMESTAMP_TZ, b VARCHAR, c TIME)")
+    connection.execute("INSERT INTO t VALUES ('2026-06-01 10:00:00+00:00', 'x', '10:00:00')")
+    execute = FakeSnowflakeCursor.execute
+
+    def finer(cursor, statement, *args, **options):
+        return execute(cursor, re.sub(r"TO_VARCHAR\(\S+, 'FF9'\)", f"'{digits}'", statement), *args, **options)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(FakeSnowflakeCursor, "execute", finer)
+        with connection.read(ReadRequest(Source(channel="c", object="t"), tmp_path)) as reading:
+            (row,) = [row for batch in reading.batches for row in batch.rows.to_pylist()]
+    assert row == {"A": f"2026-06-01T10:00:00{fraction}+00:00", "B": "x", "C": f"10:00:00{fraction}"}

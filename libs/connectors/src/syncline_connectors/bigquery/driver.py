@@ -46,6 +46,13 @@ class BigQuery:
     def cell(self, place: int) -> str:
         return f"JSON_VALUE(given_row, '$[{place}]')"
 
+    def nanoseconds(self, field: Field, value: str) -> str | None:
+        return None
+
+    def json_objection(self, text: str) -> str | None:
+        """PARSE_JSON itself refuses a number that it cannot keep."""
+        return None
+
     def deletion(self, table: str, given: str, same: str) -> str:
         return f"DELETE FROM {table} t WHERE EXISTS (SELECT 1 FROM {given} WHERE {same})"
 

@@ -1,7 +1,7 @@
 """An open Eloqua channel."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -11,7 +11,7 @@ from syncline_connectors.business.connection import SystemConnection, object_nam
 from syncline_connectors.business.store import Store, batches_of
 from syncline_connectors.eloqua.bulk import ROOT, Bulk
 from syncline_connectors.eloqua.email_groups import EMAIL, GROUPS, set_statuses, subscriptions
-from syncline_connectors.eloqua.entity import ACCOUNTS, CONTACTS, Entity, custom
+from syncline_connectors.eloqua.entity import ACCOUNTS, CONTACTS, MOST_EXPORTED_FIELDS, Entity, custom
 from syncline_connectors.eloqua.store import NO_DELETION, EloquaStore
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
@@ -19,7 +19,6 @@ from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.queues.writer import QueueWriter
 from syncline_connectors.sql.names import field_named
 
-MOST_EXPORTED_FIELDS = 250
 OVERLAP = timedelta(hours=6)
 """Eloqua's own zone is up to 5 hours behind UTC. Whichever of the two a filter's time is in, nothing is missed."""
 _BUILT_IN = {"contacts": CONTACTS, "accounts": ACCOUNTS}
@@ -57,14 +56,16 @@ class Eloqua(SystemConnection):
         if request.bookmark:
             since = datetime.fromisoformat(request.bookmark) - OVERLAP
             where = entity.compared("UpdatedAt", ">=", f"{since:%Y-%m-%d %H:%M:%S}")
-        fields = entity.description.fields
+        fields = [field for field in entity.description.fields if field.name == "Id" or request.uses(field.name)]
+        unread = [field.name for field in entity.description.fields if field not in fields]
         if len(fields) > MOST_EXPORTED_FIELDS:
-            used = {name.casefold() for name in ["Id", *request.wanted]}
-            fields = sorted(fields, key=lambda field: field.name.casefold() not in used)[:MOST_EXPORTED_FIELDS]
-            warnings.append(f"Eloqua exports {len(fields)} fields at most. Those that the task names came first.")
-        pages = entity.export([field.name for field in fields], where)
+            warnings.append(f"An export has {MOST_EXPORTED_FIELDS} fields at most, so this read takes several.")
+        pages = entity.export_all([field.name for field in fields], where, request.workdir)
         batches = batches_of(Description(name=name, fields=fields), pages)
-        yield Reading(batches, warnings=warnings, bookmark=partial(began.isoformat, timespec="seconds"))
+        with closing(pages):
+            yield Reading(
+                batches, warnings=warnings, unread=unread, bookmark=partial(began.isoformat, timespec="seconds")
+            )
 
     @contextmanager
     def writer(self, destination: Destination, match: Sequence[str]) -> Iterator[Writer]:

@@ -1,14 +1,22 @@
 """Contacts, accounts or the records of a custom object: their fields, and how to export them."""
 
-from collections.abc import Iterator, Sequence
+import sqlite3
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from pathlib import Path
 from typing import NamedTuple
 
+from syncline_common.ids import new_uid
 from syncline_connectors.business.store import blanked
 from syncline_connectors.eloqua.bulk import Bulk
 from syncline_connectors.fields import Description, Field, Kind
+from syncline_connectors.json_records import dump, parse
 from syncline_connectors.rest.confirming import Record
 
+MOST_EXPORTED_FIELDS = 250
 _KINDS: dict[str, Kind] = {"number": "decimal", "date": "timestamp"}
 _IN_UTC = ("CreatedAt", "UpdatedAt")
 """The system's own timestamps, which an export can give in UTC."""
@@ -81,6 +89,26 @@ class Entity:
                 {name: f"{value}+00:00" if value and name in _IN_UTC else value for name, value in record.items()}
                 for record in map(blanked, page)
             ]
+
+    def export_all(self, names: Sequence[str], where: str | None, workdir: Path) -> Generator[list[Record]]:
+        """However many the fields are. A record that appears between two exports is left to the next read."""
+        others, size = [name for name in names if name != "Id"], MOST_EXPORTED_FIELDS - 1
+        *earlier, last = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
+        if not earlier:
+            yield from self.export(last, where)
+            return
+        with closing(sqlite3.connect(workdir / f"{new_uid()}.db")) as kept:
+            kept.execute("CREATE TABLE parts (id, export, part, PRIMARY KEY (id, export))")
+            for number, group in enumerate(earlier):
+                parts = ((each["Id"], number, dump(each)) for page in self.export(group, where) for each in page)
+                kept.executemany("REPLACE INTO parts VALUES (?, ?, ?)", parts)
+            for page in self.export(last, where):
+                held = [kept.execute("SELECT part FROM parts WHERE id = ?", [each["Id"]]).fetchall() for each in page]
+                yield [
+                    reduce(or_, (parse(part) for (part,) in texts), record)
+                    for record, texts in zip(page, held, strict=True)
+                    if len(texts) == len(earlier)
+                ]
 
     def compared(self, name: str, operator: str, value: str) -> str:
         return f"'{self.statements[name]}' {operator} '{value}'"

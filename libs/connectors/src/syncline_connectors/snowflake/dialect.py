@@ -1,6 +1,9 @@
 """Snowflake's names, types and definitions."""
 
+import json
 import re
+from contextlib import suppress
+from decimal import Decimal
 
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.sql.ddl import Ddl
@@ -59,6 +62,24 @@ def as_read(field: Field, value: str) -> str:
         return value
     # TO_JSON takes a VARIANT, to which a structured type is not coerced.
     return f"TO_JSON({value})" if field.native_type == "VARIANT" else f"TO_JSON(CAST({value} AS VARIANT))"
+
+
+def nanoseconds(field: Field, value: str) -> str | None:
+    fine = field.kind in ("time", "timestamp", "timestamptz") and field.scale is None
+    return f"TO_VARCHAR({value}, 'FF9')" if fine else None
+
+
+def json_objection(text: str) -> str | None:
+    """A number with an exponent, or one too long for NUMBER, becomes a float."""
+    numbers: list[str] = []
+    # Snowflake judges what is not JSON.
+    with suppress(ValueError, RecursionError):
+        json.loads(text, parse_float=numbers.append, parse_int=numbers.append)
+    for number in numbers:
+        fixed = "e" not in number.lower() and sum(map(str.isdigit, number)) <= MOST_DIGITS
+        if not fixed and Decimal(repr(float(number))) != Decimal(number):
+            return "has a number that Snowflake would round to a float. Map that number as text"
+    return None
 
 
 class SnowflakeDdl(Ddl):

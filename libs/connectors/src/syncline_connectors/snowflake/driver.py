@@ -36,6 +36,8 @@ class Snowflake:
     like = r"LIKE ? ESCAPE '\\'"
     parsed = staticmethod(dialect.parsed)
     as_read = staticmethod(dialect.as_read)
+    nanoseconds = staticmethod(dialect.nanoseconds)
+    json_objection = staticmethod(dialect.json_objection)
 
     def __init__(self, settings: SnowflakeSettings, shared: Shared) -> None:
         self._settings, self._shared = settings, shared

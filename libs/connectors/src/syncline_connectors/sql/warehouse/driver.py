@@ -53,6 +53,12 @@ class Driver(Protocol):
     def as_read(self, field: Field, value: str) -> str:
         """An expression that the client hands over without loss. JSON is text."""
 
+    def nanoseconds(self, field: Field, value: str) -> str | None:
+        """For a time that may be finer than the client's microseconds: an expression for its fraction's nine digits."""
+
+    def json_objection(self, text: str) -> str | None:
+        """Why the warehouse would take this JSON, but keep another."""
+
     def deletion(self, table: str, given: str, same: str) -> str:
         """Deletes each row of the table, as `t`, that meets the condition with one of the given rows."""
 

@@ -13,7 +13,7 @@ from syncline_connectors.sql.batches import in_batches
 from syncline_connectors.sql.names import field_named
 from syncline_connectors.sql.selection import clock_kind, fields_read, number_literal, where_clause
 from syncline_connectors.sql.warehouse.driver import Driver, Relation
-from syncline_connectors.sql.warehouse.values import spelled, to_batch
+from syncline_connectors.sql.warehouse.values import spelled, to_batch, with_nanoseconds
 
 _MOMENTS = ("date", "timestamp", "timestamptz")
 
@@ -66,7 +66,9 @@ def read(driver: Driver, relation: Relation, values: Sequence[Scalar], request: 
             present_time = spelled({"date": now.date(), "timestamp": now.replace(tzinfo=None)}.get(str(kind), now))
     where = where_clause(request, description, operands)
     fields, unread = fields_read(request, description)
-    columns = ", ".join(driver.as_read(field, operands.column(field)) for field in fields)
+    fine = {at: sql for at, field in enumerate(fields) if (sql := driver.nanoseconds(field, operands.column(field)))}
+    columns = ", ".join([*(driver.as_read(field, operands.column(field)) for field in fields), *fine.values()])
     rows = driver.select(f"SELECT {columns} FROM {relation.sql} AS t{where}", operands.values)
+    rows = map(partial(with_nanoseconds, places=list(fine)), rows) if fine else rows
     batch = partial(to_batch, fields=fields, origin=description.name)
     return Reading(in_batches(lambda size: list(islice(rows, size)), batch), present_time, unread=unread)

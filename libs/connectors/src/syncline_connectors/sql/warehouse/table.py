@@ -8,6 +8,7 @@ from typing import Literal, Self, TypeVar
 
 import pyarrow as pa
 
+from syncline_common.codes import RecordCode
 from syncline_connectors.errors import InvalidTask, TransientError
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
@@ -70,6 +71,7 @@ class WarehouseTable:
         return to_batch(rows, [*named, Field(name=LINK)], self.description.name)
 
     def insert(self, cursor: None, rows: pa.Table) -> list[Answer]:
+        self._require_exact(rows)
         fields, given = self._fields(rows.column_names), _rows(rows)
         answers = [Answer("created")] * len(given)
         if self._key_fields:
@@ -82,6 +84,7 @@ class WarehouseTable:
         return answers
 
     def update(self, cursor: None, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
+        self._require_exact(rows)
         key, fields = self._key_fields, self._fields(rows.column_names)
         given, source, proven = self._proof(links, rows, witness)
         same_key = self._same(key)
@@ -132,6 +135,12 @@ class WarehouseTable:
         same = [f"COALESCE({stored} = {given}, {stored} IS NULL AND {given} IS NULL)" for stored, given in pairs]
         given: list[Row] = [list(chain(*row)) for row in zip(*parts, strict=True)]
         return given, self._given([*before, *expected]), f"({' AND '.join(same) or 'TRUE'})"
+
+    def _require_exact(self, rows: pa.Table) -> None:
+        for field, column in zip(self._fields(rows.column_names), rows.columns, strict=True):
+            for text in filter(None, column.to_pylist()) if field.kind == "json" else ():
+                if why := self._driver.json_objection(text):
+                    raise Refused(Refusal(f"{field.name} {why}.", field.name, RecordCode.INVALID_VALUE))
 
     def _claim(self, keys: Sequence[Row], effect: Literal["created", "modified"]) -> list[Answer]:
         """Gives each new key its link, or refuses it. The warehouse itself would take a key twice."""

@@ -1,5 +1,6 @@
 """Values on their way to and from a warehouse."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -30,6 +31,15 @@ def spelled(value: object) -> str | None:
         case date() | time():
             return value.isoformat()
     return str(value)
+
+
+def with_nanoseconds(row: Row, places: Sequence[int]) -> Row:
+    """The row ends in the fractions of the times at these places. One that is finer is spelled out, and not cut."""
+    values = list(row[: len(row) - len(places)])
+    for place, digits in zip(places, row[len(values) :], strict=True):
+        if re.fullmatch(r"\d{6}(?!000)\d{3}", digits or ""):
+            values[place] = re.sub(r"(:\d\d:\d\d)(\.\d+)?", rf"\1.{digits}", spelled(values[place]) or "", count=1)
+    return values
 
 
 def to_batch(rows: Sequence[Row], fields: Sequence[Field], origin: str) -> Batch:
