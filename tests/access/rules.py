@@ -51,6 +51,7 @@ RULES = {
     "POST /v1/executors/resume": INSTALLATION,
     # requests
     "POST /v1/tasks/{task_id}/restart": OPERATOR,
+    "POST /v1/tasks/{task_id}/failures/retry": OPERATOR,
     "POST /v1/tasks/{task_id}/failures/ignore": OPERATOR,
     "POST /v1/tasks/{task_id}/failures/resolve": OPERATOR,
     "POST /v1/tasks/{task_id}/erase": ADMIN,
@@ -91,6 +92,7 @@ RULES = {
 BODIES = {
     "POST /v1/apply": {"prune": True},
     "POST /v1/tasks/{task_id}/restart": {"all": True},
+    "POST /v1/tasks/{task_id}/failures/retry": {"all": True},
     "POST /v1/tasks/{task_id}/failures/ignore": {"all": True},
     "POST /v1/tasks/{task_id}/failures/resolve": {"all": True},
     "POST /v1/tasks/{task_id}/erase": {"keys": ["own-key"]},

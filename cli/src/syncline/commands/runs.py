@@ -27,6 +27,9 @@ def run(
     full: Annotated[bool, typer.Option("--full", help="Read the whole source, whatever the cursor says.")] = False,
     allow_removals: Annotated[bool, typer.Option("--allow-removals", help="Lift the removal guard once.")] = False,
     allow_changes: Annotated[bool, typer.Option("--allow-changes", help="Lift the change guard once.")] = False,
+    repeat: Annotated[
+        str | None, typer.Option(metavar="RUN", help="With this run's parameters. After a dry run: do what it showed.")
+    ] = None,
     mode: InMode = "production",
     no_wait: NoWait = False,
     as_json: AsJson = False,
@@ -39,9 +42,9 @@ def run(
 
     options = {"dry_run": dry_run, "limit": limit, "full": full}
     options |= {"allow_removals": allow_removals, "allow_changes": allow_changes}
-    params = _params(param or [])
+    params, in_mode = _params(param or []), {} if mode == "production" else {"mode": mode}
     with connect() as api:
-        queued = api.post(route("tasks", task, "runs"), options | {"params": params, "mode": mode})
+        queued = api.post(route("tasks", task, "runs"), options | {"params": params, "repeat": repeat} | in_mode)
         if no_wait:
             report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
             return

@@ -131,7 +131,7 @@ def list_failures(
     cursor: After = None,
     as_json: AsJson = False,
 ) -> None:
-    """List failed records, or ignore or resolve them."""
+    """List failed records, or retry, ignore or resolve them."""
     if leads_on(context):
         return
     status = status or "pending"
@@ -155,6 +155,11 @@ def _settling(verb: str, summary: str, outcome: str) -> None:
         _request("POST", route("tasks", task, "failures", verb), body, outcome, no_wait, as_json, mode=mode)
 
 
+_settling(
+    "retry",
+    "Try failed records again now, with the parameters of the runs in which they failed.",
+    "These failures were tried again. Those that failed once more are still listed.",
+)
 _settling(
     "ignore",
     "Leave failed records alone until their content changes.",

@@ -66,6 +66,8 @@ class Receipt(Document):
     id: str = Field(alias="_id")
     kind: RequestKind
     parts: list[ReceiptPart]
+    runs: list[str] = []
+    """Those of a retry."""
     awaited: list[str] | None = None
     """The outcome batches that were not yet folded when the requests were first seen to be gone."""
     created_at: datetime

@@ -14,7 +14,7 @@ from syncline_console.visit import Form, Visit, text
 router = APIRouter()
 Standing = Literal["pending", "ignored", "resolved"]
 _DONE = {
-    "retry": "A run has been queued to try them again.",
+    "retry": "Tried again. Any that failed once more are still listed.",
     "resolve": "Marked as resolved.",
     "ignore": "Ignored until their content changes.",
 }
@@ -71,9 +71,9 @@ async def settle(visit: Visit, action: Literal["retry", "resolve", "ignore"], fo
             selections[task].append({"keys": [unquote(str(key)) for key in form.getlist(name)]})
     if not selections:
         raise Refused(422, "Tick the causes or records first.")
-    ending, requests = ("restart",) if action == "retry" else ("failures", action), []
-    for task, selected in selections.items():
-        requests += [(await visit.api.post(route("tasks", task, *ending), each))["id"] for each in selected]
-        if action == "retry":
-            await visit.api.post(route("tasks", task, "runs"))
+    requests = [
+        (await visit.api.post(route("tasks", task, "failures", action), each))["id"]
+        for task, selected in selections.items()
+        for each in selected
+    ]
     return visit.back(_DONE[action], awaiting=requests)

@@ -14,9 +14,10 @@ from syncline_common.runtime import CurrentRuntime, Runtime
 from syncline_common.specs.transfer import Transfer
 from syncline_scheduler.catalog.store import find_task
 from syncline_scheduler.catalog.wording import suggestion
-from syncline_scheduler.requests import store
+from syncline_scheduler.requests import failures, store
 from syncline_scheduler.requests.models import CursorView, Erase, Erasure, RequestView, Restart, Selection, SetCursor
 from syncline_scheduler.routing import control_router
+from syncline_scheduler.runs import queue
 from syncline_scheduler.stored import Receipt
 
 router = control_router("requests")
@@ -32,12 +33,29 @@ async def restart(
     return await _submit(runtime, [task], RequestKind.RESTART, mode, **details)
 
 
+@router.post("/tasks/{task_id}/failures/retry", status_code=202)
+async def retry_failures(
+    task_id: str, body: Selection, caller: Operator, runtime: CurrentRuntime, mode: Mode = "production"
+) -> RequestView:
+    """Restarts failed records, and runs the task with the parameters of each run in which they failed."""
+    db, now, selected = runtime.db, clock.now(), _selected(body)
+    task = await find_task(db, caller.workspace, task_id)
+    _require_records(task)
+    queue.require_runnable(task, mode)
+    wanted = await failures.retry_parameters(db, task, mode, **selected)
+    await failures.settle_unkeyed(db, task, mode, body, "pending")
+    receipt = await store.submit(runtime, [task], RequestKind.RESTART, now, mode, state="failed", **selected)
+    receipt = await store.with_runs(db, receipt, await failures.queue_retries(runtime, task, wanted, now))
+    return _show(receipt, applied=False)
+
+
 @router.post("/tasks/{task_id}/failures/ignore", status_code=202)
 async def ignore_failures(
     task_id: str, body: Selection, caller: Operator, runtime: CurrentRuntime, mode: Mode = "production"
 ) -> RequestView:
     """Leaves failed records alone until their content changes."""
     task = await find_task(runtime.db, caller.workspace, task_id)
+    await failures.settle_unkeyed(runtime.db, task, mode, body, "ignored")
     return await _submit(runtime, [task], RequestKind.IGNORE, mode, **_selected(body))
 
 
@@ -46,6 +64,7 @@ async def resolve_failures(
     task_id: str, body: Selection, caller: Operator, runtime: CurrentRuntime, mode: Mode = "production"
 ) -> RequestView:
     task = await find_task(runtime.db, caller.workspace, task_id)
+    await failures.settle_unkeyed(runtime.db, task, mode, body, None)
     return await _submit(runtime, [task], RequestKind.RESOLVE, mode, **_selected(body))
 
 
@@ -104,9 +123,13 @@ async def _submit(
     runtime: Runtime, tasks: Sequence[Task], kind: RequestKind, mode: Mode = "production", **details: Any
 ) -> RequestView:
     for task in tasks:
-        if not isinstance(task.spec, Transfer):
-            raise Problem(409, f'"{task.id}" is a job, which has no records of its own. Name a task that it invokes.')
+        _require_records(task)
     return _show(await store.submit(runtime, tasks, kind, clock.now(), mode, **details), applied=False)
+
+
+def _require_records(task: Task) -> None:
+    if not isinstance(task.spec, Transfer):
+        raise Problem(409, f'"{task.id}" is a job, which has no records of its own. Name a task that it invokes.')
 
 
 def _show(receipt: Receipt, *, applied: bool) -> RequestView:
@@ -114,6 +137,7 @@ def _show(receipt: Receipt, *, applied: bool) -> RequestView:
         id=receipt.id,
         kind=receipt.kind,
         tasks=sorted({part.task for part in receipt.parts}),
+        runs=receipt.runs,
         status="applied" if applied else "pending",
         created_at=receipt.created_at,
     )

@@ -78,6 +78,8 @@ class RequestView(BaseModel):
     id: str
     kind: RequestKind
     tasks: list[str]
+    runs: list[str]
+    """Those that a retry has queued. It is applied once they have ended."""
     status: Literal["pending", "applied"]
     """`applied`: the ledgers have changed, and the traces show it."""
     created_at: datetime

@@ -53,10 +53,18 @@ async def submit(
     return receipt
 
 
+async def with_runs(db: Database, receipt: Receipt, runs: list[str]) -> Receipt:
+    """It then counts as applied only once they have ended."""
+    await db.receipts.update_one({"_id": receipt.id}, {"$set": {"runs": runs}})
+    return receipt.model_copy(update={"runs": runs})
+
+
 async def is_applied(db: Database, receipt: Receipt) -> bool:
     """Batches of later runs are not waited for, because a busy task's outbox may never be empty."""
     mine = {"workspace": receipt.workspace}
     if await db.requests.find_one(mine | {"_id": {"$in": [part.request_id for part in receipt.parts]}}, {"_id": 1}):
+        return False
+    if await db.runs.find_one(mine | {"_id": {"$in": receipt.runs}, "ended_at": None}, {"_id": 1}):
         return False
     heads = mine | {"_id": {"$in": [part.scope for part in receipt.parts]}}
     unfolded = await db[Head.collection].distinct("outbox.id", heads)
