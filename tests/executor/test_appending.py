@@ -76,6 +76,15 @@ def test_a_refused_message_fails_alone_and_rows_need_no_key(bench, receiver):
     assert failure.message.endswith("422: too dear")
 
 
+def test_equal_rows_are_each_appended_and_the_one_that_failed_is_retried_after_its_file_has_gone(bench, receiver):
+    bench.task(source={"consume": True}, destination={"channel": "out", "object": "paid", "action": "append"}, key=[])
+    receiver.on("POST", lambda call: Reply(422) if b"#2" in call.body else None)
+    bench.file("payer,amount", *["Ann,5"] * 3)
+    assert (bench.did(), len(set(ids(receiver)))) == ({"created": 2, "failed": 1}, 3)
+    receiver.on("POST", Reply(204))
+    assert (bench.did(), [each.status for each in bench.failures().values()]) == ({"created": 1}, ["resolved"])
+
+
 def test_a_weak_signing_secret_is_refused_before_any_call(bench, receiver):
     bench.channel("out", "outbound_webhook", url=receiver.origin, secret="canary")
     bench.prices(A=1)

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from syncline_connectors.errors import InvalidTask, UnreadableSource
+from syncline_connectors.fields import SEVERAL
 from syncline_connectors.formats import json_text, packing
 from syncline_connectors.formats.json_text import Scanner
 
@@ -201,7 +202,7 @@ def test_xml_gives_attributes_and_repeated_elements_one_shape(read):
     assert columns.pop("tiers")[1] == '[{"tier":[{"@from":"1","net":[{"#text":"5"}]}]}]'
     assert columns == {
         "sku": ("A", "B"),
-        "img": ('["a.jpg"]', '["b.jpg","c.jpg"]'),
+        "img": ("a.jpg", SEVERAL + '["b.jpg","c.jpg"]'),
         "price": ("1.50", ""),
         "price/@currency": ("EUR", None),
         "text": ("Big <b>drill</b>!", None),

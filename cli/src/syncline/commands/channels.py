@@ -1,6 +1,6 @@
 """channel test and channel objects."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -36,13 +36,19 @@ def list_objects(
     records_path: OfFile = None,
     delimiter: OfFile = None,
     encoding: OfFile = None,
+    quote: OfFile = None,
+    escape: OfFile = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="NAME,…", help="The fields of a file without a header.")
+    ] = None,
     mode: InMode = "production",
     timeout: Timeout = 20,
     as_json: AsJson = False,
 ) -> None:
     """List a channel's objects, with their fields, types and keys."""
-    options = {"format": format, "sheet": sheet, "records_path": records_path}
-    options |= {"delimiter": delimiter, "encoding": encoding}
+    options: dict[str, Any] = {"format": format, "sheet": sheet, "records_path": records_path}
+    options |= {"delimiter": delimiter, "encoding": encoding, "quote": quote, "escape": escape}
+    options |= {"columns": columns and [column.strip() for column in columns.split(",")]}
     if name is None and any(options.values()):
         raise WrongCall("These options describe one file. Name it after the channel.")
     with connect() as api:

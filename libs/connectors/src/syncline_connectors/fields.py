@@ -26,6 +26,8 @@ _UNLISTED = pydantic.Field(exclude=True)
 """For what only the executor needs to know."""
 BSON = "$bson"
 """A destination that `takes_bson` may get a column as a struct of `value` and this: see `Batch.bson`."""
+SEVERAL = "\x01"
+"""XML cannot hold this character."""
 
 
 def widest_kind(one: Kind, other: Kind) -> Kind:
@@ -63,7 +65,7 @@ class Field(BaseModel):
     inferred: bool = False
     """The kind comes from the values read so far, and a later batch may widen it."""
     repeatable: bool = False
-    """One text, of which a record may have several, as with an XML element. Its kind is `list` if one has."""
+    """One text, of which a record may have several, as with an XML element. They come as SEVERAL and a JSON array."""
     max_length: int | None = None
     minimum: int | None = None
     maximum: int | None = None

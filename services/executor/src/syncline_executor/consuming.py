@@ -10,7 +10,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.specs.source import Source
 from syncline_connectors.capabilities import Consumable, Settled
 from syncline_connectors.errors import UnreadableItem
-from syncline_connectors.protocol import Batch
+from syncline_connectors.protocol import BadRow, Batch
 from syncline_executor.context import RunContext
 from syncline_executor.engine import lent
 from syncline_executor.ledger.ledger import BATCH, Ledger
@@ -46,6 +46,12 @@ class WorkList:
                 self._starts.append(pa.table([[batch.items], [first_row]], schema=_STARTS))
         else:
             self._starts.append(pa.table([batch.items, pa.arange(first_row, first_row + count)], schema=_STARTS))
+
+    def note_failure(self, row: int, failure: BadRow) -> None:
+        """Of a row that was read as a record, in an item that holds many."""
+        if self._connection is not None:
+            item = [each["item"] for each in pa.concat_tables(self._starts).to_pylist() if each["start"] <= row][-1]
+            self._wholes[item].append(f"{failure.origin}: {failure.message}")
 
     @contextmanager
     def rejecting_unreadable(self) -> Iterator[None]:

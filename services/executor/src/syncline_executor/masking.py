@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterable
 
 from syncline_common import expressions
+from syncline_common.names import folded
 from syncline_common.specs.transfer import Transfer
 from syncline_common.vault import Vault
-from syncline_executor.names import folded
 from syncline_executor.values.sql import literal
 
 _PREFIX = "masked:"

@@ -3,20 +3,29 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
+from syncline_common.names import caseless
+from syncline_common.names import folded as folded
 from syncline_connectors.errors import InvalidTask
 
 LISTED = 30
 
 
-def folded(name: str) -> str:
-    return name.strip().casefold()
+def find_spelled(name: str, names: Collection[str]) -> str | None:
+    """Letter case and stray spaces count only where they tell two fields apart."""
+    return name if name in names else _only(name, [other for other in names if caseless(other) == caseless(name)])
 
 
-def find_name(name: str, names: Collection[str]) -> str | None:
-    """Letter case and surrounding spaces count only where they tell two fields apart."""
-    if name in names:
-        return name
+def find_name(name: str, names: Collection[str], beside: Collection[str] = ()) -> str | None:
+    """Failing that, spaces, `_` and `-` do not count either. `beside` has the names that are looked for with this
+    one: a field that one of those spells out is not this one's.
+    """
+    if (found := find_spelled(name, names)) is not None:
+        return found
     alike = [other for other in names if folded(other) == folded(name)]
+    return _only(name, [other for other in alike if caseless(other) not in map(caseless, beside)])
+
+
+def _only(name: str, alike: list[str]) -> str | None:
     if len(alike) > 1:
         raise InvalidTask(f'"{name}" could be "{alike[0]}" or "{alike[1]}". Spell it exactly as one of them.')
     return alike[0] if alike else None

@@ -19,6 +19,8 @@ from syncline_executor.channels import OpenChannel
 from syncline_executor.context import RunContext
 from syncline_executor.doubts import settle_doubts
 from syncline_executor.due import Due
+from syncline_executor.equal_rows import number_equal_rows
+from syncline_executor.file_ends import FileEnds
 from syncline_executor.incremental import highest_position
 from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.complete_runs import with_this_run
@@ -37,7 +39,7 @@ from syncline_executor.pushed.versions import remember_versions
 from syncline_executor.repeats import remembered, repeated_read, signature_of
 from syncline_executor.replace.replacement import Replacement
 from syncline_executor.report import Report
-from syncline_executor.stage import Staged, stage
+from syncline_executor.stage import Staged, fail_cut_rows, stage
 from syncline_executor.target import Target, open_writer
 from syncline_executor.transform import Transformed
 
@@ -65,6 +67,7 @@ class OneWay:
         self._masking = Masking(self.context.vault, self.context.run.workspace, masked_fields(self.spec))
         self._inbox, self._options = Inbox(self.context), self.context.run.options
         self._signature: str | None = None
+        self._ends = FileEnds(self.ledger)
 
     def connect(self, held: ExitStack, reading: OpenChannel, writing: OpenChannel) -> None:
         context, spec, report = self.context, self.spec, self.report
@@ -76,7 +79,9 @@ class OneWay:
             if not isinstance(source, Readable) or not isinstance(destination, Writable | Replaceable):
                 raise InvalidTask(f"{reading.id} cannot be read, or {writing.id} cannot be written to.")
             offer(context.params, connection, destination)
-            self._source = Transformed(source, context, self.links, self._masking) if spec.transform else source
+            self._source = (
+                Transformed(source, context, self.links, self._masking, self._ends) if spec.transform else source
+            )
             self._writer: Writer | Replacement = (
                 Replacement(context, destination, spec.destination)
                 if isinstance(destination, Replaceable)
@@ -96,12 +101,20 @@ class OneWay:
                 assert_destination(spec, self._destination, context.params)
                 return None
             staged = stage(
-                context, spec, self._source, self._writer.description, ledger, self.due, self._masking, report
+                context,
+                spec,
+                self._source,
+                self._writer.description,
+                ledger,
+                self._ends,
+                self.due,
+                self._masking,
+                report,
             )
             counts["read"] = report.counts.read
             if self._options.limit is None:
                 assert_source(spec, staged.read)
-            if staged.idle:
+            if staged.idle or (self._ends.warnings and not self._can_go_on_in_doubt(staged)):
                 counts |= staged.work_list.settle(ledger, None, staged.spool, staged.read)
                 self._inbox.discard_read()
                 return None
@@ -115,6 +128,8 @@ class OneWay:
                 staged = read_again(self.context, self._source, staged, self.ledger)
                 mapper = self._mapper(staged)
             report.warn(*mapper.warnings)
+            if not spec.key:
+                number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
             changes = plan(staged, mapper, self.ledger, self.due, self._options)
             if staged.in_full and not changes.complete and spec.on_missing != "keep":
                 report.warn("Some rows could not be read, so no record counts as missing, and none is removed.")
@@ -139,7 +154,7 @@ class OneWay:
         staged, mapper, changes, position = planned
         spec, ledger, report = self.spec, self.ledger, self.report
         with report.phase("finish") as counts:
-            head: dict[str, Any] = {"last_read": remembered(self._signature, changes, report)}
+            head: dict[str, Any] = {"last_read": remembered(self._signature, changes, staged.skipped, report)}
             if staged.cursor and self._options.limit is None:
                 head |= staged.cursor.after(position, staged.present_time)
             if staged.bookmark is not None:
@@ -154,6 +169,15 @@ class OneWay:
             if not self._options.dry_run:
                 compact(ledger)
                 assert_destination(spec, self._destination, self.context.params)
+
+    def _can_go_on_in_doubt(self, staged: Staged) -> bool:
+        """Fails what a cut may have hit. `replace` would drop it and all after it from the object, and so waits."""
+        query = self._mapper(staged).query
+        if not self.spec.key:
+            number_equal_rows(query, self.ledger, staged.read, by_origin=False)
+        cut = self._ends.changed_last_rows(query.over())
+        fail_cut_rows(staged, cut, self.report)
+        return self.spec.destination.action != "replace" or not (cut or self._ends.hides_records(query.over()))
 
     def _mapper(self, staged: Staged) -> Mapper:
         def new_values() -> Values:

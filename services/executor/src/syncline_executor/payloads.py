@@ -19,7 +19,9 @@ def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: s
     kept = {f"__f{number}": field for number, field in enumerate(fields) if field.name in used}
     left_out = json.dumps([field.name for field in fields if field.name not in used])
     kinds = _FIELDS.dump_json(
-        list(kept.values()), include={"__all__": {"name", "kind", "element", "inferred"}}, exclude_defaults=True
+        list(kept.values()),
+        include={"__all__": {"name", "kind", "element", "inferred", "repeatable"}},
+        exclude_defaults=True,
     )
     typed = {own: field.name for name, field in kept.items() if (own := name.replace("f", "b")) in row.column_names}
     row = row.select(["__line", *kept, *typed]).rename_columns(["__line", *kept, *(_BSON + n for n in typed.values())])

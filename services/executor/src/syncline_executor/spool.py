@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from syncline_connectors.fields import Field, widest_kind
 from syncline_connectors.protocol import Batch
-from syncline_executor.names import find_name
+from syncline_executor.names import find_spelled
 
 PART_BYTES = 8 * 2**20
 _BOOKKEEPING = [("__row", pa.int64()), ("__origin", pa.int32()), ("__line", pa.int64())]
@@ -32,6 +33,8 @@ class Spool:
         self._origins: dict[str, int] = {}
         self.origins: list[str] = []
         self.fields: list[Field] = []
+        self.left_out: list[int] = []
+        """Rows that have turned out not to be records. SQL does not see them."""
         self.size = self._bytes = 0
 
     def add(self, batch: Batch) -> None:
@@ -87,19 +90,24 @@ class Spool:
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         for number in range(len(self._starts)):
-            yield from self._conformed(self._part(number)).to_batches()
+            part = self._conformed(self._part(number))
+            if self.left_out:
+                part = part.filter(pc.invert(pc.is_in(part["__row"], pa.array(self.left_out, pa.int64()))))
+            yield from part.to_batches()
 
     def _numbers(self, fields: Sequence[Field]) -> list[int]:
         known = {field.name: number for number, field in enumerate(self.fields)}
         unclaimed = known.keys() - {field.name for field in fields}
         numbers = []
         for field in fields:
-            name = field.name if field.name in known else find_name(field.name, unclaimed)
+            name = field.name if field.name in known else find_spelled(field.name, unclaimed)
             if name is None:
                 self.fields.append(field)
             elif (before := self.fields[known[name]]).kind != field.kind and (field.inferred or before.inferred):
                 widened = {"kind": widest_kind(before.kind, field.kind), "inferred": True}
                 self.fields[known[name]] = before.model_copy(update=widened)
+            if name is not None and field.repeatable and not self.fields[known[name]].repeatable:
+                self.fields[known[name]] = self.fields[known[name]].model_copy(update={"repeatable": True})
             unclaimed -= {name}
             numbers.append(len(self.fields) - 1 if name is None else known[name])
         return numbers

@@ -1,29 +1,33 @@
 """Reads the source into the spool. Nothing is written anywhere else, so a source that breaks harms nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from syncline_common import expressions
 from syncline_common.codes import RecordCode
+from syncline_common.names import caseless, folded
 from syncline_common.runs import FailedRecord
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.protocol import Batch, Readable, ReadRequest
+from syncline_connectors.protocol import BadRow, Batch, Readable, ReadRequest
 from syncline_executor import cursor, payloads, usage
 from syncline_executor.consuming import WorkList
 from syncline_executor.context import RunContext
 from syncline_executor.due import Due
+from syncline_executor.file_ends import CUT_SHORT, FileEnds
 from syncline_executor.incremental import CursorRead
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping.query import STAGED
 from syncline_executor.masking import Masking
-from syncline_executor.names import find_name, folded
+from syncline_executor.names import find_name
 from syncline_executor.pushed.inbox import Inbox
 from syncline_executor.report import Report
 from syncline_executor.spool import Spool
 from syncline_executor.usage import Uses
+
+SKIPPED_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Staged:
     bookmark: str | None
     cursor: CursorRead | None
     uses: Uses
+    skipped: int
+    """Rows that are no records, such as totals."""
 
 
 def wanted_fields(spec: Transfer) -> list[str]:
@@ -64,13 +70,14 @@ def stage(
     source: Readable,
     destination: Description,
     ledger: Ledger,
+    ends: FileEnds,
     due: Due,
     masking: Masking,
     report: Report,
 ) -> Staged:
     limit, needs = context.run.options.limit, usage.needed(spec, destination)
     spool, wanted = Spool(context.workdir / "source"), wanted_fields(spec)
-    unreadable = 0
+    unreadable = skipped = 0
     held: dict[str, set[str]] = {}
     work_list, consumed = WorkList(context, spec.source, source), spec.source.consume is not None
     indexed = [name for text in spec.expression_texts.values() for name in expressions.parse(text).indexed]
@@ -89,24 +96,27 @@ def stage(
             context.checkpoint()
             batch = whole if limit is None else _first(whole, limit - spool.size)
             work_list.note(batch, spool.size)
+            ends.note(batch, spool.size)
             spool.add(batch)
-            held.setdefault(batch.origin, set()).update(folded(field.name) for field in batch.fields)
+            held.setdefault(batch.origin, set()).update(caseless(field.name) for field in batch.fields)
             unreadable += len(batch.bad_rows)
-            code = RecordCode.MALFORMED_ROW
-            report.fail(
-                [FailedRecord(chunk=0, key=None, origin=at, code=code, message=why) for at, why in batch.bad_rows]
-            )
-            report.counts.read = spool.size + unreadable
+            skipped += len(batch.skipped)
+            _fail(batch.bad_rows, report)
+            report.warn(*(f"{origin} is skipped. {why}" for origin, why in batch.skipped[:SKIPPED_NAMED]))
+            report.counts.read = spool.size + unreadable + skipped
             report.save_now_and_then()
             if spool.size == limit:
                 break
         bookmark = cursor.storable(reading.bookmark()) if spec.source.bookmark and limit is None else None
-    report.warn(*reading.warnings)
+    report.warn(*reading.warnings, *ends.warnings)
+    report.counts.neutral += skipped
+    report.counts.skipped += skipped
+    ends.remember()
     if reading.by_params and spec.on_missing != "keep":
         report.warn("A parameter shapes this read, so no record counts as missing, and on_missing does nothing.")
     origins = [] if reading.open_ended else held.items()
     lacking = {
-        field.name: origin for origin, names in origins for field in spool.fields if folded(field.name) not in names
+        field.name: origin for origin, names in origins for field in spool.fields if caseless(field.name) not in names
     }
     written, pushed = context.task.transfer, isinstance(source, Inbox)
     partial, keeps_payloads = (
@@ -120,13 +130,13 @@ def stage(
     if reading.open_ended and not (in_full and read):
         unseen = _unseen_masks(spec, spool, report) if pushed else []
         for name in [*wanted, *unseen, *([] if spec.mapping else spec.match_fields)]:
-            if find_name(name, [field.name for field in spool.fields]) is None:
+            if find_name(name, [field.name for field in spool.fields], wanted) is None:
                 add_unread(spool, [name])
     spool.flush()
     ledger.engine.register(STAGED, spool)
     idle = not spool.size and (consumed or not reading.complete)
     idle |= not reading.complete and spec.destination.action == "replace"
-    complete = in_full and not unreadable
+    complete = in_full and not unreadable and not ends.warnings
     return Staged(
         spool,
         read,
@@ -143,7 +153,22 @@ def stage(
         bookmark,
         by_cursor,
         uses,
+        skipped,
     )
+
+
+def fail_cut_rows(staged: Staged, cut: Sequence[tuple[int, int, int]], report: Report) -> None:
+    """Each is given by its row, origin and line."""
+    bad_rows = [BadRow(staged.spool.origin_of(origin, line), CUT_SHORT) for _, origin, line in cut]
+    _fail(bad_rows, report)
+    for (row, _, _), bad_row in zip(cut, bad_rows, strict=True):
+        staged.spool.left_out.append(row)
+        staged.work_list.note_failure(row, bad_row)
+
+
+def _fail(bad_rows: Sequence[BadRow], report: Report) -> None:
+    code = RecordCode.MALFORMED_ROW
+    report.fail([FailedRecord(chunk=0, key=None, origin=at, code=code, message=why) for at, why in bad_rows])
 
 
 def add_unread(spool: Spool, names: Iterable[str]) -> None:
@@ -194,4 +219,4 @@ def _first(batch: Batch, count: int) -> Batch:
         return batch
     lines = None if batch.lines is None else batch.lines.slice(0, count)
     bson = {name: values.slice(0, count) for name, values in batch.bson.items()}
-    return replace(batch, rows=batch.rows.slice(0, count), lines=lines, bad_rows=(), bson=bson)
+    return replace(batch, rows=batch.rows.slice(0, count), lines=lines, bad_rows=(), skipped=(), ending=None, bson=bson)

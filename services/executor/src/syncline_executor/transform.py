@@ -21,6 +21,7 @@ from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadR
 from syncline_connectors.sql.names import require_distinct
 from syncline_executor.context import RunContext
 from syncline_executor.engine import Engine, open_engine, rows, scalar
+from syncline_executor.file_ends import FileEnds
 from syncline_executor.links import Links
 from syncline_executor.mapping.faults import Fault, any_of, first_of
 from syncline_executor.mapping.query import STAGED, Query
@@ -53,6 +54,7 @@ class Transformed:
     context: RunContext
     links: Links
     masking: Masking
+    ends: FileEnds
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
@@ -62,13 +64,15 @@ class Transformed:
         options = spec.transform.options if isinstance(spec.transform, BuiltIn) else None
         wanted = list(dict.fromkeys([*([options.user, options.time] if options else []), *spec.source.types]))
         spool, source = Spool(folder / "source"), request.source.model_copy(update={"types": spec.source.types})
+        skipped: list[BadRow] = []
         named = fields_of(spec.transform or "")
         uses = every_field if named is None else among(named)
         with self.source.read(replace(request, source=source, wanted=wanted)) as reading:
-            for batch in reading.batches:
+            for batch in map(self.ends.sifted, reading.batches):
                 context.checkpoint()
                 spool.add(batch)
                 bad_rows += batch.bad_rows
+                skipped += batch.skipped
         self._require_readable(bad_rows)
         # With no record, not even the fields are known. And a sum over only some of the files would be wrong.
         waits = not reading.complete and not isinstance(self.source, Inbox)
@@ -81,7 +85,7 @@ class Transformed:
             engine.register(STAGED, spool)
             values = Values(Query(engine), spool.fields, source, self.links, self.masking, {}, uses)
             fields = self._compute(values, spool, options, bad_rows)
-            yield replace(reading, batches=_batches(engine, fields, bad_rows), open_ended=False)
+            yield replace(reading, batches=_batches(engine, fields, bad_rows, skipped), open_ended=False)
 
     def _require_readable(self, bad_rows: list[BadRow]) -> None:
         if bad_rows and self.context.task.transfer.source.bad_rows == "fail":
@@ -163,9 +167,9 @@ def _as_time(name: str, value: Value, values: Values) -> Value:
     return values.as_kind(name, value, "timestamp")
 
 
-def _batches(engine: Engine, fields: list[Field], bad_rows: list[BadRow]) -> Iterator[Batch]:
+def _batches(engine: Engine, fields: list[Field], bad_rows: list[BadRow], skipped: list[BadRow]) -> Iterator[Batch]:
     reader = engine.sql("SELECT * EXCLUDE (__order) FROM __result ORDER BY __order").to_arrow_reader(BATCH_ROWS)
-    yield Batch(reader.schema.empty_table(), fields, ORIGIN, bad_rows=bad_rows)
+    yield Batch(reader.schema.empty_table(), fields, ORIGIN, bad_rows=bad_rows, skipped=skipped)
     for batch in reader:
         yield Batch(batch, fields, ORIGIN)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from syncline_common import expressions
+from syncline_common.names import folded
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.fields import Description
-from syncline_executor.names import folded
 
 Uses = Callable[[str], bool]
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from syncline_common import expressions, params
+from syncline_common.names import folded
 from syncline_common.specs.basics import TaskBasics
 from syncline_common.specs.children import Children
 from syncline_common.specs.children import Constant as Constant
@@ -120,9 +121,9 @@ class Transfer(TaskBasics):
 
     def own_fields(self, names: Iterable[str]) -> list[str]:
         """Those of a source's fields that are not the lists of `children`."""
-        lists = {name.casefold() for child in self.children.values() for name in expressions.parse(child.items).columns}
-        kept = {name.casefold() for name in self.match_fields}
-        return [name for name in names if name.strip().casefold() not in lists - kept]
+        lists = {folded(name) for child in self.children.values() for name in expressions.parse(child.items).columns}
+        kept = {folded(name) for name in self.match_fields}
+        return [name for name in names if folded(name) not in lists - kept]
 
     @property
     def referenced_types(self) -> set[str]:

@@ -19,6 +19,7 @@ from syncline_connectors.rest.finding import Found, sifted
 from syncline_connectors.rest.sending import Item, refusal_of
 from syncline_connectors.rest.settings import Write
 from syncline_connectors.rest.writing import fetched
+from syncline_connectors.sql.names import spelled_as_in
 
 Part = TypeVar("Part")
 MOST_SPLITS = 32
@@ -36,8 +37,7 @@ def _half(parts: Sequence[object]) -> int:
 class StoreWriter:
     def __init__(self, store: Store, match: Sequence[str]) -> None:
         self._store, self.description = store, store.description
-        spelled = {field.name.casefold(): field.name for field in store.description.fields}
-        self._match = [spelled.get(name.casefold(), name) for name in match]
+        self._match = spelled_as_in(store.description, match)
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:
         return [found if isinstance(found, Refusal) else list(found) for found in self._find(self._records(match))]

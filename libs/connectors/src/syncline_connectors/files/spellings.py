@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from syncline_common.names import caseless, folded
 from syncline_connectors.fields import Field, widest_kind
-from syncline_connectors.json_records import dump
 from syncline_connectors.protocol import BadRow, Batch
 
 
@@ -31,7 +30,7 @@ class Spellings:
         for fold, places in groups.items():
             alike = [(batch.fields[at], batch.rows.column(at)) for at in places]
             doubled = _doubled([values for _, values in alike])
-            if len(alike) > 1 and (is_table or (doubled and fold not in self._merged) or not _can_merge(alike)):
+            if len(alike) > 1 and (is_table or (doubled and fold not in self._merged)):
                 self._apart.add(fold)
             if fold in self._apart:
                 columns += alike
@@ -54,27 +53,11 @@ def _doubled(columns: Sequence[pa.ChunkedArray]) -> list[int]:
     return places
 
 
-def _can_merge(alike: Sequence[tuple[Field, pa.ChunkedArray]]) -> bool:
-    return all(field.repeatable for field, _ in alike) or not any(field.kind == "list" for field, _ in alike)
-
-
 def _merged(alike: Sequence[tuple[Field, pa.ChunkedArray]], name: str) -> tuple[Field, pa.ChunkedArray]:
-    field, values = alike[0]
-    if len(alike) == 1:
-        return field.model_copy(update={"name": name}), values
-    if lists := [each for each, _ in alike if each.kind == "list"]:
-        field, alike = (
-            lists[0],
-            [(lists[0], column if each.kind == "list" else _listed(column)) for each, column in alike],
-        )
-    kind = reduce(widest_kind, (each.kind for each, _ in alike))
-    if kind != "any":
+    (field, values), kind = alike[0], reduce(widest_kind, (each.kind for each, _ in alike))
+    if len(alike) > 1 and kind != "any":
         values = pc.coalesce(*(column.cast(pa.string()) for _, column in alike))
     return field.model_copy(update={"name": name, "kind": kind}), values
-
-
-def _listed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pa.chunked_array([[None if text is None else dump([text]) for text in texts.to_pylist()]], pa.string())
 
 
 def _failing(batch: Batch, clashes: dict[int, str]) -> Batch:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import TypeVar
 
+from syncline_common.names import folded
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
 
@@ -26,10 +27,16 @@ def table_named(name: str, tables: Mapping[str, Table], database: str, called: s
 
 def field_named(name: str, description: Description) -> Field:
     fields = {field.name: field for field in description.fields}
-    meant = _meant(name, fields)
+    meant = _fields_meant(name, fields)
     if len(meant) != 1:
         raise InvalidTask(f'{description.name} has no column "{name}". {_offer(name, fields)}')
     return fields[meant[0]]
+
+
+def spelled_as_in(description: Description, names: Sequence[str]) -> list[str]:
+    """A name that is none of its fields' stays as it is."""
+    known = [field.name for field in description.fields]
+    return [next(iter(_fields_meant(name, known)), name) for name in names]
 
 
 def require_distinct(columns: Sequence[str]) -> None:
@@ -43,10 +50,14 @@ def _meant(name: str, known: Collection[str]) -> list[str]:
     return [name] if name in known else [other for other in known if other.casefold() == name.casefold()]
 
 
+def _fields_meant(name: str, known: Collection[str]) -> list[str]:
+    return _meant(name, known) or [other for other in known if folded(other) == folded(name)]
+
+
 def _offer(name: str, known: Collection[str]) -> str:
     if not known:
         return "It has none at all."
     close = get_close_matches(name.casefold(), {other.casefold() for other in known})
-    if nearest := [other for folded in close for other in known if other.casefold() == folded]:
+    if nearest := [other for near in close for other in known if other.casefold() == near]:
         return f"The nearest: {', '.join(nearest)}."
     return f"It has: {', '.join(list(known)[:NAMES_OFFERED])}{', …' if len(known) > NAMES_OFFERED else '.'}"

@@ -100,7 +100,9 @@ def _file_options(end: End, offered: list[str]) -> list[Control]:
         _key(f"{end}.query", "Query", "expression", "A SELECT to read instead of an object."),
         _key(f"{end}.bookmark", "Read only what has changed, by the system's own bookmark", "flag"),
         _key(f"{end}.consume", "Remove or archive each item once it is through", "flag"),
-        _key(f"{end}.escape_formulas", "Put an apostrophe before what a spreadsheet would compute", "flag"),
+        _key(
+            f"{end}.escape_formulas", "Put an apostrophe before what a spreadsheet would compute", "flag", default=True
+        ),
     ]
     return [each for each in known if each.path[-1] in offered]
 

@@ -6,6 +6,7 @@ trace, and one bad item fails the whole record, with no further code.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from syncline_common import expressions
 from syncline_common.specs.children import Children, Constant
@@ -16,7 +17,7 @@ from syncline_executor.mapping.faults import Fault, first_of
 from syncline_executor.mapping.items import ITEM_NUMBER, WHOLE_ITEM, Items
 from syncline_executor.mapping.mapper import field_of
 from syncline_executor.mapping.values import Value, Values
-from syncline_executor.names import find_name
+from syncline_executor.names import find_name, find_spelled
 from syncline_executor.target import Target
 from syncline_executor.values import to_field
 from syncline_executor.values.sql import identifier, literal
@@ -33,7 +34,8 @@ class ChildMapper:
 
     def mapped(self, parent: Values) -> Value:
         place = f"children.{self.name}"
-        listed = parent.expression(self.spec.items, f"{place}.items")
+        as_it_is = partial(parent.field_for, "list") if expressions.parse(self.spec.items).plain_column else None
+        listed = parent.expression(self.spec.items, f"{place}.items", as_it_is)
         items = Items(parent, listed, self.name, f"items{parent.new_column()}")
         values = parent.of_items(items.table, items.stage(self._wanted(items)), self.spec.types, f"an item of {place}")
         table = self.target.child(self.name)
@@ -44,7 +46,7 @@ class ChildMapper:
         parents = [field_of(table, name, f"{place}.parent").name for name in self.spec.parent]
         written: dict[str, Value] = {}
         for name, value in mapped.items():
-            field = field_of(table, name, f"{place}.mapping")
+            field = field_of(table, name, f"{place}.mapping", mapped)
             if field.name in [*parents, *written] or not field.writable:
                 raise InvalidTask(f'{place}.mapping sets "{field.name}", which is set already. Remove it.')
             query = values.query
@@ -57,15 +59,16 @@ class ChildMapper:
         texts = [text for text in (self.spec.mapping or {}).values() if isinstance(text, str)]
         used = [*(column for text in texts for column in expressions.parse(text).columns), *self.spec.types]
         names = list(items.own)
-        for name in [WHOLE_ITEM, ITEM_NUMBER, *([] if self.in_full and items.own else used)]:
-            names += [name] if find_name(name, names) is None else []
+        names += [name for name in (WHOLE_ITEM, ITEM_NUMBER) if find_spelled(name, names) is None]
+        for name in [] if self.in_full and items.own else used:
+            names += [name] if find_name(name, names, used) is None else []
         return names
 
     def _same_names(self, items: Items, table: Description | None) -> list[str]:
         fields = {field.name: field for field in table.fields} if table else {}
         names = []
         for name in items.own:
-            known = find_name(name, fields)
+            known = find_name(name, fields, items.own)
             if (fields[known].writable if known else self.may_create) and not find_name(name, self.spec.parent):
                 names.append(name)
         if not names and items.count:
@@ -74,7 +77,7 @@ class ChildMapper:
 
     def _grown(self, table: Description | None, mapped: dict[str, Value], values: Values) -> Description:
         held = [field.name for field in table.fields] if table else []
-        new = [column_for(n, v, values, self.spec.mapping) for n, v in mapped.items() if not find_name(n, held)]
+        new = [column_for(n, v, values, self.spec.mapping) for n, v in mapped.items() if not find_name(n, held, mapped)]
         if table and not (new and self.may_create):
             return table
         return self.target.grow_child(self.name, new if table else [*self._parent_columns(), *new], self.spec.parent)

@@ -1,18 +1,21 @@
 """The SQL that judges every staged row: its key, its fingerprint, and what is to become of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Literal
 
 from duckdb.sqltypes import VARCHAR
 
+from syncline_common import expressions
 from syncline_common.codes import RecordCode
 from syncline_common.specs.transfer import Constant, Transfer
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
+from syncline_executor.equal_rows import numbered
 from syncline_executor.mapping.faults import Fault, any_of
 from syncline_executor.mapping.values import Value, Values, key_text
-from syncline_executor.names import find_name, require_name
+from syncline_executor.names import find_name, find_spelled, require_name
 from syncline_executor.pushed.versions import add_version
 from syncline_executor.values.sql import case, literal
 
@@ -33,9 +36,12 @@ def _content(values: Mapping[str, Value]) -> str:
     return f"concat({', '.join([*heading, literal(';'), *(text for _, text in texts)])})"
 
 
-def field_of(destination: Description, name: str, place: str) -> Field:
+def field_of(destination: Description, name: str, place: str, beside: Collection[str] = ()) -> Field:
+    """`beside` has the names that are written with this one."""
     fields = {field.name: field for field in destination.fields}
-    if destination.open_ended and find_name(name, fields) is None:
+    if found := find_name(name, fields, beside):
+        return fields[found]
+    if destination.open_ended:
         return Field(name=name, kind="any")
     return fields[require_name(name, fields, place=place, owner=destination.name)]
 
@@ -53,13 +59,13 @@ class Mapper:
         self.spec, self.values = spec, values
         self.warnings: list[str] = []
         match = spec.match_fields if destination.can_find else []
-        self.match = [field_of(destination, name, "destination.match").name for name in match]
+        self.match = [field_of(destination, name, "destination.match", spec.mapping or ()).name for name in match]
         self.fields: dict[str, Field] = {}
         self.mapped: dict[str, Value] = {}
         key = {name: values.source_field(name, "key") for name in spec.key}
         self._map(destination)
         for name, value in children.items():
-            if find_name(name, self.mapped):
+            if find_spelled(name, self.mapped):
                 raise InvalidTask(f'"{name}" is both a mapped field and a table in children. Leave the field out.')
             self.fields[name], self.mapped[name] = Field(name=name, kind="any"), value
         self.groups = {
@@ -70,6 +76,8 @@ class Mapper:
             # A mistyped name would leave the field readable.
             if find_name(name, self.mapped) is None:
                 values.name_of(name, "mask")
+            if any(find_name(name, values.fields) in part.inputs for part in key.values()):
+                raise InvalidTask(f'mask names "{name}", which is a key field. A trace is found by its key: remove it.')
         for name in spec.trace_fields:
             values.name_of(name, "trace_fields")
         self.faults: list[Fault] = []
@@ -80,8 +88,14 @@ class Mapper:
 
     def _map(self, destination: Description) -> None:
         spec, values = self.spec, self.values
-        for name in spec.mapping or self._same_names(destination):
-            field = field_of(destination, name, "mapping")
+        matched = {} if spec.mapping else {values.name_of(name, "destination.match"): name for name in self.match}
+        names = spec.mapping or dict.fromkeys([*self._same_names(destination), *matched])
+        for name in names:
+            field = field_of(destination, matched.get(name, name), "mapping", names)
+            if field.name in self.mapped and not spec.mapping:
+                raise InvalidTask(
+                    f'Two fields of {values.owner} could be "{field.name}" of {destination.name}. Give a mapping.'
+                )
             if field.name in self.mapped:
                 raise InvalidTask(f'mapping sets "{field.name}" of {destination.name} twice. Remove one.')
             if spec.destination.action in ("link", "delete") and field.name not in self.match:
@@ -91,25 +105,25 @@ class Mapper:
             given = spec.mapping[name] if spec.mapping else None
             self.fields[field.name] = field
             if given is None:
-                self.mapped[field.name] = values.source_field(name, "destination.match")
+                self.mapped[field.name] = values.field_for(field.kind, name, "destination.match")
             elif isinstance(given, Constant):
                 self.mapped[field.name] = values.constant(given.value)
             else:
-                self.mapped[field.name] = values.expression(given, f"mapping.{name}")
+                as_it_is = partial(values.field_for, field.kind) if expressions.parse(given).plain_column else None
+                self.mapped[field.name] = values.expression(given, f"mapping.{name}", as_it_is)
 
     def _same_names(self, destination: Description) -> list[str]:
         writable = [field.name for field in destination.fields if field.writable or field.name in self.match]
         known = [field.name for field in destination.fields]
-        matched = [self.values.name_of(name, "destination.match") for name in self.match]
         own = self.spec.own_fields(self.values.fields)
-        names = [name for name in own if destination.open_ended or find_name(name, writable)]
-        strangers = [name for name in own if name not in names and not find_name(name, known)]
+        names = [name for name in own if destination.open_ended or find_name(name, known, own) in writable]
+        strangers = [name for name in own if name not in names and not find_name(name, known, own)]
         if strangers and self.spec.destination.action not in ("link", "delete"):
             self.warnings.append(
                 f"{destination.name} has no field for {', '.join(strangers)} of {self.values.owner}, "
                 "so those values are not sent. A mapping can send them, or silence this."
             )
-        return list(dict.fromkeys([*names, *matched]))
+        return names
 
     def _mapped_name(self, name: str, place: str) -> str:
         return require_name(name, self.mapped, place=place, owner="the mapping")
@@ -143,7 +157,9 @@ class Mapper:
             otherwise=fingerprint(self.mapped),
         )
         parts = [part.canonical for part in key.values()]
-        query.add({"__key": key_text(parts) if key else self._content_key(), "__fingerprint": by_verdict})
+        query.add(
+            {"__key": key_text(parts) if key else numbered(query, self._content_key()), "__fingerprint": by_verdict}
+        )
 
     def _content_key(self) -> str:
         """128 bits, because two rows with one key count as one. It is keyed if it could give a masked value away."""

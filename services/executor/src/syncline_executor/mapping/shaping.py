@@ -27,7 +27,8 @@ def _grow(spec: Transfer, values: Values, target: Target) -> None:
     held = [field.name for field in table.fields]
     if table.open_ended:
         return target.grow([], spec.match_fields)
-    if all(find_name(name, held) for name in spec.mapping or spec.own_fields(values.fields)):
+    written = spec.mapping or spec.own_fields(values.fields)
+    if all(find_name(name, held, written) for name in written):
         return None
     trial = Mapper(spec, values, table.model_copy(update={"open_ended": True}))
     comments = {

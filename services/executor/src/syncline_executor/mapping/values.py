@@ -14,11 +14,13 @@ from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import Scalar
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field, Kind
+from syncline_executor.engine import scalar
 from syncline_executor.links import Links
+from syncline_executor.mapping import repeatable
 from syncline_executor.mapping.faults import Fault, about_inputs, in_quotes, invalid_value, shortened
 from syncline_executor.mapping.query import Query
 from syncline_executor.masking import Masking
-from syncline_executor.names import require_name
+from syncline_executor.names import find_name, require_name
 from syncline_executor.usage import Uses, every_field
 from syncline_executor.values import ISO, Conversion, Notation, canonical, to_type
 from syncline_executor.values.conversion import infallible
@@ -38,10 +40,12 @@ class Value:
     """The source fields that it is made from."""
     picked: bool = False
     """It was taken out of JSON. As text, a string is then meant without its quotes."""
+    stands_for: str | None = None
+    """SQL for its canonical text, where its type is an accident of the other records."""
 
     @property
     def canonical(self) -> str:
-        return canonical(self.column, self.type)
+        return self.stands_for or canonical(self.column, self.type)
 
 
 def key_text(parts: Sequence[str]) -> str:
@@ -84,6 +88,9 @@ class Values:
         self._declared = {self.name_of(name, "source.types"): kind for name, kind in source.types.items()}
         self._typed: dict[str, Value] = {}
         self._numbers = count()
+        self._repeatable = {name: value for name, value in self.as_read.items() if self.fields[name].repeatable}
+        for name, value in self._repeatable.items():
+            self.as_read[name] = self.converted(name, value, infallible(repeatable.as_text(value.column)))
         self.references: dict[str, expressions.Reference] = {}
 
     def of_items(self, table: str, fields: Sequence[Field], types: Mapping[str, TypeName], owner: str) -> "Values":
@@ -113,14 +120,33 @@ class Values:
             )
         if name not in self._typed:
             field, read = self.fields[name], self.as_read[name]
+            if field.repeatable:
+                read = self.converted(name, read, repeatable.as_one(self._repeatable[name].column, name))
             if self._declared.get(name) == "text":
                 conversion = infallible(spelled(read.column, read.type))
             else:
                 notation = self.notation if field.kind in ("text", "any") else ISO
                 kind = self.kind_of(name)
-                conversion = to_type(self.query.engine, self.query.whole, read.column, kind, notation, field.element)
+                rows = self.query.giving(read.column) if field.repeatable else self.query.whole
+                conversion = to_type(self.query.engine, rows, read.column, kind, notation, field.element)
             self._typed[name] = self.converted(name, read, conversion)
         return self._typed[name]
+
+    def field_for(self, kind: Kind, name: str, place: str) -> Value:
+        """A source field that goes as it is into a field of that kind, which may have room for several values."""
+        one, name = self.source_field(name, place), self.name_of(name, place)
+        if name not in self._repeatable or name in self._declared or kind not in ("list", "json", "any"):
+            return one
+        read, query = self._repeatable[name], self.query
+        if kind != "any":
+            listed = self.converted(name, read, infallible(repeatable.as_list(read.column)))
+            return self.converted(
+                name, listed, to_type(query.engine, query.giving(listed.column), listed.column, kind, ISO, "text")
+            )
+        if not scalar(query.engine, f"SELECT EXISTS (FROM {query.whole} WHERE {repeatable.has_several(read.column)})"):
+            return one
+        mixed = self.converted(name, read, infallible(repeatable.as_it_comes(read.column)))
+        return replace(mixed, picked=True, stands_for=self.as_read[name].column)
 
     def as_kind(self, name: str, value: Value, kind: Kind) -> Value:
         query, column = self.query, value.column
@@ -134,7 +160,7 @@ class Values:
         if conversion.fault != _NEVER_FAILS:
             self.query.add({f"{column}_fault": conversion.fault})
             faults = (*faults, invalid_value(name, self.shown(value), f"{column}_fault"))
-        return replace(value, column=column, type=self.query.types(column)[0], faults=faults)
+        return replace(value, column=column, type=self.query.types(column)[0], faults=faults, stands_for=None)
 
     def constant(self, value: Scalar) -> Value:
         column = self.new_column()
@@ -148,6 +174,9 @@ class Values:
         # SQL folds only ASCII letters.
         spellings = {name.encode().lower(): name for name in parsed.columns}
         used = {name: resolve(name, place) for name in spellings.values()}
+        for name in repeatable.taken_for_lists(text, used):
+            if find_name(name, self._repeatable):
+                used[name] = self.field_for("list", name, place)
         column, field = self.new_column(), place.removeprefix("mapping.")
         try:
             self.query.add({name: value.column for name, value in used.items()})

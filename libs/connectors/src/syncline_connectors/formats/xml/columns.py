@@ -12,7 +12,7 @@ from lxml import etree
 
 from syncline_common.names import folded
 from syncline_connectors.errors import InvalidTask
-from syncline_connectors.fields import Field
+from syncline_connectors.fields import SEVERAL, Field
 from syncline_connectors.formats.xml.events import Element, Path
 from syncline_connectors.formats.xml.survey import Shape
 from syncline_connectors.protocol import ReadRequest
@@ -41,11 +41,8 @@ def columns_of(shapes: dict[Path, Shape], records: Sequence[Path], request: Read
     if not record.children:
         yield _path("#text", ".", many=False)
 
-    def child(name: str, shape: Shape) -> Column:
-        if folded(name) in indexed:
-            return _path(name, name, many=True)
-        field, of = _path(name, name, many=shape.repeats)
-        return Column(field.model_copy(update={"repeatable": True}), of)
+    def child(name: str) -> Column:
+        return _path(name, name, many=folded(name) in indexed, repeatable=folded(name) not in indexed)
 
     holders = {inner[len(outer)] for outer in records for inner in records if inner[: len(outer)] == outer != inner}
     for name in (name for name in record.children if name not in holders):
@@ -53,10 +50,10 @@ def columns_of(shapes: dict[Path, Shape], records: Sequence[Path], request: Read
         if shape.children and not shape.prose:
             yield Column(Field(name=name, kind="json", inferred=True), partial(_structures, name))
             continue
-        yield child(name, shape)
+        yield child(name)
         for attribute in (attribute for attribute in shape.attributes if attribute != "nil"):
             names.append(f"{name}/@{attribute}")
-            yield child(names[-1], shape)
+            yield child(names[-1])
     for name in request.wanted:
         if re.search(r"[/\[@]", name) and name not in names:
             yield _path(name, name.removesuffix(ALL), many=name.endswith(ALL) or folded(name) in indexed)
@@ -72,7 +69,7 @@ def _name_of(tag: str) -> str:
     return tag.removeprefix("{").replace("}", ":")
 
 
-def _path(name: str, path: str, *, many: bool) -> Column:
+def _path(name: str, path: str, *, many: bool, repeatable: bool = False) -> Column:
     parts = _PATH.fullmatch(path)
     elements, attribute = (parts["elements"] or ".", parts["attribute"]) if parts else ("/", None)
     spaces = {prefix: prefix for prefix in re.findall(r"([\w.-]+):", elements)} or None
@@ -91,15 +88,17 @@ def _path(name: str, path: str, *, many: bool) -> Column:
         values = [each.get(tag_for(attribute)) for each in found] if attribute else list(map(_text, found))
         if many:
             return _to_json(values) if values else None
+        if len(values) > 1 and repeatable:
+            return SEVERAL + _to_json(values)
         if len(values) > 1:
             raise Several(
                 f'"{name}" occurs {len(values)} times. Write "{name}{ALL}" for all, or "{name}"[1] for the first.'
             )
         return values[0] if values else None
 
-    return Column(
-        Field(name=name, kind="list" if many else "text", element="text" if many else None, inferred=True), of
-    )
+    if many:
+        return Column(Field(name=name, kind="list", element="text", inferred=True), of)
+    return Column(Field(name=name, inferred=True, repeatable=repeatable), of)
 
 
 def _text(element: Element) -> str | None:
