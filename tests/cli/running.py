@@ -21,10 +21,10 @@ class Up:
 
 
 @contextmanager
-def up(folder, state, *options):
+def up(folder, state, *options, port=0):
     log = folder / "up.log"
     with log.open("w") as output:
-        command = [*SYNCLINE, "up", folder, "--port", "0", *options]
+        command = [*SYNCLINE, "up", folder, "--port", str(port), *options]
         process = subprocess.Popen(
             command, stdout=output, stderr=output, env=os.environ | {"XDG_STATE_HOME": str(state)}
         )

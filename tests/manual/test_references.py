@@ -42,7 +42,7 @@ def named(call):
     """Each command that it names, as its words: `failures ignore|resolve` names two. None if a word is no command."""
     found = {(): SYNCLINE}
     for word in call.split():
-        if not re.fullmatch(r"[a-z|]+", word) or not all(map(subcommands, found.values())):
+        if not re.fullmatch(r"[a-z][a-z|-]*", word) or not all(map(subcommands, found.values())):
             break
         found = {(*at, name): subcommands(it).get(name) for at, it in found.items() for name in word.split("|")}
         if None in found.values():
