@@ -68,6 +68,20 @@ def record_of(word, cause):
     return as_json(views.Record(record=word, key=word, tasks=[hop]))
 
 
+def way_of(word, displaced=False):
+    names = dict.fromkeys(("task", "trace", "channel", "object", "source_channel", "origin"), word)
+    step = views.Step(
+        **names,
+        at=AT,
+        run="r2",
+        story=record_of(word, "task")["tasks"][0]["fields"][0],
+        inputs=[{"field": word, "value": word, "provenance": "source"}],
+        displaced=displaced,
+        overwritten={"task": "sale", "field": word, "value": 7, "at": AT} if displaced else None,
+    )
+    return [as_json(step)]
+
+
 def views_of(word):
     changed = {"field": word, "old": word, "new": [word]}
     diff = views.Diff(trace="t", from_=1, to=2, read=[{**changed, "change": "changed"}], written=[])
@@ -76,6 +90,7 @@ def views_of(word):
         "trace": traces.one_trace(as_json(trace_of(word)), as_json(diff)),
         "traces": traces.trace_list([as_json(trace_of(word))]),
         "record": traces.record_view(record_of(word, "task")),
+        "way": traces.way_view(way_of(word)),
         "failures": traces.failure_list([failure | {"code": "refused", "message": word}]),
         "failed": runs.failed_records([as_json(FailedRecord(chunk=1, key=word, code="refused", message=word))]),
         "preview": runs.preview([as_json(Previewed(key=word, action="modify", reason=word, changes=[changed]))]),
@@ -123,6 +138,12 @@ def test_json_output_holds_no_raw_control_code_and_loses_nothing(capsys):
 )
 def test_values_that_differ_look_different(old, new, expected):
     assert text.change(old, new).plain == expected
+
+
+@pytest.mark.parametrize("displaced", [True, False])
+def test_a_value_that_was_overwritten_is_not_said_to_begin_at_its_origin(displaced):
+    output = shown(traces.way_view(way_of("list.csv:4", displaced)), width=200)
+    assert ("sale overwrote it" in output, "it began here" in output) == (displaced, not displaced)
 
 
 @pytest.mark.parametrize(("cause", "blamed"), [("task", True), ("source", False)])

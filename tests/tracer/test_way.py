@@ -78,8 +78,10 @@ async def test_an_earlier_value_is_an_edit_unless_the_runs_overlapped(chain, wri
     await write(chain[0], 1, 1, 10)
     await write(chain[0], 3, 2, 12)
     await write(chain[1], 5, 1, 10, began=began)
-    reader, writer = told(await follow("publish"))
+    way = await follow("publish")
+    reader, writer = told(way)
     assert (reader[2], writer[1]) == expected
+    assert [step["displaced"] for step in way] == [False, reader[2] == "edited"]
 
 
 async def test_a_write_that_has_left_the_history_is_neither_an_edit_nor_a_beginning(chain, write, follow):

@@ -165,8 +165,8 @@ def way_view(steps: list[Json]) -> Iterator[RenderableType]:
         place = " ".join(filter(None, (step["source_channel"], step["origin"])))
         yield indented(plain(f"read from {place} at {moment(step['at'])}, run {step['run']}", "dim"), 3)
         for read in step["inputs"]:
-            gone = read["provenance"] == "source" and steps[0]["overwritten"]
-            said = "the overwritten value came from here" if gone else _PROVENANCES[read["provenance"]]
+            gone = read["provenance"] == "source" and step["displaced"]
+            said = "the value that was replaced came from here" if gone else _PROVENANCES[read["provenance"]]
             yield indented(line(f"{read['field']} = ", value(read["value"]), (f"  ◀ {said}", "yellow")), 3)
         yield Text()
 

@@ -150,6 +150,8 @@ class Step(View):
     run: str
     story: FieldStory
     inputs: list[Input]
+    displaced: bool
+    """An edit or another task has replaced what came this way, so the present value did not begin here."""
     overwritten: Overwrite | None
     """The last write to this field, if that came later and has another value."""
 

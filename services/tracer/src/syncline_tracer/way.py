@@ -47,9 +47,9 @@ class Ways:
         """Empty if the task has not written the field. Each step comes before those that fed it."""
         kept = list(takewhile(lambda write: write.whole, (write for write in self.writes if write.trace.task == task)))
         last = next((put for put in self._puts(field) if put.write in kept), None)
-        return list(self._steps(last, [])) if last else []
+        return list(self._steps(last, [], displaced=self._overwrite(last) is not None)) if last else []
 
-    def _steps(self, put: Put, passed: list[Put]) -> Iterator[Step]:
+    def _steps(self, put: Put, passed: list[Put], *, displaced: bool) -> Iterator[Step]:
         passed.append(put)
         write, trace, content = put.write, put.write.trace, put.write.content
         own = [each for each in self.writes if each.trace is trace and each.content.number <= content.number]
@@ -66,11 +66,12 @@ class Ways:
             run=content.run,
             story=told,
             inputs=[Input(field=name, value=told.inputs[name], provenance=how) for name, (how, _) in sources.items()],
+            displaced=displaced,
             overwritten=self._overwrite(put),
         )
-        for _, feeder in sources.values():
+        for how, feeder in sources.values():
             if feeder and feeder not in passed:
-                yield from self._steps(feeder, passed)
+                yield from self._steps(feeder, passed, displaced=displaced or how == "edited")
 
     def _puts(self, field: str) -> list[Put]:
         whole = (write for write in self.writes if write.whole)
