@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.aging import write_aged
 from tests.console import shop
 from tests.console.browser import press
 from tests.console.steps import begin, choose, do, go_to, mapping_row, redrawn
@@ -50,7 +51,7 @@ def test_a_date_typed_as_an_expression_is_refused_and_saved_as_a_constant(site, 
         ({"mapping": {"sku": "sku", "name": "nme"}}, 'has no field "nme". Did you mean "name"?'),
         ({"mapping": {"sku": "sku", "gross": "cost"}}, 'items has no field "gross"'),
         ({"mapping": {"sku": "sku", "net": "name * 2"}}, 'computes with "name", which the source gives as text'),
-        ({"where": "no_such(name)"}, "cannot be computed"),
+        ({"where": "strftime(cost, 1)"}, "cannot be computed"),
         ({"destination": {"channel": "erp", "object": "gone"}}, '"gone" does not exist'),
         ({"source": {"channel": "supplier", "object": "gone.csv"}}, "gone.csv"),
     ],
@@ -63,6 +64,13 @@ def test_the_review_does_not_call_a_task_in_order_whose_run_fails(site, edit, sa
     assert said in shown
     assert "in order." not in shown
     assert site.get(f"runs/{site.run('doomed', dry_run=True)}")["status"] == "failed"
+
+
+def test_the_review_finds_a_field_by_every_spelling_that_a_run_does(site, page):
+    site.save("spelled", shop.IMPORT | {"mapping": {"SKU": "Sku", "na_me": '"NA ME"', "net": "cost * 2"}})
+    page.goto("/tasks/spelled/edit?step=review")
+    expect(page.get_by_text("are in order")).to_be_visible()
+    assert site.get(f"runs/{site.run('spelled', dry_run=True)}")["status"] == "partial_success"
 
 
 def test_the_type_of_a_field_that_is_gone_is_reported_and_can_be_removed(site, page):
@@ -80,7 +88,7 @@ def test_the_type_of_a_field_that_is_gone_is_reported_and_can_be_removed(site, p
 
 
 def test_choosing_a_decimal_comma_reads_the_fields_that_have_one_as_numbers(site, page):
-    (site.folder / "inbox/komma.csv").write_text("nr;preis;plz;name\n1;1.234,50;01067;Tee, grün\n2;3;80331;Zimt\n")
+    write_aged(site.folder / "inbox/komma.csv", "nr;preis;plz;name\n1;1.234,50;01067;Tee, grün\n2;3;80331;Zimt\n")
     begin(page, "Komma", "supplier", "shop")
     do(page, "komma.csv")
     page.get_by_label("Key: nr").check()
@@ -129,3 +137,55 @@ def test_a_half_filled_wizard_outlives_a_lost_sign_in_until_it_is_saved(site, pa
     assert site.spec("patient") == {"id": "patient", "name": "Half done", "enabled": False, "steps": [{"noop": True}]}
     page.goto("/tasks/patient/edit")
     expect(page.locator("#kept")).to_be_hidden()
+
+
+def walk(page, task):
+    """Through every step, so that each form is read."""
+    page.goto(f"/tasks/{task}/edit")
+    for step in ("Source", "Destination", "Mapping", "Sync rules", "Schedule", "Review"):
+        go_to(page, step)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        shop.PUBLISH
+        | {
+            "source": shop.PUBLISH["source"] | {"cursor": {"field": "id", "lookback": 0, "recheck": "0s"}},
+            "trace_fields": ["id"],
+            "retry_failures": {"limit": 5},
+        },
+        shop.IMPORT
+        | {
+            "source": shop.IMPORT["source"]
+            | {
+                "quote": "none",
+                "escape": "\\",
+                "footer_rows": 0,
+                "columns": ["sku", "name", "cost"],
+                "bad_rows": "skip",
+            },
+            "transform": "SELECT * FROM source",
+        },
+    ],
+    ids=["table", "file"],
+)
+def test_a_walk_through_every_step_keeps_every_key(site, page, spec):
+    site.save("rich", spec)
+    before = site.spec("rich")
+    walk(page, "rich")
+    go_to(page, "Basics")
+    page.get_by_label("Name", exact=True).first.fill("Renamed")
+    press(page, "Save")
+    expect(page.get_by_text("The task is saved.")).to_be_visible()
+    assert site.spec("rich") == before | {"name": "Renamed"}
+
+
+def test_the_columns_of_a_file_without_a_header_become_its_fields(site, page):
+    write_aged(site.folder / "inbox/bare.csv", "A,1\nB,2\n")
+    begin(page, "Bare", "supplier", "shop")
+    do(page, "bare.csv")
+    page.get_by_text("More about reading").click()
+    page.get_by_label("Columns").fill("sku, stock")
+    do(page, "Look up")
+    expect(page.get_by_label("Key: stock")).to_be_visible()

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from syncline_common import expressions, params
 from syncline_common.faults import Fault
+from syncline_common.names import caseless, folded
 from syncline_common.specs.parameters import ALWAYS_READABLE
 from syncline_common.specs.transfer import Transfer
 from syncline_console.apis import Json
@@ -83,9 +84,14 @@ def _of_parameters(task: Transfer) -> Iterator[Finding]:
 
 
 def _field(described: Json, name: str) -> Json | None:
-    """As a run finds it: letter case and surrounding spaces count only where they tell two fields apart."""
-    alike = [field for field in described["fields"] if field["name"].strip().casefold() == name.strip().casefold()]
-    return next((field for field in alike if field["name"] == name), alike[0] if alike else None)
+    """As a run finds it: by the closest of the spellings that count as equal."""
+    alike = (
+        field
+        for spell in (str, caseless, folded)
+        for field in described["fields"]
+        if spell(field["name"]) == spell(name)
+    )
+    return next(alike, None)
 
 
 def _lacks(described: Json, place: str, name: str) -> Iterator[Finding]:
@@ -96,8 +102,8 @@ def _lacks(described: Json, place: str, name: str) -> Iterator[Finding]:
 
 
 def _kind(task: Transfer, source: Json, name: str) -> str:
-    declared = {each.casefold(): kind for each, kind in task.source.types.items()}
-    return declared.get(name.casefold()) or (_field(source, name) or {}).get("kind", "any")
+    declared = {folded(each): kind for each, kind in task.source.types.items()}
+    return declared.get(folded(name)) or (_field(source, name) or {}).get("kind", "any")
 
 
 def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
@@ -107,7 +113,7 @@ def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
         "source.cursor": [task.source.cursor.field] if task.source.cursor else [],
         "source.filter": [condition.field for condition in task.source.filter],
         "trace_fields": [] if task.destination.action == "sync" else task.trace_fields,
-        "mask": [name for name in task.mask if name.casefold() not in map(str.casefold, task.mapping or ())],
+        "mask": [name for name in task.mask if folded(name) not in map(folded, task.mapping or ())],
     }
     for place, names in named.items():
         for name in names:
@@ -143,9 +149,9 @@ def of_the_destination(task: Transfer, source: Json | None, destination: Json) -
                 message = f'copying fields of the same name overwrites "{name}", a key that {table} generates'
                 yield _doubt("mapping", f'{message}. To leave it out, take "Choose a value for each field"')
     if action != "update" and (task.mapping or (source and not source["open_ended"])):
-        sent = {name.casefold() for name in task.mapping or (field["name"] for field in (source or {})["fields"])}
+        sent = {folded(name) for name in task.mapping or (field["name"] for field in (source or {})["fields"])}
         for field in destination["fields"]:
-            if field["required"] and field["writable"] and field["name"].casefold() not in sent:
+            if field["required"] and field["writable"] and folded(field["name"]) not in sent:
                 yield _doubt("mapping", f'{table} requires "{field["name"]}", so a new record fails without a value')
 
 

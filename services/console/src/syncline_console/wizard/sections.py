@@ -125,6 +125,11 @@ def _source(sitting: Sitting) -> Sections:
         hint = "A time or number that rises with each change. Only what changed since the last run is read."
         more.append(_key("source.cursor.field", "Read incrementally by", "code", hint, options=_choices(fields)))
         more.append(_key("source.cursor.lookback", "Look back", "number", placeholder="5m"))
+        hint = "Once a day, a run reads again from where the cursor stood this long before. 0s: never."
+        more.append(_key("source.cursor.recheck", "Check again", "code", hint, placeholder="7d"))
+    if sitting.given("transform") or sitting.given("source", "bad_rows"):
+        choices = {"fail": "Fail the run", "skip": "Leave it out of the transform"}
+        more.append(_key("source.bad_rows", "When a row cannot be read", "choice", options=choices, default="fail"))
     if "filter" in offered:
         columns = [
             Input(("field",), "Field", "code", options=_choices(fields)),
@@ -238,6 +243,7 @@ def _rules(sitting: Sitting) -> Sections:
             _key("removal_guard.percent", "Removal guard, in percent", "number", guard, placeholder="25"),
             _key("removal_guard.records", "Removal guard, in records", "number", placeholder="5"),
             _key("mask", "Masked fields", "names", "Traces and errors hold only a hash of them."),
+            _key("trace_fields", "Further fields in traces", "names", "Source fields that the task does not use."),
             _key("max_attempts", "Set a record aside after", "number", "So many failures.", placeholder="Never"),
             _key("chunk_size", "Records in a chunk", "number", placeholder="5000"),
             _key("retries", "Retries of a chunk", "number", placeholder="3"),
@@ -315,7 +321,7 @@ def step_of(path: list[str | int]) -> str:
         "destination": "destination record",
         "mapping": "mapping reverse_mapping",
         "rules": "where checks on_missing duplicates renew on_mapping_change delete_when removal_guard mask "
-        "max_attempts chunk_size retries debug conflict",
+        "trace_fields max_attempts chunk_size retries debug conflict",
         "schedule": "schedule enabled not_before timeout depends_on notify",
         "steps": "steps",
     }
