@@ -72,13 +72,21 @@ CAUSES = {
     "expression_failed": ("Expression failed", "The mapping cannot be computed for these records."),
     "check_failed": ("Check failed", "One of the task's checks is not true. Correct the source, or the check."),
     "missing_reference": ("Missing reference", "A record that these refer to has not arrived. Run its task first."),
+    "ambiguous_reference": ("Ambiguous reference", "Several tasks link what these refer to. Name one in ref()."),
     "empty_match": ("Empty match", "A field that finds the counterpart is empty."),
     "ambiguous_match": ("Ambiguous match", "Several records of the destination fit. Remove the doubles there."),
     "match_clash": ("Match clash", "The counterpart that was found belongs to another record."),
+    "counterpart_changed": (
+        "Counterpart changed",
+        "The linked row has other match values now. Say that it is the same record, or retry to make a new row.",
+    ),
     "refused": ("Refused by the destination", "Each message is the destination's own."),
     "destination_unavailable": ("Destination unavailable", "It did not confirm them. Retry once it is back."),
     "outcome_unknown": ("Outcome unknown", "Look in the destination. Resolve what is there, and retry the rest."),
     "conflict": ("Conflict", "Both sides changed the same field. Make them agree."),
+}
+REMEDIES = {
+    "counterpart_changed": {"keep-link": "It is the same record"},
 }
 CHANNEL_TYPES = {
     "files": ("Files", "CSV, Excel, JSON, XML or Parquet in a folder, on a server or in S3."),

@@ -13,11 +13,16 @@ from syncline_console.visit import Form, Visit, text
 
 router = APIRouter()
 Standing = Literal["pending", "ignored", "resolved"]
-_DONE = {
-    "retry": "Tried again. Any that failed once more are still listed.",
-    "resolve": "Marked as resolved.",
-    "ignore": "Ignored until their content changes.",
+Action = Literal["retry", "resolve", "ignore", "keep-link", "keep-source", "keep-destination"]
+_ACTIONS: dict[Action, tuple[str, Json, str]] = {
+    "retry": ("failures/retry", {}, "Tried again. Any that failed once more are still listed."),
+    "resolve": ("failures/resolve", {}, "Marked as resolved."),
+    "ignore": ("failures/ignore", {}, "Ignored until their content changes."),
+    "keep-link": ("restart", {"keep_link": True}, "The next run writes to the linked row."),
+    "keep-source": ("failures/resolve", {"keep": "source"}, "The next run writes the source's values."),
+    "keep-destination": ("failures/resolve", {"keep": "destination"}, "The next run writes the destination's values."),
 }
+"""The route of the task, what is added to the selection, and what the reader is told."""
 
 
 def by_cause(counts: list[Json], standing: Standing) -> list[Json]:
@@ -57,7 +62,7 @@ async def list_causes(visit: Visit) -> Response:
 
 
 @router.post("/failures/{action}")
-async def settle(visit: Visit, action: Literal["retry", "resolve", "ignore"], form: Form) -> Response:
+async def settle(visit: Visit, action: Action, form: Form) -> Response:
     """Takes whole causes as `cause:TASK=CODE` with their `status`, and single records as `record:TASK=KEY`.
 
     A key is percent-encoded, because a browser respells line breaks.
@@ -71,9 +76,10 @@ async def settle(visit: Visit, action: Literal["retry", "resolve", "ignore"], fo
             selections[task].append({"keys": [unquote(str(key)) for key in form.getlist(name)]})
     if not selections:
         raise Refused(422, "Tick the causes or records first.")
+    ending, details, done = _ACTIONS[action]
     requests = [
-        (await visit.api.post(route("tasks", task, "failures", action), each))["id"]
+        (await visit.api.post(route("tasks", task, *ending.split("/")), each | details))["id"]
         for task, selected in selections.items()
         for each in selected
     ]
-    return visit.back(_DONE[action], awaiting=requests)
+    return visit.back(done, awaiting=requests)
