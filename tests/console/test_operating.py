@@ -129,7 +129,10 @@ def test_a_channels_credential_is_never_shown_and_its_stars_are_never_saved(site
     with site.visitor(site.token("keeper", "admin")) as admin:
         pages = [admin.get(path).text for path in ("/channels", "/channels/books", "/channels/books/edit")]
         shown = re.search(r'name="url"[^>]* value="([^"]+)"', pages[-1])[1]
-        refusal = admin.post("/channels/books/edit", data={"name": "Books", "url": shown}).text
+        refusal = admin.post("/channels/books/edit", data={"name": "Books", "url": shown.replace(":1/", ":2/")}).text
+        assert admin.post("/channels/books/edit", data={"name": "Books", "url": shown}).status_code == 303
+    same = {"id": "books", "name": "Books", "type": "postgres", "url": url}
+    assert site.api.post("/v1/apply", json={"channels": [same], "edit": True}).json()["channels"]["unchanged"]
     assert "opensesame" not in "".join(pages)
     assert "Enter it again" in refusal
 

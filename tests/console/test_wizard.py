@@ -1,6 +1,7 @@
 """Tasks and jobs are set up in Chromium, as a person would."""
 
 import re
+import zipfile
 
 from playwright.sync_api import expect
 from ruamel.yaml import YAML
@@ -133,7 +134,7 @@ def test_a_saved_task_shows_its_fixed_target_is_saved_from_any_step_and_exports(
     page.get_by_label("More for import").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Export as YAML").click()
-    site.save("import", YAML(typ="safe").load(download.value.path().read_text()))
+    site.save("import", YAML(typ="safe").load(zipfile.Path(download.value.path(), "tasks/import.yaml").read_text()))
     assert site.spec("import") == before | {"renew": "7d"}
 
 

@@ -22,7 +22,13 @@ from syncline.commands import (
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Start": {"demo": servers.demo, "init": projects.init, "up": servers.up, "serve": servers.serve},
-    "Save and run": {"validate": projects.validate, "apply": projects.apply, "publish": jobs.publish, "run": runs.run},
+    "Save and run": {
+        "validate": projects.validate,
+        "apply": projects.apply,
+        "pull": projects.pull,
+        "publish": jobs.publish,
+        "run": runs.run,
+    },
     "Look": {
         "runs": runs.runs,
         "traces": traces.traces,

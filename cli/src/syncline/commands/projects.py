@@ -1,4 +1,4 @@
-"""init, schemas, validate and apply."""
+"""init, schemas, validate, apply and pull."""
 
 import shlex
 from pathlib import Path
@@ -60,6 +60,8 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and save nothing.")] = False,
     draft: Annotated[bool, typer.Option("--draft", help="Save the tasks as drafts, for --mode development.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Archive what the folder no longer has.")] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Show each value that would change, and save nothing.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Let the files win over the console's edits.")] = False,
     same_system: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="This channel has only moved: keep its links.")
     ] = None,
@@ -68,13 +70,46 @@ def apply(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a project's channels and tasks: all or nothing."""
+    """Save a project's channels and tasks: all or nothing. The console's edits stay."""
     from syncline.project.folder import load_project
 
     project = load_project(folder)
     moved = {"same_system": same_system or [], "drop_links": drop_links or []}
+    options = {"dry_run": dry_run or diff, "draft": draft, "prune": prune, "diff": diff, "force": force}
     with connect(folder) as api:
-        save_and_report(api, project, as_json, dry_run=dry_run, draft=draft, prune=prune, **moved)
+        save_and_report(api, project, as_json, **options, **moved)
+
+
+def pull(
+    folder: Folder = Path(),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say which files would change, and write none.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Where a file has changed too, let the console win.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the console's edits into a project's files. A folder without a project gets everything."""
+    from syncline.project.folder import load_project
+    from syncline.project.layout import is_project
+    from syncline.project.pulling import rewrite_for, rewrite_of_export
+    from syncline.project.saving import send
+
+    with connect(folder) as api:
+        if is_project(folder):
+            project = load_project(folder)
+            reply = send(api, "/v1/pull", project, dry_run=dry_run, force=force)
+            rewrite = rewrite_for(project, reply["changes"])
+        else:
+            reply = api.post("/v1/export", {"folder": str(folder.resolve())})
+            rewrite = rewrite_of_export(folder, reply)
+    effects = {
+        name: "deleted" if text is None else "changed" if (folder / name).exists() else "created"
+        for name, text in rewrite.texts.items()
+    }
+    if not dry_run:
+        rewrite.write(folder)
+    pulled = {"dry_run": dry_run, "files": effects, "variables": rewrite.variables}
+    report(pulled, as_json, catalog.pulled(pulled))
+    for warning in reply["warnings"]:
+        warn(warning)
 
 
 def save_and_report(api: Api, project: "ProjectFolder", as_json: bool = False, **options: object) -> None:

@@ -32,14 +32,16 @@ def up(
     with until_stopped():
         from syncline.project.folder import check_offline, load_project
         from syncline.project.layout import is_project
+        from syncline.stack.data import has_been_used
         from syncline.stack.machine import running_machine
         from syncline_common.telemetry import configure_logging
 
         home = folder or Path()
         project = load_project(home) if folder or is_project(home) else None
-        if project:
-            check_offline(project)
         data = data or home / ".syncline"
+        # Once there is data, the files may lean on what was made in the console. Only the server can judge that.
+        if project and not has_been_used(data):
+            check_offline(project)
         configure_logging("syncline", json=False)
         with running_machine(data, port, home if project else None) as machine:
             if project:

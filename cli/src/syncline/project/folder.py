@@ -14,7 +14,7 @@ from syncline.project.layout import KINDS, files_in, is_project, settings_files
 from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline_common.redaction import redact
 
-_SHORTEST_SECRET = 4
+SHORTEST_SECRET = 4
 """Hiding a value such as `1` would garble a message, and protect nothing."""
 
 
@@ -39,9 +39,16 @@ class ProjectFolder:
             if file is None:
                 others.append(message)
             else:
-                secrets = [value for value in file.filled_in if len(value) >= _SHORTEST_SECRET]
-                placed.append(Fault(file.name, file.line_of(place), redact(message, secrets)))
+                placed.append(Fault(file.name, file.line_of(place), _redacted(message, file)))
         return [*map(str, sorted(placed)), *others]
+
+    def without_variables(self, difference: dict[str, Any]) -> dict[str, Any]:
+        """One of the API's differences, without what its file takes from variables."""
+        file = self.file_of(difference["kind"], difference["id"])
+        return difference | {side: _redacted(difference[side], file) for side in ("saved", "file") if file}
+
+    def file_of(self, kind: str, name: str) -> YamlFile | None:
+        return self.workspace if kind in ("settings", "rule") else self.entries[f"{kind}s"].get(name)
 
     def _find(self, path: Sequence[str | int]) -> tuple[YamlFile | None, Sequence[str | int]]:
         match path:
@@ -50,6 +57,15 @@ class ProjectFolder:
             case [str(kind), str(name), *place] if name in self.entries.get(kind, {}):
                 return self.entries[kind][name], place
         return None, path
+
+
+def _redacted(value: Any, file: YamlFile) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(part, file) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_redacted(part, file) for part in value]
+    secrets = [secret for secret in file.filled_in.values() if len(secret) >= SHORTEST_SECRET]
+    return redact(value, secrets) if isinstance(value, str) else value
 
 
 def load_project(folder: Path) -> ProjectFolder:

@@ -1,4 +1,4 @@
-"""Saves a project through the control API."""
+"""Sends a project to the control API."""
 
 from typing import Any
 
@@ -8,8 +8,13 @@ from syncline.project.folder import ProjectFolder
 
 
 def save(api: Api, project: ProjectFolder, **options: Any) -> Json:
+    reply = send(api, "/v1/apply", project, **options)
+    return reply | {"differences": list(map(project.without_variables, reply["differences"]))}
+
+
+def send(api: Api, path: str, project: ProjectFolder, **options: Any) -> Json:
     try:
-        return api.post("/v1/apply", project.body() | options)
+        return api.post(path, project.body() | options)
     except Refused as refusal:
         if not refusal.faults:
             raise

@@ -27,7 +27,7 @@ Place = tuple[str | int, ...]
 
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "timestamp", "value", "merge", "map", "seq")}
-_VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, or an alias holds itself."
 
 
@@ -47,8 +47,8 @@ class YamlFile:
     """Its path from the project's folder."""
     content: dict[str, Any] = field(default_factory=dict, repr=False)
     lines: dict[Place, int] = field(default_factory=dict)
-    filled_in: set[str] = field(default_factory=set, repr=False)
-    """The values of the variables that it uses. Any may be a secret."""
+    filled_in: dict[str, str] = field(default_factory=dict, repr=False)
+    """The variables that it uses, with their values. Any may be a secret."""
     faults: list[Fault] = field(default_factory=list)
 
     def line_of(self, place: Sequence[str | int]) -> int:
@@ -60,7 +60,7 @@ class YamlFile:
         self.faults.append(Fault(self.name, line, message))
 
 
-class _Unreadable(Exception):
+class Unreadable(Exception):
     def __init__(self, line: int, message: str) -> None:
         self.line, self.message = line, message
 
@@ -68,32 +68,38 @@ class _Unreadable(Exception):
 def read_yaml(folder: Path, name: str, variables: Mapping[str, str]) -> YamlFile:
     file = YamlFile(name)
     try:
-        root = _compose(_text_of(folder / name))
+        root = compose(_text_of(folder / name))
         content = None if root is None else _Reader(file, variables).value(root, ())
         if not isinstance(content, dict | None):
-            raise _Unreadable(1, "the file must hold `key: value` lines.")
+            raise Unreadable(1, "the file must hold `key: value` lines.")
         file.content = content or {}
-    except _Unreadable as error:
+    except Unreadable as error:
         file.refuse(error.line, error.message)
     return file
+
+
+def as_typed(text: str) -> dict[str, Any]:
+    """The values of a file that `read_yaml` accepts, with no variable filled in. Raises Unreadable."""
+    root = compose(text)
+    return {} if root is None else _Reader(YamlFile(""), None).value(root, ()) or {}
 
 
 def _text_of(path: Path) -> str:
     try:
         if not path.is_file():
-            raise _Unreadable(1, "this is not a file, or a link to one that is gone.")
+            raise Unreadable(1, "this is not a file, or a link to one that is gone.")
         if path.stat().st_size > MAX_BYTES:
-            raise _Unreadable(1, f"the file is larger than {MAX_BYTES // 1024} KB.")
+            raise Unreadable(1, f"the file is larger than {MAX_BYTES // 1024} KB.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise _Unreadable(error.object.count(b"\n", 0, error.start) + 1, "this is not UTF-8. Save it so.") from None
+        raise Unreadable(error.object.count(b"\n", 0, error.start) + 1, "this is not UTF-8. Save it so.") from None
     except OSError as error:
-        raise _Unreadable(1, f"the file cannot be read: {error.strerror}.") from None
+        raise Unreadable(1, f"the file cannot be read: {error.strerror}.") from None
 
 
-def _compose(text: str) -> Node | None:
+def compose(text: str) -> Node | None:
     if space := misplaced_space(text):
-        raise _Unreadable(space[0], f"{space[1]}.")
+        raise Unreadable(space[0], f"{space[1]}.")
     try:
         with warnings.catch_warnings(action="ignore"):  # its warnings quote the line, which may hold a secret
             root: Node | None = YAML(typ="safe", pure=True).compose(text)
@@ -103,16 +109,16 @@ def _compose(text: str) -> Node | None:
         start = error.context_mark.line + 1 if error.context_mark else line
         context = f" ({error.context}, from line {start})" if start != line else ""
         advice = "Indent with spaces, and put quotes around a value that has `: ` or `{`, or starts with a symbol."
-        raise _Unreadable(line, f"this is not valid YAML: {problem}{context}. {advice}") from None
+        raise Unreadable(line, f"this is not valid YAML: {problem}{context}. {advice}") from None
     except (YAMLError, AssertionError, ValueError):  # the last two come from an odd %YAML line or escape
-        raise _Unreadable(1, "this is not valid YAML: it has a control character, or a wrong directive.") from None
+        raise Unreadable(1, "this is not valid YAML: it has a control character, or a wrong directive.") from None
     except RecursionError:
-        raise _Unreadable(1, _TOO_DEEP) from None
+        raise Unreadable(1, _TOO_DEEP) from None
     return root
 
 
 class _Reader:
-    def __init__(self, file: YamlFile, variables: Mapping[str, str]) -> None:
+    def __init__(self, file: YamlFile, variables: Mapping[str, str] | None) -> None:
         self._file, self._variables = file, variables
         self._values = self._characters = 0
 
@@ -124,19 +130,19 @@ class _Reader:
             self._file.lines.update({(*place, index): _line(item) for index, item in enumerate(node.value)})
             return [self.value(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
         if node.tag == _CORE + "str":
-            return _VARIABLE.sub(lambda use: self._fill_in(use, _line(node)), node.value)
+            return VARIABLE.sub(lambda use: self._fill_in(use, _line(node)), node.value)
         return plain_scalar(node.value)
 
     def _admit(self, node: Node, depth: int) -> None:
         self._values += 1
         self._characters += len(node.value)
         if depth > MAX_DEPTH:
-            raise _Unreadable(_line(node), _TOO_DEEP)
+            raise Unreadable(_line(node), _TOO_DEEP)
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limits = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MB"
-            raise _Unreadable(_line(node), f"with its aliases spelled out, the file has more than {limits}.")
+            raise Unreadable(_line(node), f"with its aliases spelled out, the file has more than {limits}.")
         if node.tag not in _TAGS:
-            raise _Unreadable(_line(node), "YAML tags are not read. Put quotes around a value that starts with `!`.")
+            raise Unreadable(_line(node), "YAML tags are not read. Put quotes around a value that starts with `!`.")
 
     def _mapping(self, node: MappingNode, place: Place, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -144,11 +150,11 @@ class _Reader:
         for key, value in node.value:
             self._admit(key, depth)
             if not isinstance(key, ScalarNode):
-                raise _Unreadable(_line(key), "a key must be text. Put quotes around a value that starts with `{`.")
+                raise Unreadable(_line(key), "a key must be text. Put quotes around a value that starts with `{`.")
             if key.tag == _CORE + "merge":
                 for other in value.value if isinstance(value, SequenceNode) else [value]:
                     if not isinstance(other, MappingNode):
-                        raise _Unreadable(_line(key), "`<<` takes a mapping, or a list of them.")
+                        raise Unreadable(_line(key), "`<<` takes a mapping, or a list of them.")
                     merged = self.value(other, (*place, "<<"), depth) | merged
             elif key.value in own:
                 first = self._file.lines[(*place, key.value)]
@@ -160,6 +166,8 @@ class _Reader:
 
     def _fill_in(self, use: re.Match[str], line: int) -> str:
         escaped, name = use.groups()
+        if self._variables is None:
+            return use[0]
         if escaped:
             return use[0][1:]
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
@@ -167,7 +175,7 @@ class _Reader:
         elif name not in self._variables:
             self._file.refuse(line, f"${{{name}}} is not set. Set it in the environment, or in the project's .env.")
         else:
-            self._file.filled_in.add(self._variables[name])
+            self._file.filled_in[name] = self._variables[name]
         return self._variables.get(name, "")
 
 

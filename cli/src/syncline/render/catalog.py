@@ -80,6 +80,20 @@ def _settings(path: list[str], value: object) -> Iterator[str]:
         yield f"{'.'.join(path)}: {_written(value)}"
 
 
+def pulled(result: Json) -> Iterator[RenderableType]:
+    for name, effect in result["files"].items():
+        sign, colour = _EFFECTS["archived" if effect == "deleted" else effect]
+        yield line((f"{sign} ", colour), name)
+    if result["files"]:
+        said = "Dry run, nothing written" if result["dry_run"] else "Pulled"
+        yield line((said, "bold"), f": {counted(len(result['files']), 'file')}.")
+    elif not result["variables"]:
+        yield done("The files hold every edit.")
+    if result["variables"]:
+        yield heading("Credentials never leave Syncline. Give these their present values in .env")
+        yield from (line(f"  {name}", (f"  # {where}", "dim")) for name, where in result["variables"].items())
+
+
 def validated(channels: int, tasks: int) -> Text:
     return done(f"{counted(channels, 'channel')} and {counted(tasks, 'task')} are valid.")
 

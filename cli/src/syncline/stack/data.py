@@ -10,6 +10,8 @@ from pathlib import Path
 from syncline.errors import CommandError
 from syncline.stack.locks import open_private, rewrite, try_lock
 
+_LOCK = "up.lock"
+
 
 @dataclass(frozen=True)
 class DataFolder:
@@ -39,6 +41,10 @@ class DataFolder:
             return folder
 
 
+def has_been_used(path: Path) -> bool:
+    return (path / _LOCK).exists()
+
+
 @contextmanager
 def claimed(path: Path) -> Iterator[DataFolder]:
     path.mkdir(parents=True, exist_ok=True)
@@ -46,7 +52,7 @@ def claimed(path: Path) -> Iterator[DataFolder]:
     if not any(path.iterdir()):
         path.chmod(0o700)
         (path / ".gitignore").write_text("*\n")
-    with open_private(path / "up.lock") as lock:
+    with open_private(path / _LOCK) as lock:
         if not try_lock(lock):
             raise CommandError(
                 f"Syncline already runs with the data in {path} (process {lock.read() or 'starting'}). "

@@ -1,4 +1,4 @@
-"""YAML, for exporting a task and for the few settings that no form can hold."""
+"""YAML, for exporting a project and for the few settings that no form can hold."""
 
 import io
 import json
@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from syncline_common.specs.values import plain_scalar
 from syncline_common.yaml_spaces import misplaced_space
@@ -22,18 +23,57 @@ for _tag in ("int", "float", "timestamp"):
     _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda own, node: plain_scalar(own.construct_scalar(node)))
 
 
-def dump(value: Any) -> str:
+class _ForPeople(RoundTripRepresenter):
+    def represent_text(self, text: str) -> Any:
+        """A query keeps its lines. A block cannot hold every character, nor spaces and blank lines at its edges."""
+        as_block = (
+            "\n" in text and re.fullmatch(r"\S(.*\S)?\n?", text, re.DOTALL) and text.replace("\n", "").isprintable()
+        )
+        style = None if text.isprintable() else "|" if as_block and not self.default_flow_style else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_ForPeople.add_representer(str, _ForPeople.represent_text)
+
+
+def dump(value: Any, *, inline: bool = False) -> str:
     yaml, text = YAML(), io.StringIO()
-    yaml.width = 2**16
-    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.Representer, yaml.width, yaml.default_flow_style = _ForPeople, 2**20, inline
+    yaml.brace_single_entry_mapping_in_flow_sequence = True
+    if not inline:
+        yaml.indent(mapping=2, sequence=4, offset=2)
     # Through JSON, so that no two parts are one object, which would be written as an alias.
     yaml.dump(json.loads(json.dumps(value)), text)
-    return text.getvalue().removesuffix("...\n")
+    return re.sub(r"(?<=\n)\.\.\.\n\Z", "", text.getvalue())
+
+
+def dump_inline(value: Any) -> str:
+    """As it would stand between brackets."""
+    return dump([value], inline=True).strip()[1:-1]
+
+
+def escaped(value: Any) -> Any:
+    """`apply` fills in `${NAME}`, so a text that has those very characters doubles the dollar."""
+    if isinstance(value, dict):
+        return {key: escaped(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(escaped, value))
+    return re.sub(r"\$(?=\{[^{}]*\})", "$$", value) if isinstance(value, str) else value
 
 
 def task_file(spec: dict[str, Any]) -> str:
-    """`apply` fills in `${NAME}`, so such a text is escaped."""
-    return re.sub(r"\$(?=\{[^{}\n]*\})", "$$", dump(spec))
+    return dump(escaped(spec))
+
+
+def project_files(exported: dict[str, Any]) -> dict[str, str]:
+    """The texts of what the API exports, by their names in a project."""
+    files = {"syncline.yaml": dump(exported["workspace"])}
+    for kind in ("channels", "tasks"):
+        files |= {f"{kind}/{name}.yaml": dump(content) for name, content in exported[kind].items()}
+    if exported["variables"]:
+        unset = "".join(f"# {name}=\n" for name in exported["variables"])
+        files[".env.example"] = f"# Copy this to .env, and give each credential without the #.\n{unset}"
+    return files | {".gitignore": ".env\n.syncline/\n"}
 
 
 def load(text: str) -> Any:

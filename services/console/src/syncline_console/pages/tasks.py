@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from fastapi import APIRouter, Query, Response
 
-from syncline_console import drawing, forms, wording, yaml_text
+from syncline_console import drawing, forms, wording
 from syncline_console.apis import Json, route
 from syncline_console.pages.overview import Span, activity, is_named
 from syncline_console.rendering import url
@@ -76,13 +76,6 @@ async def show_task(visit: Visit, task_id: str, span: Span = "7d") -> Response:
         moved=moved,
         cursor=await api.get(route("tasks", task_id, "cursor")) if incremental else None,
     )
-
-
-@router.get("/tasks/{task_id}/yaml")
-async def export_task(visit: Visit, task_id: str) -> Response:
-    task = await visit.api.get(route("tasks", task_id))
-    saved_as = {"Content-Disposition": f'attachment; filename="{task["id"]}.yaml"'}
-    return Response(yaml_text.task_file(task["spec"]), media_type="application/yaml", headers=saved_as)
 
 
 @router.post("/tasks/{task_id}/run")

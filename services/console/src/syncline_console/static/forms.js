@@ -107,6 +107,19 @@ on("click", "[data-continue]", (source) => {
 });
 on("submit", "form[action='/signout']", () => stored((storage) => storage.clear()));
 
+// htmx cannot download, and an ordinary submit would ask whether to leave the page.
+on("click", "[data-export]", async (button, event) => {
+  event.preventDefault();
+  const body = new URLSearchParams(new FormData(button.form, button));
+  const reply = await fetch(button.form.getAttribute("action"), { method: "POST", body }).catch(() => null);
+  const name = reply?.headers.get("Content-Disposition")?.match(/"(.+)"/)[1];
+  // The same request, through htmx, shows what is wrong.
+  if (!name) return button.form.requestSubmit(button);
+  const href = URL.createObjectURL(await reply.blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+});
+
 let isSaving = false;
 on("input", "#wizard", (wizard) => {
   wizard.dataset.unsaved = "";

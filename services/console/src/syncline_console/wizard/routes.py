@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from syncline_common.faults import Fault
 from syncline_console import forms, yaml_text
 from syncline_console.apis import Json, Refused, route
+from syncline_console.pages import exports
 from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import url
 from syncline_console.visit import Form, Visit, Visiting, text
@@ -58,6 +59,8 @@ async def go_on(visit: Visit, form: Form) -> Response:
     match action:
         case "save" | "try":
             return await _save(visit, sitting, then_try=action == "try")
+        case "export":
+            return await _export(visit, sitting)
         case "go":
             state.step = subject
             if subject == "review":
@@ -127,6 +130,19 @@ async def _save(visit: Visiting, sitting: Sitting, *, then_try: bool) -> Respons
         return visit.go(url("tasks", task_id), "The task is saved.", warnings=warnings)
     run = await visit.api.post(route("tasks", task_id, "runs"), {"dry_run": True})
     return visit.go(url("runs", run["id"]), "The task is saved.", warnings=warnings)
+
+
+async def _export(visit: Visiting, sitting: Sitting) -> Response:
+    """The task as the form has it, saved or not."""
+    spec = sitting.spec
+    try:
+        if faults := work.faults_in(sitting.work):
+            return await _show(visit, sitting, faults)
+        return await exports.download(visit, spec["id"], {"unsaved": spec})
+    except Refused as refusal:
+        if refusal.status == 401:
+            raise
+        return await _show(visit, sitting, [_placed(fault) for fault in refusal.faults])
 
 
 async def _show(visit: Visiting, sitting: Sitting, faults: list[Fault] | None = None) -> Response:

@@ -18,7 +18,7 @@ from syncline_scheduler.projects.masking import NAMES_A_CREDENTIAL, is_masked, m
 from syncline_scheduler.projects.trees import ABSENT, Place, Tree, at, differing, leaves, same
 
 _SAYS_WHERE = re.compile("url|uri|endpoint|host|server|domain|proxy|tls|certificate|folder", re.IGNORECASE)
-_NOT_SAVED = f"a saved credential is never shown. Enter it in place of {HIDDEN}"
+_NOT_SAVED = f"a saved credential is never shown. Enter it again in place of {HIDDEN}"
 _MOVED = f"the channel now connects elsewhere, or in another way, so enter this again in place of {HIDDEN}"
 
 

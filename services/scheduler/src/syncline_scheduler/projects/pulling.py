@@ -62,9 +62,9 @@ def plan_pull(
         if clashes := {place: changed_by[place] for place in edits if changed_by[place] != "console" and not force}:
             pulling.conflicts += conflict_faults(key, file, now, clashes)
         if edits:
-            merged = file.written
-            for place in edits:
-                merged = replaced(merged, place, at(now.written, place))
+            merged = now.written
+            for place in changed_by.keys() - edits:
+                merged = replaced(merged, place, at(file.written, place))
             content = None if merged is ABSENT else speller.content(key, merged)
             pulling.changes.append(FileChange(kind=key[0], id=key[1], paths=list(map(list, edits)), content=content))
         if now is not MISSING:
