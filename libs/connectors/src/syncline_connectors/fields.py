@@ -25,7 +25,7 @@ Kind = Literal[
 _UNLISTED = pydantic.Field(exclude=True)
 """For what only the executor needs to know."""
 BSON = "$bson"
-"""A destination that `takes_bson` may get a column as a struct of `value` and this: see `Batch.bson`."""
+"""A destination that `takes_bson` may get a column as a struct of `value` and this: see `Batch.own_types`."""
 SEVERAL = "\x01"
 """XML cannot hold this character."""
 

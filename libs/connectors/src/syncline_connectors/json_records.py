@@ -7,18 +7,20 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
 from syncline_connectors.fields import Field, Kind, widest_kind
-from syncline_connectors.protocol import BadRow, Batch
+from syncline_connectors.protocol import BadRow, Batch, literals
 
 MOST_FIELDS = 2000
 MOST_DEPTH = 100
 MISSING: Any = object()
 _ANY = Field(name="", kind="any")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_LITERALS = frozenset({"boolean", "integer", "decimal", "json"})
+"""The kinds whose text is JSON as it stands."""
 _KINDS: dict[type, Kind] = {
     bool: "boolean",
     int: "integer",
@@ -105,6 +107,7 @@ class Tabulator:
     def __init__(self, declared: Mapping[str, Kind] | None = None) -> None:
         self._declared = dict(declared or {})
         self._kinds: dict[str, Kind] = dict(self._declared)
+        self._with_literals: set[str] = set()
 
     def batch(self, records: Sequence[object], origin: str, lines: Sequence[int] | None = None) -> Batch:
         """`lines` has each record's line in a file."""
@@ -123,7 +126,16 @@ class Tabulator:
         columns = {name: pa.array([row.get(name) for row in rows], of) for name, of in types.items()}
         fields = [Field(name=n, kind=k, inferred=n not in self._declared) for n, k in self._kinds.items()]
         numbered = None if lines is None else pa.array([lines[place] for place in kept], pa.int64())
-        return Batch(pa.table(columns), fields, origin, numbered, bad_rows)
+        own_types = {}
+        for name, kind in self._kinds.items():
+            if name in self._declared:
+                continue
+            if kind in _LITERALS:
+                own_types[name] = literals(columns[name].is_valid())
+            elif name in self._with_literals:
+                held = (cast("dict[str, object]", records[place]).get(name) for place in kept)
+                own_types[name] = literals([_kind_of(value) in _LITERALS for value in held])
+        return Batch(pa.table(columns), fields, origin, numbered, bad_rows, own_types=own_types)
 
     def _row(self, record: object) -> dict[str, str]:
         if not isinstance(record, dict) or not record:
@@ -137,7 +149,10 @@ class Tabulator:
         }
         for name, value in record.items():
             if name not in self._declared:
-                self._kinds[spell(name)] = widest_kind(self._kinds.get(name, "any"), _kind_of(value))
+                kind = _kind_of(value)
+                self._kinds[spell(name)] = widest_kind(self._kinds.get(name, "any"), kind)
+                if kind in _LITERALS:
+                    self._with_literals.add(name)
         return row
 
 

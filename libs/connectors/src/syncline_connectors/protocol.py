@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
@@ -139,9 +139,26 @@ class Batch:
     """Rows that are certain not to be records, such as totals, each with the reason."""
     ending: Ending | None = None
     """On a file's last batch."""
-    bson: Mapping[str, pa.Array] = field(default_factory=dict)
-    """From MongoDB, by field: each value with its own type, for a destination that `takes_bson`. It is a struct of
-    `data`, which is NULL for a string, and `special`, which says that text and kind do not tell the type."""
+    own_types: Mapping[str, pa.Array] = field(default_factory=dict)
+    """By field, where each value has a type of its own: a struct with `literal`, which says that the value's text is
+    JSON and no string. From MongoDB also `data`, its BSON (NULL for a string), and `special`, which says that text
+    and kind do not tell its type."""
+
+    def filtered(self, kept: pa.Array | pa.ChunkedArray) -> "Batch":
+        """With only the rows for which `kept` is true."""
+        kept = kept.combine_chunks() if isinstance(kept, pa.ChunkedArray) else kept
+        return replace(
+            self,
+            rows=self.rows.filter(kept),
+            lines=None if self.lines is None else self.lines.filter(kept),
+            items=self.items.filter(kept) if isinstance(self.items, pa.Array) else self.items,
+            own_types={name: types.filter(kept) for name, types in self.own_types.items()},
+        )
+
+
+def literals(flags: Sequence[bool] | pa.Array) -> pa.Array:
+    """For `Batch.own_types`."""
+    return pa.StructArray.from_arrays([pa.array(flags, pa.bool_())], ["literal"])
 
 
 @dataclass

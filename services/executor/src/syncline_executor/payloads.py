@@ -11,7 +11,7 @@ from syncline_connectors.fields import Field
 from syncline_connectors.protocol import Batch
 
 _FIELDS = TypeAdapter(list[Field])
-_BSON = "__bson_"
+_TYPES = "__types_"
 
 
 def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: str) -> bytes:
@@ -23,8 +23,8 @@ def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: s
         include={"__all__": {"name", "kind", "element", "inferred", "repeatable"}},
         exclude_defaults=True,
     )
-    typed = {own: field.name for name, field in kept.items() if (own := name.replace("f", "b")) in row.column_names}
-    row = row.select(["__line", *kept, *typed]).rename_columns(["__line", *kept, *(_BSON + n for n in typed.values())])
+    typed = {own: field.name for name, field in kept.items() if (own := name.replace("f", "t")) in row.column_names}
+    row = row.select(["__line", *kept, *typed]).rename_columns(["__line", *kept, *(_TYPES + n for n in typed.values())])
     row = row.replace_schema_metadata({"fields": kinds, "origin": origin, "left_out": left_out})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, row.schema) as stream:
@@ -38,7 +38,7 @@ def unpack(payloads: Iterable[bytes]) -> Iterator[tuple[Batch, list[str]]]:
     for (_, metadata), alike in groupby(rows, lambda row: (row.schema, row.schema.metadata)):
         table = pa.concat_tables(alike).combine_chunks()
         fields = _FIELDS.validate_json(metadata[b"fields"])
-        bson = {name.removeprefix(_BSON): table[name].chunk(0) for name in table.column_names[1 + len(fields) :]}
+        types = {name.removeprefix(_TYPES): table[name].chunk(0) for name in table.column_names[1 + len(fields) :]}
         values = table.select(range(1, 1 + len(fields)))
-        batch = Batch(values, fields, metadata[b"origin"].decode(), table["__line"].chunk(0), bson=bson)
+        batch = Batch(values, fields, metadata[b"origin"].decode(), table["__line"].chunk(0), own_types=types)
         yield batch, json.loads(metadata.get(b"left_out", "[]"))

@@ -21,7 +21,7 @@ _BOOKKEEPING = [("__row", pa.int64()), ("__origin", pa.int32()), ("__line", pa.i
 class Spool:
     """Field number N is the column `__fN`, because users' names may differ only in case, which SQL ignores.
 
-    `__bN` is its `Batch.bson`, if it has any.
+    `__tN` is its `Batch.own_types`, if it has any.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -49,8 +49,8 @@ class Spool:
         }
         for number, field, values in zip(self._numbers(batch.fields), batch.fields, batch.rows.columns, strict=True):
             columns[f"__f{number}"] = values
-            if field.name in batch.bson:
-                columns[f"__b{number}"] = batch.bson[field.name]
+            if field.name in batch.own_types:
+                columns[f"__t{number}"] = batch.own_types[field.name]
         part = pa.table(columns)
         self._schema = _widened(self._schema, part.schema)
         self._unwritten.append(part)

@@ -217,6 +217,5 @@ def _starts_afresh(context: RunContext, ledger: Ledger, due: Due, masking: Maski
 def _first(batch: Batch, count: int) -> Batch:
     if batch.rows.num_rows <= count:
         return batch
-    lines = None if batch.lines is None else batch.lines.slice(0, count)
-    bson = {name: values.slice(0, count) for name, values in batch.bson.items()}
-    return replace(batch, rows=batch.rows.slice(0, count), lines=lines, bad_rows=(), skipped=(), ending=None, bson=bson)
+    first = batch.filtered(pa.array([row < count for row in range(batch.rows.num_rows)]))
+    return replace(first, bad_rows=(), skipped=(), ending=None)

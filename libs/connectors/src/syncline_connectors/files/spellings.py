@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from syncline_common.names import caseless, folded
 from syncline_connectors.fields import Field, widest_kind
-from syncline_connectors.protocol import BadRow, Batch
+from syncline_connectors.protocol import BadRow, Batch, literals
 
 
 class Spellings:
@@ -27,6 +27,7 @@ class Spellings:
             groups.setdefault(folded(field.name), []).append(at)
         columns: list[tuple[Field, pa.ChunkedArray]] = []
         clashes: dict[int, str] = {}
+        own_types = dict(batch.own_types)
         for fold, places in groups.items():
             alike = [(batch.fields[at], batch.rows.column(at)) for at in places]
             doubled = _doubled([values for _, values in alike])
@@ -38,10 +39,11 @@ class Spellings:
             clashes |= dict.fromkeys(doubled, " and ".join(f'"{field.name}"' for field, _ in alike))
             self._merged |= {fold} if len(alike) > 1 else set()
             columns.append(_merged(alike, self._names.setdefault(fold, alike[0][0].name)))
+            if held := [own_types.pop(field.name) for field, _ in alike if field.name in own_types]:
+                own_types[self._names[fold]] = literals(reduce(pc.or_, (types.field("literal") for types in held)))
         rows = pa.table([values for _, values in columns], names=[field.name for field, _ in columns])
-        return (
-            _failing(replace(batch, rows=rows, fields=[field for field, _ in columns]), clashes) if columns else batch
-        )
+        renamed = replace(batch, rows=rows, fields=[field for field, _ in columns], own_types=own_types)
+        return _failing(renamed, clashes) if columns else batch
 
 
 def _doubled(columns: Sequence[pa.ChunkedArray]) -> list[int]:
@@ -69,6 +71,4 @@ def _failing(batch: Batch, clashes: dict[int, str]) -> Batch:
         BadRow(f"{batch.origin}:{batch.lines[place].as_py()}", f"This record has {names}, {advice}")
         for place, names in clashes.items()
     ]
-    return replace(
-        batch, rows=batch.rows.filter(kept), lines=batch.lines.filter(kept), bad_rows=[*batch.bad_rows, *failed]
-    )
+    return replace(batch.filtered(kept), bad_rows=[*batch.bad_rows, *failed])

@@ -115,9 +115,7 @@ def _without(batch: Batch, lines: set[int]) -> Batch:
     if ending and len(kept) and not kept[-1].as_py():
         ending = ending._replace(in_last_row=False)
     bad_rows = [row for row in batch.bad_rows if _line_of(row) not in lines]
-    return replace(
-        batch, rows=batch.rows.filter(kept), lines=batch.lines.filter(kept), bad_rows=bad_rows, ending=ending
-    )
+    return replace(batch.filtered(kept), bad_rows=bad_rows, ending=ending)
 
 
 def _sorted_out(batch: Batch, verdicts: Mapping[int, Verdict]) -> Batch:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
+from bson import Decimal128
 
 from syncline_connectors.fields import Field, Kind, widest_kind
 from syncline_connectors.json_records import MOST_FIELDS
@@ -41,8 +42,8 @@ class Tabulator:
             else pa.array([row.get(name) for row in rows], pa.null() if kind == "any" else pa.string())
             for name, kind in self._kinds.items()
         }
-        bson = {name: _with_types(kept, name) for name in self._kinds}
-        return Batch(pa.table(columns), self.fields, self._origin, bad_rows=bad_rows, bson=bson), kept
+        types = {name: _with_types(kept, name) for name in self._kinds}
+        return Batch(pa.table(columns), self.fields, self._origin, bad_rows=bad_rows, own_types=types), kept
 
     def _row(self, document: Document) -> dict[str, str]:
         kinds, row = self._kinds, {}
@@ -61,4 +62,6 @@ def _with_types(documents: Sequence[Document], name: str) -> pa.Array:
     values = [document.get(name, "") for document in documents]
     data = [None if type(value) is str and name != ID else encoded(value) for value in values]
     special = [each is not None and is_special(value) for each, value in zip(data, values, strict=True)]
-    return pa.StructArray.from_arrays([pa.array(data, pa.binary()), pa.array(special, pa.bool_())], ["data", "special"])
+    literal = [isinstance(value, int | float | Decimal128 | dict | list) for value in values]
+    parts = [pa.array(literal, pa.bool_()), pa.array(data, pa.binary()), pa.array(special, pa.bool_())]
+    return pa.StructArray.from_arrays(parts, ["literal", "data", "special"])

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from syncline_common.specs.values import Scalar
 from syncline_connectors.fields import Description, Field, Kind
-from syncline_connectors.protocol import BadRow, Batch, Reading, ReadRequest
+from syncline_connectors.protocol import BadRow, Batch, Reading, ReadRequest, literals
 from syncline_connectors.sql.batches import in_batches
 from syncline_connectors.sql.names import field_named, quote
 from syncline_connectors.sql.selection import fields_read, where_clause
@@ -99,7 +99,7 @@ def _present_time(kind: Kind, now: datetime) -> str | None:
 
 def to_batch(rows: Sequence[Sequence[Stored]], fields: Sequence[Field], origin: str) -> Batch:
     try:
-        return Batch(_table(rows, fields), fields, origin)
+        return Batch(_table(rows, fields), fields, origin, own_types=_own_types(rows, fields))
     except pa.ArrowInvalid:
         faults = [_unreadable_column(row, fields) for row in rows]
     good = [row for row, fault in zip(rows, faults, strict=True) if fault is None]
@@ -108,7 +108,16 @@ def to_batch(rows: Sequence[Sequence[Stored]], fields: Sequence[Field], origin: 
         for row, fault in zip(rows, faults, strict=True)
         if fault is not None
     ]
-    return Batch(_table(good, fields), fields, origin, bad_rows=bad)
+    return Batch(_table(good, fields), fields, origin, bad_rows=bad, own_types=_own_types(good, fields))
+
+
+def _own_types(rows: Sequence[Sequence[Stored]], fields: Sequence[Field]) -> dict[str, pa.Array]:
+    """A column without a type may hold both text and numbers."""
+    return {
+        field.name: literals([isinstance(row[place], int | float) for row in rows])
+        for place, field in enumerate(fields)
+        if field.kind == "text" and (field.native_type or "ANY").upper() == "ANY"
+    }
 
 
 def _table(rows: Sequence[Sequence[Stored]], fields: Sequence[Field]) -> pa.Table:

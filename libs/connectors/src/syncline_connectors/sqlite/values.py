@@ -7,7 +7,7 @@ from datetime import date, time
 from decimal import Decimal
 
 from syncline_common.codes import RecordCode
-from syncline_connectors.fields import Field
+from syncline_connectors.fields import Field, Kind
 from syncline_connectors.protocol import Refusal
 from syncline_connectors.sql.isolation import Refused
 
@@ -47,6 +47,8 @@ def exact_number(text: str) -> int | float | None:
 def to_store(value: object, field: Field) -> Stored:
     """Raises Refused where SQLite would silently keep something else."""
     if isinstance(value, str):
+        if (field.native_type or "ANY").upper() == "ANY":
+            return _untyped(value, field.kind)
         converts = field.kind in ("decimal", "json", "other")
         return _as_number(value, field) if converts and NUMBER.fullmatch(value) else value
     if isinstance(value, float) and math.isnan(value):
@@ -59,6 +61,14 @@ def to_store(value: object, field: Field) -> Stored:
     if isinstance(value, date | time):
         return str(value)
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+
+
+def _untyped(text: str, kind: Kind) -> Stored:
+    """Such a column converts nothing, so a number that it cannot keep stays text. A JSON string is its content."""
+    if kind == "json" and text.startswith('"'):
+        return str(json.loads(text))
+    number = exact_number(text) if kind in ("decimal", "json") and NUMBER.fullmatch(text) else None
+    return text if number is None else number
 
 
 def _as_number(text: str, field: Field) -> int | float:
