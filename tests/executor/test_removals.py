@@ -2,8 +2,8 @@
 
 import pytest
 
-from syncline_common.specs.transfer import RemovalGuard
-from syncline_executor.plan import too_many_removals
+from syncline_common.specs.transfer import Guard
+from syncline_executor.guards import too_many_removals
 
 TWENTY = {f"K{number:02}": 1 for number in range(20)}
 
@@ -81,7 +81,7 @@ def test_guard_stops_a_cut_off_source_before_any_write(each_bench, left):
     [(0, 0, False), (1, 1, True), (5, 6, False), (6, 23, True), (6, 24, False), (251, 1000, True), (250, 1000, False)],
 )
 def test_guard_rule(removals, linked, stopped):
-    assert too_many_removals(removals, linked, RemovalGuard()) == stopped
+    assert too_many_removals(removals, linked, Guard()) == stopped
 
 
 @pytest.mark.parametrize(

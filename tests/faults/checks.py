@@ -25,14 +25,24 @@ class Checks:
 
     def lasting(self):
         """What no later run can make good."""
-        return [*self.created_twice(), *self.dead_services()]
+        return [*self.created_twice(), *self.wrong_rows(), *self.dead_services()]
 
     def all(self):
         return [*self.lasting(), *self.differences(), *self.calls(), *self.traces(), *self.runs(), *self.parked()]
 
     def created_twice(self):
-        query = "select target, sku, count(*) from writes where operation = 'INSERT' group by 1, 2 having count(*) > 1"
+        query = """
+            select target, sku, count(*) from (
+                select *, count(*) filter (where operation = 'EMPTIED') over (partition by target order by turn) as era
+                from writes
+            ) w where operation = 'INSERT' group by target, sku, era having count(*) > 1
+        """
         return [f"{table}: {sku} was created {times} times." for table, sku, times in self._load.sql(query)]
+
+    def wrong_rows(self):
+        """No record ever changes its sku, and none is called `stranger`."""
+        query = "select target, operation, old_sku, sku from writes where old_sku <> sku or old_sku = 'stranger'"
+        return [f"{table}: {what} of {old}, for {sku}." for table, what, old, sku in self._load.sql(query)]
 
     def dead_services(self):
         return [f"A {replica.service} ended by itself." for replica in self._rig.all_replicas if not replica.running]
@@ -40,7 +50,7 @@ class Checks:
     def differences(self):
         for name in TRANSFERS:
             wanted = Counter(self._load.sources[name].prices.items())
-            found = Counter(self._load.sql(f"select sku, price from {name}"))
+            found = Counter(self._load.sql(f"select sku, price from {name} where sku <> 'stranger'"))
             yield from (f"{name}: the destination lacks {row}." for row in wanted - found)
             yield from (f"{name}: the source lacks {row}." for row in found - wanted)
 
@@ -57,10 +67,13 @@ class Checks:
             source = self._load.sources[name]
             traces = {trace["key"]: trace for trace in self._rig.listed("tracer", "/v1/traces", task=name)}
             rows = {sku: (link, price) for link, sku, price in self._load.sql(f"select id, sku, price from {name}")}
-            written = {sku for (sku,) in self._load.sql("select distinct sku from writes where target = %s", name)}
+            written = {sku for (sku,) in self._load.sql("select sku from writes where target = %s", name) if sku}
+            emptied = bool(self._load.sql("select 1 from writes where target = %s and operation = 'EMPTIED'", name))
             for sku in sorted(written | traces.keys()):
                 known = sku in source.prices or sku in source.gone
-                if not known or not trace_is_right(traces.get(sku), sku, rows.get(sku), written=sku in written):
+                if not known or not trace_is_right(
+                    traces.get(sku), sku, rows.get(sku), written=sku in written, emptied=emptied
+                ):
                     yield f"{name}: the trace of {sku} does not fit its row {rows.get(sku)}: {traces.get(sku)}"
 
     def runs(self):
@@ -92,13 +105,15 @@ class Checks:
         yield from (f"The unreadable {message} was not parked." for message in sent.keys() - found if sent[message])
 
 
-def trace_is_right(trace, sku, row, *, written):
+def trace_is_right(trace, sku, row, *, written, emptied):
     """`row` is the id and price in the destination, and `written` whether the record has ever been there."""
     if trace is None or written != (trace["changed_at"] is not None):
         return False
     if trace["error"]:
         # One that left the source before it could be sent keeps its last failure.
         return not written and not trace["present"] and trace["error"]["code"] == "destination_unavailable"
+    if row is None and emptied and not trace["present"]:
+        return trace["link"] is None  # its row may have been gone before it could be removed
     if row is None:
         return trace["state"] == ("removed" if written else "neutral")
     link, price = row

@@ -23,9 +23,9 @@ TRANSFERS = ("filed", "queried", "pushed", "timed")
 SCHEMA = """
     create table stock (sku text primary key, price integer, gone boolean, updated_at timestamptz default now());
     create table job_marks (run text primary key);
-    create table writes (target text, operation text, sku text);
+    create table writes (target text, operation text, sku text, old_sku text, turn serial);
     create function note() returns trigger language plpgsql as $$ begin
-        insert into writes values (tg_table_name, tg_op, coalesce(new.sku, old.sku));
+        insert into writes values (tg_table_name, tg_op, coalesce(new.sku, old.sku), old.sku);
         return null;
     end $$;
 """
@@ -33,6 +33,28 @@ TABLE = """
     create table {0} (id serial primary key, sku text, price integer);
     create trigger note after insert or update or delete on {0} for each row execute function note();
 """
+
+
+REFILLED = ("filed", "queried")
+"""Their sources can be read again, and have runs often."""
+TAMPERING = {
+    "empty": """
+        truncate {0} restart identity;
+        insert into {0} (sku, price) select 'stranger', -1 from generate_series(1, 1 + {1});
+        insert into writes values ('{0}', 'EMPTIED');
+    """,
+    "reload": """
+        create temporary table dump as select * from {0};
+        truncate {0} restart identity;
+        insert into {0} (sku, price) select sku, price from dump order by md5(id || '{1}');
+    """,
+    "renumber": """
+        update {0} set id = -id;
+        update {0} set id = 1 + {1} - id;
+        select setval('{0}_id_seq', (select coalesce(max(id), 1) from {0}));
+    """,
+}
+"""What somebody else does to a table, unseen by the trigger. The second value is a number by chance."""
 
 
 def project(rig, inbox):
@@ -66,7 +88,7 @@ def project(rig, inbox):
 
 
 class Source:
-    """A key that has left never comes back, so a second insert of it is always a fault."""
+    """A key that has left never comes back, so a second insert of it is a fault, unless its table was emptied."""
 
     def __init__(self, chance):
         self._chance, self._numbers = chance, itertools.count()
@@ -105,6 +127,11 @@ class Load:
         with psycopg.connect(self._rig.postgres_url, autocommit=True) as connection:
             cursor = connection.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else None
+
+    def tamper(self, how, dice):
+        for name in REFILLED:
+            unseen = f"lock table {name}; set local session_replication_role = replica;"
+            self.sql(unseen + TAMPERING[how].format(name, int(dice * RECORDS)))
 
     def keep_changing(self, *names):
         """Only these sources change from now on. The calls go on, for they stand in for a schedule."""

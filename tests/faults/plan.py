@@ -20,6 +20,9 @@ TARGETS = {
     "wipe redis": "redis",
     "cut destination": "destination",
     "unreadable message": "kafka",
+    "empty tables": "tables",
+    "reload tables": "tables",
+    "renumber tables": "tables",
 }
 """By kind. Faults that overlap have different targets."""
 OTHER_SERVICES = ("scheduler", "tracer", "webhook-gateway")

@@ -15,14 +15,15 @@ import redis
 from aiokafka import AIOKafkaProducer
 
 from syncline_common.bus.protocol import EVENTS
+from tests.faults.load import TAMPERING
 from tests.faults.rig import BUS_PREFIX, LEASE_SECONDS
 
 AIM_SECONDS = 15
 
 
 class Striker:
-    def __init__(self, rig):
-        self._rig = rig
+    def __init__(self, rig, load):
+        self._rig, self._load = rig, load
         self.unreadable = {}
         """By topic and body: whether it has to be parked. A Kafka that is wiped may lose it."""
         self._actions = {
@@ -33,6 +34,7 @@ class Striker:
             "wipe": self._restart,
             "cut": self._cut,
             "unreadable": self._garble,
+            **dict.fromkeys(TAMPERING, self._tamper),
         }
 
     def play(self, episode):
@@ -41,6 +43,7 @@ class Striker:
             writer = self._executor_at(hold.port) if hold and hold.caught.wait(AIM_SECONDS) else None
             # A write that stays held until its executor wakes is one that it was just about to send.
             stays_held = any(fault.kind == "freeze executor" and fault.dice < 0.5 for fault in episode.faults)
+            stays_held &= not any(fault.target == "tables" for fault in episode.faults)
             struck = threading.Barrier(len(episode.faults), hold.released.set if hold and not stays_held else None)
 
             def play_one(fault):
@@ -124,6 +127,14 @@ class Striker:
         choice = int(fault.dice * 2 * len(EVENTS))
         self.send_unreadable(sorted(EVENTS)[choice // 2], as_bson=choice % 2)
         yield
+
+    @contextmanager
+    def _tamper(self, fault, _replica):
+        """It waits for the locks of a write that is held, so that has to go on first."""
+        with ThreadPoolExecutor(1) as pool:
+            done = pool.submit(self._load.tamper, fault.kind.split()[0], fault.dice)
+            yield
+            done.result()
 
     def _executor_at(self, port):
         for replica in self._rig.replicas["executor"]:

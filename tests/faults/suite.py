@@ -17,7 +17,7 @@ MOST_SHOWN = 12
 class Suite:
     def __init__(self, rig, load, say):
         self.rig, self.load, self._say = rig, load, say
-        self._striker = Striker(rig)
+        self._striker = Striker(rig, load)
         self.checks = Checks(rig, load, self._striker)
         self.faults, self.tally = Counter(), Counter()
 

@@ -13,9 +13,9 @@ def together(moment, *kinds):
 
 
 SHORT_FORM = [
-    together("committed", "kill executor", "kill tracer", "wipe redis", "unreadable message"),
+    together("committed", "kill executor", "kill tracer", "wipe redis", "unreadable message", "renumber tables"),
     together("commit", "freeze executor", "kill webhook-gateway", "wipe kafka"),
-    together("committed", "cut destination", "restart mongo", "kill scheduler"),
+    together("committed", "cut destination", "restart mongo", "kill scheduler", "empty tables"),
 ]
 
 
@@ -29,7 +29,7 @@ def suite(tmp_path_factory):
 
 def test_faults_in_the_middle_of_writes_lose_nothing_and_double_nothing(suite):
     figures = suite.figures()
-    assert figures["faults"] == 10 and figures["faults in the middle of a write"] and figures["rescues"]
+    assert figures["faults"] == 12 and figures["faults in the middle of a write"] and figures["rescues"]
     assert figures["rows modified"] and figures["rows removed"] and figures["calls accepted"]
 
 
@@ -40,6 +40,8 @@ def test_the_checks_notice_a_duplicate_a_wrong_value_and_a_call_without_a_run(su
     suite.load.accepted.insert(suite.checks.calls_checked, ("pushed", "nosuchid"))
     suite.checks.begin()
     assert suite.checks.created_twice() == [f"filed: {first} was created 2 times."]
+    suite.load.sql("update filed set price = 0 where sku = 'stranger' and id = 1")
+    assert suite.checks.wrong_rows() == ["filed: UPDATE of stranger, for stranger."]
     assert f"filed: the source lacks ('{second}', 99)." in suite.checks.differences()
     assert any(f"the trace of {second} does not fit" in violation for violation in suite.checks.traces())
     assert any("nosuchid" in violation for violation in suite.checks.calls())

@@ -44,6 +44,8 @@ class Reference:
     record: str
     arguments: tuple[str, ...]
     column: str
+    last_text: str | None = None
+    """The last of several arguments, if it is text in quotes. It may name a task."""
 
 
 @dataclass(frozen=True)
@@ -200,7 +202,9 @@ class _Walk:
             raise ValueError(f"{function} takes a record type in quotes, then a value: {function}('category', code)")
         record, arguments = given[0]["literal"]["text"], tuple(_sql(argument) for argument in given[1:])
         column = "__ref_" + hashlib.sha256(json.dumps([function, record, arguments]).encode()).hexdigest()[:12]
-        self.references.append(Reference(function, record, arguments, column))
+        last = given[-1].get("literal", {}) if len(given) > 2 else {}
+        last_text = last["text"] if last.get("kind") == "STRING" else None
+        self.references.append(Reference(function, record, arguments, column, last_text))
         # A missing link must fail only where its value is used, not in a CASE branch that is not taken.
         # TRY() refuses error(), so a cast that cannot succeed raises instead.
         return _node(

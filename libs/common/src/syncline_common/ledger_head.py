@@ -21,6 +21,8 @@ class SegmentRef(BaseModel):
     """Set on a compacted segment, which holds only keys of that page. Others may hold any key."""
     settled: bool = False
     """None of its entries is open, failed, waiting or in doubt, so a run need not look for such in it."""
+    sealed: bool = False
+    """Its links and witnesses are encrypted, because they may hold masked values."""
 
 
 class Waiting(BaseModel):
@@ -99,6 +101,13 @@ class CursorHistory(BaseModel):
     """The value that a person set. No recheck starts before it."""
 
 
+class Filled(BaseModel):
+    """How many records had a value in each field, for a destination that cannot be asked."""
+
+    records: int
+    fields: list[tuple[str, int]]
+
+
 class Head(Document):
     collection = "ledger_heads"
 
@@ -119,6 +128,18 @@ class Head(Document):
     """Void without a cursor."""
     mapping: str | None = None
     """Digests of the mapping, and of what selects records, as the last run had them."""
+    object: str | None = None
+    """The destination's own name for the object, by which tasks that share it know each other."""
+    witnessed: list[str] | None = None
+    """The match fields under which links that lacked a witness were last given one."""
+    hides_links: bool = False
+    """A link holds a masked value, so traces get its hash."""
+    relinks: int = 0
+    """Rises when a record's link is lost or replaced, so that tasks which refer to it can follow."""
+    followed: int = 0
+    """The sum of `relinks` over the tasks that this one refers to, when it last read all of its source."""
+    filled: Filled | None = None
+
     outbox: list[Waiting] = []
     """Each batch is stored before it is listed here; one that is not listed is never published."""
     complete_runs: list[CompleteRun] = []

@@ -12,7 +12,13 @@ from syncline_common.mongo import Database
 log = logging.getLogger(__name__)
 
 Step = Callable[[Database], Awaitable[None]]
-STEPS: Sequence[Step] = ()
+
+
+async def _to_version_2(db: Database) -> None:
+    """Nothing is rewritten: a ledger gains what it lacks in its task's next run. But version 1 would misread that."""
+
+
+STEPS: Sequence[Step] = (_to_version_2,)
 """The first leads from version 1 to 2. Append only. A step may run twice, and in two processes at once."""
 
 COLLECTION = "installation"

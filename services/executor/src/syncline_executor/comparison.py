@@ -1,6 +1,7 @@
 """Spells rows so that what is in a system can be compared with what would be written to it."""
 
 import json
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -40,6 +41,16 @@ def cells(engine: Engine, rows: pa.Table | pa.RecordBatch, fields: Sequence[Fiel
         }
         for row, values in zip(found["texts"].to_pylist(), found["shown"].to_pylist(), strict=True)
     ]
+
+
+def alike(written: Cell, held: Cell) -> bool:
+    """Whether a system may have made the one of the other: by letter case, spaces, zeros or empty for NULL."""
+    return _plain(written) == _plain(held)
+
+
+def _plain(cell: Cell) -> str:
+    text = "" if cell.comparable is None else str(cell.comparable).strip().casefold()
+    return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) else text
 
 
 def _comparable(text: str | None, field: Field) -> object:

@@ -5,37 +5,34 @@ on since. Every record that a crash left in doubt is then open, so it is sent ag
 more in a later run, because the last write of an executor that was only paused may land after this look.
 """
 
-import json
-from collections.abc import Sequence
-
-import pyarrow as pa
+from collections.abc import Mapping, Sequence
 
 from syncline_common.clock import to_millis
 from syncline_common.outcomes import Outcome
-from syncline_connectors.protocol import LINK, Refusal, Writer
 from syncline_executor.apply.change import Change
 from syncline_executor.apply.conclusion import Stamp, conclude
 from syncline_executor.apply.holders import Holders
 from syncline_executor.apply.locating import outcome_unknown
 from syncline_executor.context import RunContext
-from syncline_executor.engine import Engine, lent, table
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.linking.proof import Prover
+from syncline_executor.linking.witnesses import are_kept
 from syncline_executor.masking import Masking
 from syncline_executor.report import Report
-from syncline_executor.values.sql import identifier
 
 NO_MATCH = b"{}"
 
 
-def settle_doubts(context: RunContext, ledger: Ledger, writer: Writer, masking: Masking, report: Report) -> int:
-    holders, settled = Holders(ledger, complete=False), 0
+def settle_doubts(context: RunContext, ledger: Ledger, prover: Prover, masking: Masking, report: Report) -> int:
+    holders, writer, settled = Holders(ledger, complete=False), prover.writer, 0
+    witnessed = are_kept(writer.description, context.task.transfer.match_fields)
     stamp = Stamp(to_millis(context.now()), context.token)
     for entries in ledger.unsettled("intent IS NOT NULL OR recheck IS NOT NULL", size=5_000):
         stored = list({match for entry in entries for match in (entry.match, entry.recheck) if match})
-        found = dict(zip(stored, _look_up(ledger.engine, writer, list(map(masking.from_ledger, stored))), strict=True))
+        found = dict(zip(stored, prover.find(list(map(masking.from_ledger, stored))), strict=True))
         strays = _strays(entries, found, holders)
-        alive = _alive(writer, [entry.link for entry in entries if entry.link is not None and entry.key in strays])
+        alive = _alive(prover, [entry for entry in entries if entry.link is not None and entry.key in strays], found)
         after, outcomes = [], []
         for entry in entries:
             if entry.link in alive and entry.key in strays:
@@ -46,6 +43,8 @@ def settle_doubts(context: RunContext, ledger: Ledger, writer: Writer, masking: 
                 after.append(entry._replace(intent=None, owed=None, match=None))
                 continue
             one, outcome = _settled(entry, adopted, stamp, idempotent=writer.description.idempotent_create)
+            if witnessed and (landed := _landed(entry, one.link, found)):
+                one = one._replace(witness=masking.from_ledger(landed))
             after.append(one)
             outcomes += [outcome] if outcome else []
         ledger.commit(after, outcomes)
@@ -96,23 +95,13 @@ def _strays(entries: Sequence[Entry], found: dict[bytes, Sequence[str]], holders
     return strays
 
 
-def _alive(writer: Writer, links: Sequence[str]) -> set[str]:
-    return set(writer.fetch(links, []).rows[LINK].to_pylist()) if links else set()
+def _alive(prover: Prover, entries: Sequence[Entry], found: Mapping[bytes, Sequence[str]]) -> set[str | None]:
+    """The links that lead to their record, whether or not the write in doubt has landed."""
+    proofs = prover.prove_entries(entries)
+    pairs = zip(entries, proofs, strict=True)
+    return {entry.link for entry, proof in pairs if proof == "holds" or _landed(entry, entry.link, found)}
 
 
-def _look_up(engine: Engine, writer: Writer, matches: Sequence[bytes]) -> list[Sequence[str]]:
-    """A stored match is `{field: [type, text]}`. The task's match may have had other fields when it was stored."""
-    alike: dict[tuple[tuple[str, str], ...], dict[int, list[str]]] = {}
-    for place, match in enumerate(map(json.loads, matches)):
-        shape = tuple((name, of) for name, (of, _) in match.items())
-        alike.setdefault(shape, {})[place] = [text for _, text in match.values()]
-    found: list[Sequence[str]] = [()] * len(matches)
-    for shape, rows in alike.items():
-        if not shape:
-            continue
-        casts = ", ".join(f"CAST(texts[{n}] AS {of}) AS {identifier(name)}" for n, (name, of) in enumerate(shape, 1))
-        with lent(engine, "stored", pa.table({"place": list(rows), "texts": list(rows.values())})):
-            values = table(engine, f"SELECT {casts} FROM stored ORDER BY stored.place")
-        for place, links in zip(rows, writer.find(values), strict=True):
-            found[place] = () if isinstance(links, Refusal) else links
-    return found
+def _landed(entry: Entry, link: str | None, found: Mapping[bytes, Sequence[str]]) -> bytes | None:
+    """The match values of a write in doubt, if the counterpart at this link has them."""
+    return next((match for match in (entry.match, entry.recheck) if match and link in found.get(match, ())), None)

@@ -43,6 +43,10 @@ class Masking:
     def hashed(self, text: str) -> str:
         return _PREFIX + hashlib.sha256((self._key + text).encode()).hexdigest()[:_LENGTH]
 
+    @staticmethod
+    def is_hash(text: str) -> bool:
+        return text.startswith(_PREFIX)
+
     def scrubbed(self, message: str, values: Iterable[str]) -> str:
         """A destination's message may quote a masked value."""
         for value in sorted(filter(None, values), key=len, reverse=True):

@@ -1,10 +1,11 @@
 """The phases of a transfer that writes only to its destination."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, NamedTuple
 
+from syncline_common.ledger_head import Filled
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.capabilities import Replaceable
 from syncline_connectors.errors import InvalidTask
@@ -19,12 +20,15 @@ from syncline_executor.channels import OpenChannel
 from syncline_executor.context import RunContext
 from syncline_executor.doubts import settle_doubts
 from syncline_executor.due import Due
+from syncline_executor.emptying import Emptying, check_filled, filled_now, may_reach
 from syncline_executor.equal_rows import number_equal_rows
 from syncline_executor.file_ends import FileEnds
 from syncline_executor.incremental import highest_position
 from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.linking.keeper import Corrector, LinkKeeper
+from syncline_executor.linking.proof import Prover
 from syncline_executor.links import Links
 from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.mapper import Mapper
@@ -79,6 +83,8 @@ class OneWay:
             if not isinstance(source, Readable) or not isinstance(destination, Writable | Replaceable):
                 raise InvalidTask(f"{reading.id} cannot be read, or {writing.id} cannot be written to.")
             offer(context.params, connection, destination)
+            ends = {context.task.source_channel_uid: connection, context.task.channel_uid: destination}
+            self._corrector = Corrector(ends, self.ledger)
             self._source = (
                 Transformed(source, context, self.links, self._masking, self._ends) if spec.transform else source
             )
@@ -87,14 +93,23 @@ class OneWay:
                 if isinstance(destination, Replaceable)
                 else open_writer(held, destination, spec, self.ledger, report, dry_run=self._options.dry_run)
             )
+            self._keeper = None
+            if not isinstance(self._writer, Replacement):
+                self._keeper = LinkKeeper(spec, self.ledger, Prover(self.ledger.engine, self._writer), report)
 
     def stage(self) -> Staged | None:
         """None if that is all of the run: the source is as it was, or nothing waits in it."""
         context, spec, ledger, report = self.context, self.spec, self.ledger, self.report
         with report.phase("stage") as counts:
-            if not isinstance(self._writer, Replacement):
-                counts["in_doubt"] = settle_doubts(context, ledger, self._writer, self._masking, report)
+            if keeper := self._keeper:
+                counts["in_doubt"] = settle_doubts(context, ledger, keeper.prover, self._masking, report)
+                keeper.before_reading()
                 self._signature = signature_of(context, spec, self._source, self._writer.description)
+            self._followed = self.links.relinks(spec) if spec.source.incremental else 0
+            if self._followed != ledger.head.followed:
+                # Records that have not changed may refer to a link that has.
+                options = self._options.model_copy(update={"full": True})
+                context = replace(context, run=context.run.model_copy(update={"options": options}))
             if not self.earlier and (last := repeated_read(context, self._signature, ledger, self.due)):
                 report.counts, report.warnings, counts["not_parsed"] = last.counts, last.warnings, last.counts.read
                 ledger.commit(complete_runs=with_this_run(context, ledger.head))
@@ -128,9 +143,13 @@ class OneWay:
                 staged = read_again(self.context, self._source, staged, self.ledger)
                 mapper = self._mapper(staged)
             report.warn(*mapper.warnings)
-            if not spec.key:
-                number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
-            changes = plan(staged, mapper, self.ledger, self.due, self._options)
+            if self._keeper:
+                self._keeper.before_planning(mapper, self._masking)
+            changes = self._changes(staged, mapper)
+            while changes.due and self.links.prove('SELECT "row" FROM due', self._corrector):
+                mapper = self._mapper(staged)
+                changes = self._changes(staged, mapper)
+            self._filled = self._guard_changes(staged, mapper, changes)
             if staged.in_full and not changes.complete and spec.on_missing != "keep":
                 report.warn("Some rows could not be read, so no record counts as missing, and none is removed.")
             position = highest_position(spec, mapper.values, staged.present_time)
@@ -142,21 +161,26 @@ class OneWay:
         staged, mapper, changes, _ = planned
         context, report, masking = self.context, self.report, self._masking
         with report.phase("apply") as counts:
-            recorder = Recorder(context, mapper, staged.spool, masking, report, staged.keeps_payloads)
+            hides_links = self.ledger.head.hides_links
+            recorder = Recorder(context, mapper, staged.spool, masking, report, staged.keeps_payloads, hides_links)
             if isinstance(self._writer, Replacement):
-                self._writer.apply(changes, recorder, self.due)
-            elif changes.due or changes.missing:
-                applier = Applier(context, mapper, changes, recorder, self._writer, self.links, masking, report)
-                _apply(applier, staged, self.due)
+                self._writer.apply(changes, recorder, self.due, in_full=staged.in_full)
+            elif self._keeper and (changes.due or changes.missing):
+                content, witnessed = Content(mapper, masking), self._keeper.witnessed
+                applier = Applier(context, mapper, changes, recorder, self._keeper.prover, self.links, masking, report)
+                applier.apply_all(Chunks(changes, staged.spool, mapper, content, self.due, witnessed=witnessed))
             counts["chunks"] = report.chunks.total = report.chunks.completed + report.chunks.failed
 
     def finish(self, planned: Planned) -> None:
         staged, mapper, changes, position = planned
         spec, ledger, report = self.spec, self.ledger, self.report
         with report.phase("finish") as counts:
-            head: dict[str, Any] = {"last_read": remembered(self._signature, changes, staged.skipped, report)}
+            passing = self._keeper.warnings if self._keeper else []
+            head: dict[str, Any] = {"last_read": remembered(self._signature, changes, staged.skipped, report, passing)}
             if staged.cursor and self._options.limit is None:
                 head |= staged.cursor.after(position, staged.present_time)
+            if self._options.limit is None:
+                head |= {"followed": self._followed, "filled": self._filled or ledger.head.filled}
             if staged.bookmark is not None:
                 head["cursor"] = staged.bookmark
             if changes.complete:
@@ -179,6 +203,29 @@ class OneWay:
         fail_cut_rows(staged, cut, self.report)
         return self.spec.destination.action != "replace" or not (cut or self._ends.hides_records(query.over()))
 
+    def _changes(self, staged: Staged, mapper: Mapper) -> Plan:
+        if not self.spec.key:
+            number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
+        return plan(staged, mapper, self.ledger, self.due, self._options)
+
+    def _guard_changes(self, staged: Staged, mapper: Mapper, changes: Plan) -> Filled | None:
+        """Returns what the ledger must remember for the next time."""
+        guard, lifted = self.spec.change_guard, self._options.allow_changes
+        if self.spec.destination.action not in ("upsert", "update", "replace"):
+            return None
+        if self._keeper and self._writer.description.can_fetch:
+            if not lifted and may_reach(guard, changes):
+                content = Content(mapper, self._masking)
+                Emptying(changes, staged.spool, mapper, content, self._keeper.prover.writer).check(guard)
+            return None
+        before = self.ledger.head.filled
+        if not staged.in_full or (before and not changes.due and not changes.missing):
+            return None
+        filled = filled_now(changes, mapper)
+        if before and not lifted:
+            check_filled(guard, before, filled, changes.missing)
+        return filled
+
     def _mapper(self, staged: Staged) -> Mapper:
         def new_values() -> Values:
             query, fields, uses = Query(self.ledger.engine), staged.spool.fields, staged.uses
@@ -187,19 +234,6 @@ class OneWay:
         if isinstance(self._writer, Target):
             return shaped_mapper(self.spec, new_values, self._writer, in_full=staged.in_full)
         return Mapper(self.spec, new_values(), self._writer.description)
-
-
-def _apply(applier: Applier, staged: Staged, due: Due) -> None:
-    changes, mapper = applier.plan, applier.mapper
-    if changes.due:
-        chunks = Chunks(changes, staged.spool, mapper, Content(mapper, applier.masking), due)
-        for chunk in chunks:
-            if chunk.changes:
-                chunks.arrived(applier.apply(chunk))
-                chunks.unlinked.update(applier.locator.evicted)
-            del chunk  # or it holds on to all that was mapped with it, while the next lot is mapped
-    for batch in changes.missing_entries(mapper.spec.chunk_size):
-        applier.apply_missing(batch)
 
 
 def _count(changes: Plan, spec: Transfer, earlier: int, report: Report) -> None:

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from syncline_common.codes import RecordCode, RunCode
 from syncline_common.runs import RunOptions
-from syncline_common.specs.transfer import RemovalGuard, Transfer
+from syncline_common.specs.transfer import Guard, Transfer
 from syncline_executor.due import Due
 from syncline_executor.engine import Engine, rows, scalar
+from syncline_executor.guards import too_many_removals
 from syncline_executor.interruptions import RunFailed
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.ledger import Ledger
@@ -54,16 +55,10 @@ class Plan:
             yield from self.ledger.snapshot(self.missing_sql.replace("{ledger}", self.ledger.sql), size)
 
 
-def too_many_removals(removals: int, linked: int, guard: RemovalGuard) -> bool:
-    return removals > 0 and (
-        removals >= linked or (removals > guard.records and removals * 100 > guard.percent * linked)
-    )
-
-
 def plan(staged: Staged, mapper: Mapper, ledger: Ledger, due: Due, options: RunOptions) -> Plan:
     engine, spec = ledger.engine, mapper.spec
     engine.execute(
-        'CREATE TABLE seen AS SELECT __row AS "row", __key AS key, __fingerprint AS print, '
+        'CREATE OR REPLACE TABLE seen AS SELECT __row AS "row", __key AS key, __fingerprint AS print, '
         "CAST(__verdict AS ENUM('send', 'remove', 'excluded', 'invalid', 'unkeyed')) AS verdict "
         f"FROM {mapper.query.over()}"
     )
@@ -78,7 +73,8 @@ def plan(staged: Staged, mapper: Mapper, ledger: Ledger, due: Due, options: RunO
     reason = _reason(due, removes, everything=options.dry_run and options.limit is not None)
     entries = ledger.sql if staged.in_full else _entries_of_seen(ledger)
     engine.execute(
-        f'CREATE TABLE due AS FROM (SELECT s."row", s.key, s.print, d.duplicates, d.shared, {reason} AS why, '
+        'CREATE OR REPLACE TABLE due AS FROM (SELECT s."row", s.key, s.print, d.duplicates, d.shared, '
+        f"{reason} AS why, "
         "l.status = 'failed' AS failed, coalesce(l.attempted_at, l.transferred_at) AS age "
         f"FROM seen s LEFT JOIN disagreeing d USING (key) {'FULL' if complete else 'LEFT'} JOIN {entries} l "
         "ON l.key = s.key) WHERE why IS NOT NULL"
@@ -107,7 +103,7 @@ def _entries_of_seen(ledger: Ledger) -> str:
     """A partial read goes through the ledger once, and only through the pages that it needs."""
     if not ledger.head.segments:
         return ledger.sql
-    ledger.engine.execute(f"CREATE TABLE known AS FROM {ledger.of_keys('SELECT key FROM seen')}")
+    ledger.engine.execute(f"CREATE OR REPLACE TABLE known AS FROM {ledger.of_keys('SELECT key FROM seen')}")
     return "known"
 
 
@@ -120,21 +116,21 @@ def _settle_duplicates(engine: Engine, spec: Transfer, read: int) -> None:
     over one that is not. Keys whose rows differ, where the task does not choose, go into `disagreeing`.
     """
     engine.execute(
-        f"CREATE TABLE doubled AS SELECT *, (\"row\" >= {read}, verdict = 'excluded') AS rank FROM seen "
+        f"CREATE OR REPLACE TABLE doubled AS SELECT *, (\"row\" >= {read}, verdict = 'excluded') AS rank FROM seen "
         "WHERE key IN (SELECT key FROM seen WHERE key IS NOT NULL GROUP BY key HAVING count(*) > 1)"
     )
     if not scalar(engine, "SELECT count(*) FROM doubled"):
-        engine.execute("CREATE TABLE disagreeing (key VARCHAR, duplicates BIGINT, shared UBIGINT)")
+        engine.execute("CREATE OR REPLACE TABLE disagreeing (key VARCHAR, duplicates BIGINT, shared UBIGINT)")
         return
     pick = "max" if spec.duplicates == "last" else "min"
     engine.execute(
-        f'CREATE TABLE chosen AS SELECT key, {pick}("row") AS "row", count(*) AS duplicates, '
+        f'CREATE OR REPLACE TABLE chosen AS SELECT key, {pick}("row") AS "row", count(*) AS duplicates, '
         "bit_xor(DISTINCT print) AS shared, count(DISTINCT print) > 1 AND any_value(verdict) <> 'excluded' AS differ "
         "FROM (FROM doubled QUALIFY rank = min(rank) OVER (PARTITION BY key)) GROUP BY key"
     )
     engine.execute('DELETE FROM seen WHERE "row" IN (SELECT "row" FROM doubled EXCEPT SELECT "row" FROM chosen)')
     failing = "differ" if spec.duplicates == "fail" else "false"
-    engine.execute(f"CREATE TABLE disagreeing AS SELECT key, duplicates, shared FROM chosen WHERE {failing}")
+    engine.execute(f"CREATE OR REPLACE TABLE disagreeing AS SELECT key, duplicates, shared FROM chosen WHERE {failing}")
 
 
 _LINKED = "l.link IS NOT NULL AND (l.status <> 'removed' OR l.open)"
@@ -177,7 +173,7 @@ def _keep_oldest(engine: Engine, why: str, limit: int, otherwise: str) -> None:
     engine.execute(f'UPDATE due SET why = {otherwise} WHERE "row" IN ({later})')
 
 
-def _guard(ledger: Ledger, removals: int, guard: RemovalGuard) -> None:
+def _guard(ledger: Ledger, removals: int, guard: Guard) -> None:
     linked = scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} l WHERE {_LINKED}")
     if too_many_removals(removals, linked, guard):
         raise RunFailed(

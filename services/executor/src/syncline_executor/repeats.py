@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from importlib.metadata import version
 
 import duckdb
@@ -51,11 +52,13 @@ def repeated_read(context: RunContext, signature: str | None, ledger: Ledger, du
     return None if any(ledger.unsettled(size=1)) or due.renews_any(ledger) else last
 
 
-def remembered(signature: str | None, changes: Plan, skipped: int, report: Report) -> LastRead | None:
+def remembered(
+    signature: str | None, changes: Plan, skipped: int, report: Report, passing: Collection[str]
+) -> LastRead | None:
     """Only a read can list a row that failed without a key, so a run with failures is never remembered."""
     if signature is None or not changes.complete or report.counts.failed or changes.resting_failures:
         return None
     counting = "SELECT count(*), count(*) FILTER (verdict = 'excluded') FROM seen"
     ((records, excluded),) = rows(changes.ledger.engine, counting)
     counts = Counts(read=report.counts.read, neutral=records + skipped, skipped=excluded + skipped)
-    return LastRead(signature=signature, counts=counts, warnings=report.warnings)
+    return LastRead(signature=signature, counts=counts, warnings=[w for w in report.warnings if w not in passing])

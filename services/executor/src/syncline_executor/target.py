@@ -49,6 +49,10 @@ class Target:
         return self._writer is not None
 
     @property
+    def opened(self) -> Writer | None:
+        return self._writer
+
+    @property
     def description(self) -> Description:
         unmade = Description(name=self._spec.destination.object, fields=[], primary_key=self._spec.match_fields)
         real = self._writer.description if self._writer else unmade

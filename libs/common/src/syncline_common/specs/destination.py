@@ -20,6 +20,9 @@ class Destination(Spec):
     """The fields that find an existing counterpart. Default: those that the key is mapped to."""
     modified_at: Name | None = None
     """In a sync: the field in which the destination notes a record's last change."""
+    drained: bool = False
+    """A staging table that its reader empties, so what is gone from it is not sent again."""
+
     create_table: bool = False
     """Make the table if it is missing, and add the mapped columns that it lacks."""
     comments: dict[Name, Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]] = {}
@@ -40,4 +43,10 @@ class Destination(Spec):
             raise ValueError("comments go on the columns that create_table makes. Add create_table: true")
         if self.create_table and self.action in ("delete", "link"):
             raise ValueError(f'the action "{self.action}" writes no values, so it does not go with create_table')
+        return self
+
+    @model_validator(mode="after")
+    def _only_upsert_sends_again(self) -> Self:
+        if self.drained and self.action != "upsert":
+            raise ValueError(f'drained goes only with "upsert". The action "{self.action}" does not refill a table')
         return self

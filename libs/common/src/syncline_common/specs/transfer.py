@@ -49,7 +49,9 @@ class FailurePolicy(Spec):
     """The most failed records that one automatic run tries again."""
 
 
-class RemovalGuard(Spec):
+class Guard(Spec):
+    """It stops a run that affects more than both of these."""
+
     percent: float = Field(25, ge=0, le=100)
     records: int = Field(5, ge=0)
 
@@ -77,7 +79,9 @@ class Transfer(TaskBasics):
     duplicates: Literal["fail", "first", "last"] = "fail"
     on_missing: Literal["keep", "delete"] | Disable = "keep"
     delete_when: Expression | None = None
-    removal_guard: RemovalGuard = RemovalGuard()
+    removal_guard: Guard = Guard()
+    change_guard: Guard = Guard()
+    """Stops a run that would empty one field in many records."""
     on_mapping_change: Literal["resend", "changed_only"] = "resend"
     renew: Renewal | None = None
     renew_limit: int = Field(1_000, ge=1)

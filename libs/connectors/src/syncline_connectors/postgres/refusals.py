@@ -1,5 +1,6 @@
 """Tells an error that a row caused from one that any row would meet, and finds the field to blame."""
 
+import re
 from collections.abc import Mapping
 
 import psycopg
@@ -39,6 +40,9 @@ def refusal_for(error: psycopg.Error, relation: Relation, row: Mapping[str, str 
         for name, value in row.items()
         if message.endswith(f'"{value}"') or (report.datatype_name or "") == relation.columns[name].domain
     ]
+    if error.sqlstate in _TAKEN:  # An index on an expression is named only in the detail: Key (lower(mail))=(…)
+        indexed = re.findall(r"\w+", (report.message_detail or "").partition(")=(")[0])
+        suspects = [name for name in row if name in indexed]
     field = (
         report.column_name
         or relation.constrained.get(report.constraint_name or "")

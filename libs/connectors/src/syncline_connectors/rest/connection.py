@@ -109,6 +109,8 @@ class RestConnection:
             fields=[Field(name=field, kind=kind) for field, kind in spec.fields.items()],
             open_ended=True,
             idempotent_create=bool(spec.create and spec.create.idempotency_key),
+            stable_ids=spec.stable_ids,
+            can_fetch=spec.get is not None,
             primary_key=spec.id_fields,
             unique=[spec.id_fields, *([sorted(spec.find.names)] if spec.find else [])],
         )

@@ -142,6 +142,8 @@ class RestObject(Spec):
     description: str | None = None
     id: Names = Field(["id"], min_length=1)
     """Where a reply carries the counterpart's id. Several fields make a composite id."""
+    stable_ids: bool = False
+    """The API never gives an id to another record, so a link is used without a call to prove it."""
     fields: dict[Name, TypeName] = {}
     """Types for some of its fields. It takes others too. A name with a dot is sent nested, unless it is listed here."""
     parent: Parent | None = None

@@ -19,10 +19,25 @@ class Failure(NamedTuple):
 
 class Result(NamedTuple):
     effect: Literal[
-        "created", "modified", "equal", "linked", "exists", "absent", "removed", "disabled", "excluded", "failed"
+        "created",
+        "modified",
+        "equal",
+        "linked",
+        "exists",
+        "absent",
+        "spared",
+        "removed",
+        "disabled",
+        "excluded",
+        "failed",
     ]
-    """`exists` and `absent`: the action has nothing to do, because there is a counterpart, or none."""
+    """`exists` and `absent`: the action has nothing to do, because there is a counterpart, or none.
+    `spared`: the record is missing, but another task still has its counterpart."""
     failure: Failure | None = None
+    reason: str | None = None
+    """Why nothing was written, where the effect does not tell."""
+    blocked: bool = False
+    """It failed for a unique value that another record has, and may yet give up."""
 
 
 def failed(code: RecordCode, message: str, field: str | None = None) -> Result:
@@ -48,6 +63,12 @@ class Change:
     """The texts of its masked values."""
 
     link: str | None = None
+    witness: bytes | None = None
+    """The match values that the counterpart at the link must have."""
+    next_witness: bytes | None = None
+    """Those that it has once the record is written. None if the task keeps no witnesses."""
+    disproven: Literal["changed", "absent"] | None = None
+    """What the destination has just said of the link."""
     verified: bool = False
     """Whether the destination has just shown that the link, or the lack of one, is right."""
     resting_groups: frozenset[str] = frozenset()
@@ -56,5 +77,7 @@ class Change:
     """Set while a write may have landed unconfirmed."""
     owed: State | None = None
     """The outcome of an earlier write that was never confirmed."""
-    dead_links: int = 0
+    blocked_at: str | None = None
+    """The field for which the destination refused it earlier in this run."""
+    misses: int = 0
     result: Result | None = None

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -23,12 +23,15 @@ from syncline_executor.spool import Spool
 MAPPED_AT_ONCE_BYTES = 8 * 2**20
 """Of rows as read. Mapped, with their contents for the traces, they take about five times as much."""
 ROWS_PER_THREAD = 2048
+MOST_TANGLED = 100_000
+"""Blocked records are ordered among this many, as they are held in memory."""
 _MAPPED = (
     "verdict",
     "fingerprint",
     "read",
     "written",
     "match",
+    "matchable",
     "groups",
     "hidden",
     "parents",
@@ -40,10 +43,12 @@ _MAPPED = (
 
 class Planned(NamedTuple):
     row: int
+    print: int | None
     entry: Entry
     duplicates: int | None
     shared: int | None
     """The fingerprint of all the key's rows together, where they differ."""
+    blocked_at: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,17 +57,25 @@ class Chunk:
     values: pa.Table
     rows: pa.Table
     """As read. `Change.index` is a record's place in both."""
+    planned: Sequence[Planned] = ()
+    may_wait: bool = False
+    """A record that is blocked by another's unique value can come again at the end of the run."""
+    was_blocked: bool = False
 
 
 class Chunks:
     """A record that refers to one of its own type waits until that has a link, so a tree arrives parents first."""
 
-    def __init__(self, plan: Plan, spool: Spool, mapper: Mapper, content: Content, due: Due) -> None:
+    def __init__(
+        self, plan: Plan, spool: Spool, mapper: Mapper, content: Content, due: Due, *, witnessed: bool = False
+    ) -> None:
+        self._witnessed = witnessed
         self._plan, self._spool, self._mapper, self._content, self._due = plan, spool, mapper, content, due
         self._orphans: dict[str, list[Planned]] = {}
         self._ready: deque[Planned] = deque()
-        self.unlinked: set[str] = set()
-        """Keys that lost their link after the plan was made."""
+        self._blocked: list[Planned] = []
+        self.relinked: dict[str, Entry] = {}
+        """Entries whose link has changed after the plan was made."""
 
     def __iter__(self) -> Iterator[Chunk]:
         size = self._mapper.spec.chunk_size
@@ -70,11 +83,30 @@ class Chunks:
         at_once = 1 if self._content.refers_to_itself else max(1, self._spool.rows_in(MAPPED_AT_ONCE_BYTES) // size)
         for batch in self._plan.changes(size * at_once):
             yield from self._chunks_of(batch, size)
-        while self._ready:
-            yield self._again([self._ready.popleft() for _ in range(min(size, len(self._ready)))], may_wait=True)
+        yield from self._children()
+
+    def rest(self) -> Iterator[Chunk]:
+        """What has waited, once the removals have freed their unique values."""
+        size = self._mapper.spec.chunk_size
+        while self._blocked:
+            blocked, self._blocked = self._blocked[:MOST_TANGLED], self._blocked[MOST_TANGLED:]
+            yield replace(self._again(blocked, may_wait=False), was_blocked=True)
+            yield from self._children()
         rest = sorted((planned for waiting in self._orphans.values() for planned in waiting), key=lambda p: p.row)
         for start in range(0, len(rest), size):
             yield self._again(rest[start : start + size], may_wait=False)
+
+    def hold_back(self, chunk: Chunk, changes: Sequence[Change]) -> None:
+        for change in changes:
+            entry = change.entry._replace(link=change.link, witness=change.witness)
+            field = change.result.failure.field if change.result and change.result.failure else None
+            self.relinked.pop(entry.key, None)
+            self._blocked.append(chunk.planned[change.index]._replace(entry=entry, blocked_at=field))
+
+    def _children(self) -> Iterator[Chunk]:
+        size = self._mapper.spec.chunk_size
+        while self._ready:
+            yield self._again([self._ready.popleft() for _ in range(min(size, len(self._ready)))], may_wait=True)
 
     def arrived(self, entries: Sequence[Entry]) -> None:
         for entry in entries if self._orphans else ():
@@ -90,7 +122,8 @@ class Chunks:
     def _again(self, planned: list[Planned], *, may_wait: bool) -> Chunk:
         planned.sort(key=lambda item: item.row)
         numbers = pa.array([item.row for item in planned], pa.int64())
-        return self._chunk(planned, *self._mapped(numbers, pa.nulls(len(planned), pa.uint64())), may_wait=may_wait)
+        prints = pa.array([item.print for item in planned], pa.uint64())
+        return self._chunk(planned, *self._mapped(numbers, prints), may_wait=may_wait)
 
     def _mapped(self, numbers: pa.Array, fingerprints: pa.Array) -> tuple[pa.Table, pa.Table]:
         """The rows as read and as mapped."""
@@ -105,12 +138,14 @@ class Chunks:
         groups = list(self._mapper.groups)
         changes = []
         columns = zip(planned, *(values_of(mapped[name]) for name in _MAPPED), strict=True)
-        for index, (item, verdict, print_, read, written, match, prints, hidden, parents, fault, at, line) in enumerate(
-            columns
-        ):
-            entry = item.entry._replace(link=None) if item.entry.key in self.unlinked else item.entry
-            origin = self._spool.origin_of(at, line)
-            change = Change(entry, verdict, index, print_, read, written, origin, match, prints, hidden, entry.link)
+        for index, row in enumerate(columns):
+            item, verdict, print_, read, written, match, matchable, prints, hidden, parents, fault, at, line = row
+            entry, origin = item.entry, self._spool.origin_of(at, line)
+            if now := self.relinked.get(entry.key):
+                entry = entry._replace(link=now.link, witness=now.witness)
+            contents = read, written, origin, match if matchable else None, prints, hidden
+            change = Change(entry, verdict, index, print_, *contents, entry.link, entry.witness)
+            change.next_witness, change.blocked_at = match if self._witnessed else None, item.blocked_at
             if entry.owed != "modified" or entry.intended == print_:
                 change.owed = entry.owed
             if item.duplicates:
@@ -129,7 +164,8 @@ class Chunks:
                 change.resting_groups = resting_groups(change, groups, self._due.groups)
             changes.append(change)
         names = list(self._content.written)
-        return Chunk(changes, mapped.select([f"w{number}" for number in range(len(names))]).rename_columns(names), rows)
+        values = mapped.select([f"w{number}" for number in range(len(names))]).rename_columns(names)
+        return Chunk(changes, values, rows, planned, may_wait)
 
 
 def _planned(batch: pa.RecordBatch) -> list[Planned]:
@@ -137,5 +173,5 @@ def _planned(batch: pa.RecordBatch) -> list[Planned]:
         entries = list(map(Entry, batch["key"].to_pylist()))
     else:
         entries = [entry if entry.status else Entry(entry.key) for entry in entry_format.from_table(batch)]
-    rows, duplicates, shared = (values_of(batch[name]) for name in ("row", "duplicates", "shared"))
-    return list(map(Planned, rows, entries, duplicates, shared))
+    rows, prints, duplicates, shared = (values_of(batch[name]) for name in ("row", "print", "duplicates", "shared"))
+    return list(map(Planned, rows, prints, entries, duplicates, shared))

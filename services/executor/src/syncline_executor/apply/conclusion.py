@@ -28,12 +28,13 @@ _EFFECTS: dict[str, tuple[Status, State, str | None]] = {
     "linked": ("synced", "neutral", None),
     "exists": ("synced", "neutral", "It is already in the destination, and the action only creates."),
     "absent": ("waiting", "neutral", "It has no counterpart in the destination."),
+    "spared": ("skipped", "neutral", None),
     "removed": ("removed", "removed", None),
     "disabled": ("removed", "removed", None),
     "excluded": ("excluded", "neutral", None),
     "failed": ("failed", "failed", None),
 }
-_marked = setter("open", "link", "groups", "intent", "intended", "owed", "match")
+_marked = setter("open", "link", "witness", "groups", "intent", "intended", "owed", "match")
 
 
 def reason_for(effect: str, where: str | None) -> str | None:
@@ -52,7 +53,9 @@ def intended_outcome(change: Change) -> State | None:
 def in_doubt(change: Change, match: bytes | None) -> Entry:
     """The mark that is stored before the write."""
     owed = intended_outcome(change)
-    return _marked(change.entry, True, change.link, None, change.intent, change.fingerprint, owed, match)
+    return _marked(
+        change.entry, True, change.link, change.witness, None, change.intent, change.fingerprint, owed, match
+    )
 
 
 def conclude(
@@ -74,10 +77,11 @@ def conclude(
         fingerprint=change.fingerprint if has_content else before.fingerprint,
         content=before.content + fresh,
         link=change.link,
+        witness=change.witness if change.link is not None else None,
         transferred_at=stamp.now if status in ("synced", "removed") else before.transferred_at,
         groups=_groups(change, stamp) if stamp.groups and status == "synced" else None,
         state=state,
-        reason=reason,
+        reason=result.reason or reason,
         token=stamp.token,
         version=before.version,
         recheck=before.recheck,

@@ -27,10 +27,7 @@ class Preview:
     def deliver(self, changes: Sequence[Change], values: pa.Table) -> None:
         delivery, fields = self._delivery, list(self._mapper.fields.values())
         pending = [change for change in changes if change.result is None]
-        linked = [change for change in pending if change.link is not None and change.verdict == "send"]
-        existing = self._fetch(linked, [])
-        for change in linked:
-            change.link = change.link if change.link in existing else None
+        delivery.locator.verify([change for change in pending if change.verdict == "send" or change.witness])
         delivery.locator.locate(pending, values)
         if any(change.verdict == "missing" for change in pending) and delivery.disabling is not None:
             fields = [

@@ -35,6 +35,7 @@ class Recorder:
     masking: Masking
     report: Report
     keeps_payloads: bool
+    hides_links: bool = False
 
     def __post_init__(self) -> None:
         self._samples_wanted = SAMPLES if self.mapper.spec.debug else 0
@@ -84,7 +85,7 @@ class Recorder:
 
     def _shown_link(self, change: Change) -> str | None:
         link = change.link
-        return self.masking.hashed(link) if link and link in (change.hidden or ()) else link
+        return self.masking.hashed(link) if link and (self.hides_links or link in (change.hidden or ())) else link
 
     def _payload(self, change: Change, chunk: Chunk) -> bytes | None:
         if change.index < 0 or not self.keeps_payloads:

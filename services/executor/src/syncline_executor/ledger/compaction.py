@@ -18,7 +18,8 @@ DEALT_AT_ONCE = 65_536
 
 
 def compact(ledger: Ledger) -> None:
-    if pages_are_stale(ledger.head.segments):
+    segments = ledger.head.segments
+    if pages_are_stale(segments) or (ledger.is_secret and not all(segment.sealed for segment in segments)):
         rewrite_pages(ledger)
 
 

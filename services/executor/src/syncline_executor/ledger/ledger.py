@@ -13,13 +13,16 @@ from syncline_common.ids import new_uid
 from syncline_common.ledger_head import Head, SegmentRef
 from syncline_common.outcomes import Outcome
 from syncline_common.recipes import Recipe
+from syncline_common.specs.transfer import Transfer
 from syncline_executor.context import RunContext
 from syncline_executor.engine import Engine, rows, table
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.merging import to_merge
+from syncline_executor.ledger.sealing import opened, sealed
 from syncline_executor.ledger.segments import MAX_SEGMENT_BYTES, SegmentFolder, encode, page_of, split_by_bytes
 from syncline_executor.ledger.store import LedgerStore, download, read_head
+from syncline_executor.masking import Masking
 from syncline_executor.values.sql import literal
 
 BATCH = 20_000
@@ -33,6 +36,7 @@ class Ledger:
         self.context, self.engine = context, engine
         self._in_doubt: set[str] = set()
         self.folder = SegmentFolder(context.workdir / "ledger")
+        self.is_secret = isinstance(context.task.spec, Transfer) and bool(context.task.spec.mask)
         self._store = None
         if run.options.dry_run:
             blank = Head(workspace=run.workspace, scope=run.scope, task_uid=run.task_uid)
@@ -53,8 +57,20 @@ class Ledger:
         segments = [segment for segment in self.head.segments if segment.page in pages]
         return f"({self.fetched(segments).current(segments, f'key IN ({keys})')})"
 
+    @property
+    def on_the_page(self) -> str:
+        """SQL that tells whether an entry's key belongs to the page that `one_page` takes."""
+        return f"{page_of('key', self.head.pages)} = {self.context.token % self.head.pages}"
+
+    def one_page(self, condition: str) -> str:
+        """A subquery for a fair share of the entries that meet the condition, and for the newest of all."""
+        turn, segments = self.context.token % self.head.pages, self.head.segments
+        chosen = [segment for segment in segments if segment.page in (None, turn)]
+        return f"(FROM ({self.fetched(chosen).current(chosen)}) WHERE {condition})"
+
     def fetched(self, segments: Sequence[SegmentRef]) -> SegmentFolder:
-        download(self.context.db, segments, self.folder)
+        context = self.context
+        download(context.db, segments, self.folder, lambda stored: opened(stored, context.vault, context.run.workspace))
         return self.folder
 
     def select(self, condition: str, size: int = BATCH) -> Iterator[list[Entry]]:
@@ -113,9 +129,11 @@ class Ledger:
         added, settled = [], entry_format.are_settled(entries)
         for count, parquet in split_by_bytes(entries, encode, MAX_SEGMENT_BYTES):
             added.append(SegmentRef(id=new_uid(), entries=count, size=len(parquet), page=page, settled=settled))
+            added[-1].sealed = self.is_secret
             self.folder.put(added[-1].id, parquet)
             if self._store:
-                self._store.put_segment(added[-1].id, parquet)
+                stored = sealed(parquet, self.context.vault, self.context.run.workspace) if self.is_secret else parquet
+                self._store.put_segment(added[-1].id, stored)
         return added
 
     def _swap(self, segments: list[SegmentRef], events: list[RecordOutcomes], changes: dict[str, Any]) -> None:
@@ -126,12 +144,19 @@ class Ledger:
             head.outbox = self._store.commit(head.model_dump(include=set(changes)), events, list(replaced)).outbox
         self.head = head
 
+    def shown_link(self, link: str | None) -> str | None:
+        hidden = link and self.head.hides_links and not Masking.is_hash(link)
+        return Masking(self.context.vault, self.context.run.workspace, ()).hashed(link) if link and hidden else link
+
+    def _hiding_link(self, outcome: Outcome) -> Outcome:
+        return outcome._replace(link=self.shown_link(outcome.link))
+
     def _events(self, outcomes: Sequence[Outcome]) -> Iterator[RecordOutcomes]:
         context, sequence = self.context, self.head.sequence
         # A record that has left the source was last checked by the last run that read all of it.
         last_seen = self.head.complete_runs[-1].at if self.head.complete_runs else None
         batches: dict[datetime | None, list[Outcome]] = {}
-        for outcome in outcomes:
+        for outcome in map(self._hiding_link, outcomes) if self.head.hides_links else outcomes:
             left = outcome.kind == "noted" and not outcome.present
             batches.setdefault(last_seen if left else None, []).append(outcome)
         for at, batch in batches.items():

@@ -1,9 +1,10 @@
 """Applies what people have asked of a ledger: restart, ignore, resolve, erase and the like."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from syncline_common.documents import Request, RequestKind
+from syncline_common.documents import Request, RequestKind, scope_of
+from syncline_common.ids import new_uid
 from syncline_common.ledger_head import Head
 from syncline_common.outcomes import Outcome
 from syncline_executor.context import RunContext
@@ -14,10 +15,11 @@ from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.values.sql import literal
 
+KEYS_PER_REQUEST = 5_000
 Rule = Callable[[Entry], tuple[Entry, Outcome | None]]
 
 _RULES: dict[RequestKind, tuple[Rule, str]] = {
-    RequestKind.RESTART: (standing.restarted, "(present OR status = 'failed')"),
+    RequestKind.RESTART: (standing.retried, "(present OR status = 'failed')"),
     RequestKind.IGNORE: (standing.ignored, "status = 'failed'"),
     RequestKind.RESOLVE: (standing.resolved, "status = 'failed'"),
     RequestKind.ERASE: (standing.erased, "true"),
@@ -36,6 +38,22 @@ def apply_requests(context: RunContext, ledger: Ledger) -> None:
             requests.delete_one({"_id": request.id})
 
 
+def ask_to_restart(context: RunContext, task_uid: str, keys: Sequence[str]) -> None:
+    """Has another task send these records again."""
+    for start in range(0, len(keys), KEYS_PER_REQUEST):
+        request = Request(
+            workspace=context.run.workspace,
+            id=new_uid(),
+            task_uid=task_uid,
+            scope=scope_of(task_uid, context.run.mode),
+            number=0,  # its order among people's requests does not matter
+            kind=RequestKind.RESTART,
+            keys=list(keys[start : start + KEYS_PER_REQUEST]),
+            created_at=context.now(),
+        )
+        context.db[Request.collection].insert_one(request.dump())
+
+
 def change_entries(ledger: Ledger, rule: Rule, condition: str) -> None:
     for entries in ledger.select(condition):
         changed = [rule(entry) for entry in entries]
@@ -47,6 +65,8 @@ def _apply(request: Request, ledger: Ledger) -> None:
         ledger.commit(cursor=request.cursor, cursor_history=None)
         return
     rule, condition = _RULES[request.kind]
+    if request.keep_link:
+        rule = standing.vouched
     if request.state:
         condition += f" AND {_shown_state(ledger.head)} = {literal(request.state)}"
     if request.code:

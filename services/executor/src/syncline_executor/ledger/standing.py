@@ -63,6 +63,12 @@ def left(entry: Entry, last_complete_token: int, token: int) -> tuple[Entry, Out
     return after, outcome_of(after, "noted", entry) if told else None
 
 
+def moved(entry: Entry, last_complete_token: int) -> Outcome:
+    """Only its link is new."""
+    checked_since = entry.state in ("created", "modified") and entry.token < last_complete_token
+    return outcome_of(entry._replace(state="neutral") if checked_since else entry, "noted", entry)
+
+
 def restarted(entry: Entry) -> tuple[Entry, Outcome | None]:
     after = entry._replace(open=True, held=None, attempts=0 if entry.held else entry.attempts)
     return after, outcome_of(after, "noted", entry) if entry.held and entry.status == "failed" else None

@@ -4,7 +4,7 @@ Segments and outcome batches are stored first, and mean nothing until the head l
 point leaves either the whole commit or none of it, without a transaction.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -26,11 +26,13 @@ def read_head(db: BlockingDatabase, scope: str) -> Head | None:
     return Head.load(stored) if stored else None
 
 
-def download(db: BlockingDatabase, segments: Iterable[SegmentRef], folder: SegmentFolder) -> None:
-    wanted = [segment.id for segment in segments if not folder.has(segment.id)]
-    for stored in db[Segment.collection].find({"_id": {"$in": wanted}}) if wanted else ():
+def download(
+    db: BlockingDatabase, segments: Iterable[SegmentRef], folder: SegmentFolder, opened: Callable[[bytes], bytes]
+) -> None:
+    wanted = {segment.id: segment.sealed for segment in segments if not folder.has(segment.id)}
+    for stored in db[Segment.collection].find({"_id": {"$in": list(wanted)}}) if wanted else ():
         segment = Segment.load(stored)
-        folder.put(segment.id, segment.parquet)
+        folder.put(segment.id, opened(segment.parquet) if wanted[segment.id] else segment.parquet)
     if lost := [segment_id for segment_id in wanted if not folder.has(segment_id)]:
         raise LookupError(f"The ledger segment {lost[0]} is not in MongoDB. Restore the database from a backup.")
 

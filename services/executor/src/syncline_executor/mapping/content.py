@@ -6,11 +6,12 @@ from dataclasses import replace
 from syncline_common import expressions
 from syncline_common.codes import RecordCode
 from syncline_common.outcomes import MAX_CONTENT_BYTES
-from syncline_executor.mapping.faults import Fault, about_inputs, first_of
+from syncline_executor.linking.witnesses import witness_sql
+from syncline_executor.mapping.faults import Fault, about_inputs, any_of, first_of
 from syncline_executor.mapping.mapper import Mapper, condition, fingerprint
 from syncline_executor.mapping.values import Value
 from syncline_executor.masking import Masking
-from syncline_executor.names import find_name
+from syncline_executor.names import find_name, find_spelled
 from syncline_executor.values import as_json, json_text, to_field
 from syncline_executor.values.conversion import infallible
 from syncline_executor.values.spelling import spelled
@@ -43,7 +44,8 @@ class Content:
             "written": _cut("__written"),
             "origin": "__origin",
             "line": "__line",
-            "match": self._match(),
+            "match": self._witness(),
+            "matchable": f"coalesce({self._matchable()}, false)",
             "groups": _list(fingerprint({n: mapper.mapped[n] for n in names}) for names in mapper.groups.values()),
             "hidden": _list(
                 spelled(value.column, value.type)
@@ -63,6 +65,12 @@ class Content:
         listed = ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())
         return f"SELECT __row, {listed} FROM {self._query.giving(listed, rows=rows)}"
 
+    def witnesses(self) -> str:
+        """A query for the `key`, `fingerprint` and `witness` of every staged row that can be sent."""
+        sound = f"__verdict = 'send' AND NOT ({any_of(f for n in self._mapper.match for f in self.written[n].faults)})"
+        listed = f"__key AS key, __fingerprint AS fingerprint, {self._witness()} AS witness"
+        return f"SELECT {listed} FROM {self._query.giving(listed, sound)} WHERE {sound}"
+
     def _converted(self, name: str, value: Value) -> Value:
         values, field = self._mapper.values, self._mapper.fields[name]
         if value.picked and field.kind in ("text", "other"):
@@ -79,7 +87,10 @@ class Content:
 
         def resolve(name: str, place: str) -> Value:
             """A mapped field, as what it is in the destination; or else a source field."""
-            if (mapped := find_name(name, self._mapper.mapped)) is None:
+            mapped = find_spelled(name, self._mapper.mapped)
+            if mapped is None and find_spelled(name, values.fields) is None:
+                mapped = find_name(name, self._mapper.mapped)
+            if mapped is None:
                 used[name] = values.source_field(name, place)
             else:
                 used[name] = values.as_kind(mapped, self._mapper.mapped[mapped], self._mapper.fields[mapped].kind)
@@ -102,15 +113,12 @@ class Content:
             pairs.append(f"{literal(name)}, {sql}")
         return f"CAST(json_object({', '.join(pairs)}) AS VARCHAR)"
 
-    def _match(self) -> str:
-        """JSON with each match value's text and type, from which SQL can make it again. NULL if one is empty."""
-        values = {name: self.written[name] for name in self._mapper.match}
-        pairs = [
-            f"{literal(name)}, [{literal(str(value.type))}, CAST({value.column} AS VARCHAR)]"
-            for name, value in values.items()
-        ]
-        whole = " AND ".join(f"CAST({value.column} AS VARCHAR) <> ''" for value in values.values()) or "true"
-        return case((whole, f"encode(CAST(json_object({', '.join(pairs)}) AS VARCHAR))"))
+    def _witness(self) -> str:
+        written = [(name, self.written[name]) for name in self._mapper.match]
+        return witness_sql({name: (value.column, value.type) for name, value in written})
+
+    def _matchable(self) -> str:
+        return " AND ".join(f"CAST({self.written[n].column} AS VARCHAR) <> ''" for n in self._mapper.match) or "true"
 
 
 def _list(items: Iterable[str]) -> str:

@@ -35,7 +35,8 @@ def keep_newest(ledger: Ledger, judged: str, read: int, field: str | None) -> in
     """
     engine, nothing = ledger.engine, f"CAST(NULL AS {_RANK})"
     engine.execute(
-        f'CREATE TABLE pushed AS SELECT __row AS "row", __key AS key, {"__version" if field else nothing} AS version, '
+        'CREATE OR REPLACE TABLE pushed AS SELECT __row AS "row", __key AS key, '
+        f"{'__version' if field else nothing} AS version, "
         f"{nothing} AS known FROM {judged} WHERE __row < {read} AND __key IS NOT NULL"
     )
     if field:

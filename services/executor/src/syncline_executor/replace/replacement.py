@@ -21,9 +21,11 @@ from syncline_executor.apply.recorder import Recorder
 from syncline_executor.context import RunContext
 from syncline_executor.due import Due
 from syncline_executor.engine import rows, scalar
+from syncline_executor.guards import too_many_removals
 from syncline_executor.interruptions import RunFailed
 from syncline_executor.mapping.content import Content
-from syncline_executor.plan import Plan, too_many_removals
+from syncline_executor.plan import Plan
+from syncline_executor.replace.holding import old_object_stays, unlink_failing, would_lose
 from syncline_executor.replace.rendering import fields_of, render
 from syncline_executor.replace.results import record_results, with_left_out
 from syncline_executor.timing import retry_delay
@@ -44,7 +46,7 @@ class Replacement:
         self._replacer = self.connection.replacer(self.destination)
         self.description = Description(name=self.destination.object, fields=[], open_ended=True)
 
-    def apply(self, plan: Plan, recorder: Recorder, due: Due) -> None:
+    def apply(self, plan: Plan, recorder: Recorder, due: Due, *, in_full: bool) -> None:
         engine, report = plan.ledger.engine, recorder.report
         content = Content(recorder.mapper, recorder.masking)
         if not content.written:
@@ -53,19 +55,21 @@ class Replacement:
             'CREATE TABLE listed AS SELECT "row", key, print FROM seen ANTI JOIN disagreeing USING (key) '
             "WHERE verdict = 'send'"
         )
-        repeats = "SELECT count(*) - count(DISTINCT key) FROM doubled WHERE verdict = 'send'"
-        if not recorder.mapper.spec.key and (repeated := scalar(engine, repeats)):
-            report.warn(f"Rows that equal an earlier one are left out: {repeated:,}. To keep them, give a key.")
         refusals: Mapping[str, Refusal] = {}
         swapped, exists = False, self._replacer.exists()
         if not exists or self._is_stale(plan, content):
             with self._replacer.draft(fields_of(content), self.context.workdir) as draft:
                 refusals = render(self.context, plan.ledger, recorder.spool, content, draft, typed=self._replacer.typed)
-                report.warn(*draft.warnings)
                 plan = with_left_out(plan, report)
+                keyed, options = bool(recorder.mapper.spec.key), self.context.run.options
+                if exists and not options.allow_removals and (lost := would_lose(plan, keyed=keyed, in_full=in_full)):
+                    record_results(self.context, plan, recorder, content, due, refusals, None)
+                    raise old_object_stays(self.destination.object, lost)
                 if not exists or self._is_stale(plan, content):
                     swapped = self._swap(plan, draft, self._holding(plan, content), recorder)
         record_results(self.context, plan, recorder, content, due, refusals, self.destination.object)
+        if swapped:
+            unlink_failing(plan)
         report.chunks.completed = max(report.chunks.completed, int(swapped))
 
     def _is_stale(self, plan: Plan, content: Content) -> bool:

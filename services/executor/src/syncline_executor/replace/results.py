@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from syncline_common.ids import trace_id
@@ -27,10 +28,11 @@ _ACTIONS: dict[str, Any] = {"created": "create", "modified": "modify", "removed"
 
 def with_left_out(plan: Plan, report: Report) -> Plan:
     """An unchanged record may fail too, say by a new check. It has then left the object, and its trace must tell."""
+    unexcused = "link IS NOT NULL AND held IS DISTINCT FROM 'ignored' AND status <> 'skipped'"
     added = scalar(
         plan.ledger.engine,
         """INSERT INTO due BY NAME SELECT "row", key, print, 'retry' AS why FROM seen SEMI JOIN left_out USING (key) """
-        f"ANTI JOIN due USING (key) WHERE key IN (SELECT key FROM {plan.entries} WHERE link IS NOT NULL)",
+        f"ANTI JOIN due USING (key) WHERE key IN (SELECT key FROM {plan.entries} WHERE {unexcused})",
     )
     report.counts.neutral -= added
     return replace(plan, reasons=plan.reasons | {"retry": plan.reasons.get("retry", 0) + added}) if added else plan
@@ -43,14 +45,18 @@ def record_results(
     content: Content,
     due: Due,
     refusals: Mapping[str, Refusal],
-    name: str,
+    name: str | None,
 ) -> None:
+    """Without a name, the old object stays: only failures are recorded, and the rest remains due."""
     report = recorder.report
     for chunk, left in _chunks(context, plan, recorder, content, due):
         context.checkpoint()
         for change in chunk.changes:
             change.result = change.result or _result(change, refusals.get(change.entry.key))
-            change.link = name if change.result.effect in ("created", "modified", "equal") else None
+            if name is not None:
+                change.link = name if change.result.effect in ("created", "modified", "equal") else None
+        if name is None:
+            chunk.changes[:], left = [change for change in chunk.changes if change.result and change.result.failure], []
         if context.run.options.dry_run:
             old = _last_written(context, chunk.changes)
             report.preview([item for change in chunk.changes if (item := _previewed(change, old))])
@@ -65,7 +71,8 @@ def record_results(
 def _chunks(
     context: RunContext, plan: Plan, recorder: Recorder, content: Content, due: Due
 ) -> Iterator[tuple[Chunk, list[tuple[Entry, Outcome | None]]]]:
-    for chunk in Chunks(plan, recorder.spool, recorder.mapper, content, due) if plan.due else ():
+    chunks = Chunks(plan, recorder.spool, recorder.mapper, content, due)
+    for chunk in chain(chunks, chunks.rest()):
         yield chunk, []
     for batch in plan.missing_entries(recorder.mapper.spec.chunk_size):
         yield missing_chunk(batch, plan.ledger.head, context.token)
