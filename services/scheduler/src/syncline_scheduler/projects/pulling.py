@@ -8,11 +8,11 @@ from syncline_common.faults import Fault
 from syncline_scheduler.catalog.journal import Write
 from syncline_scheduler.projects import paths
 from syncline_scheduler.projects.applying import conflict_faults
-from syncline_scheduler.projects.comparing import after_pull, authors
+from syncline_scheduler.projects.comparing import Author, after_pull, authors
 from syncline_scheduler.projects.masking import Variables
 from syncline_scheduler.projects.memory import SETTINGS, Key, Memories
 from syncline_scheduler.projects.models import FileChange
-from syncline_scheduler.projects.trees import ABSENT, Tree, at, replaced, same
+from syncline_scheduler.projects.trees import ABSENT, Place, Tree, at, replaced, same
 from syncline_scheduler.projects.versions import MISSING, UNREADABLE, Version
 
 _WAYS_OUT = "Make the two agree, or use force (--force) to let the console's edits win"
@@ -57,7 +57,9 @@ def plan_pull(
         now, memory = saved.get(was, MISSING), memories[was]
         if now is UNREADABLE:
             continue
-        changed_by = {(): "console"} if file is MISSING else authors(file.compared, now.compared, memory)
+        changed_by: dict[Place, Author] = {(): "console"}
+        if file is not MISSING:
+            changed_by = authors(file.compared, now.compared, memory)
         edits = [place for place, author in changed_by.items() if author != "file"]
         if clashes := {place: changed_by[place] for place in edits if changed_by[place] != "console" and not force}:
             pulling.conflicts += conflict_faults(key, file, now, clashes)
