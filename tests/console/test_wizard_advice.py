@@ -152,6 +152,8 @@ def walk(page, task):
         shop.PUBLISH
         | {
             "source": shop.PUBLISH["source"] | {"cursor": {"field": "id", "lookback": 0, "recheck": "0s"}},
+            "destination": shop.PUBLISH["destination"] | {"drained": True},
+            "change_guard": {"percent": 12.5, "records": 0},
             "trace_fields": ["id"],
             "retry_failures": {"limit": 5},
         },
@@ -179,6 +181,24 @@ def test_a_walk_through_every_step_keeps_every_key(site, page, spec):
     press(page, "Save")
     expect(page.get_by_text("The task is saved.")).to_be_visible()
     assert site.spec("rich") == before | {"name": "Renamed"}
+
+
+def test_guards_and_traced_fields_are_set_in_the_wizard(site, page):
+    site.save("staged", shop.PUBLISH)
+    page.goto("/tasks/staged/edit?step=destination")
+    page.get_by_label("Its reader empties it").check()
+    go_to(page, "Sync rules")
+    page.get_by_text("Removals, retries and masking").click()
+    page.get_by_label("Change guard, in percent").fill("50")
+    page.get_by_label("Further fields in traces").fill("id")
+    press(page, "Save")
+    expect(page.get_by_text("The task is saved.")).to_be_visible()
+    spec = site.spec("staged")
+    assert (spec["destination"]["drained"], spec["change_guard"], spec["trace_fields"]) == (
+        True,
+        {"percent": 50},
+        ["id"],
+    )
 
 
 def test_the_columns_of_a_file_without_a_header_become_its_fields(site, page):

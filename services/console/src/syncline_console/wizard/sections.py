@@ -163,6 +163,9 @@ def _destination(sitting: Sitting) -> Sections:
     if "create_table" in able["destination_options"]:
         hint = "Its columns, types and comments are designed in the next step."
         main.append(_key("destination.create_table", "Create the table if it is missing", "flag", hint, refreshes=True))
+    if sitting.action == "upsert" or sitting.given("destination", "drained"):
+        hint = "For a staging table. What is gone from it is not sent again."
+        main.append(_key("destination.drained", "Its reader empties it", "flag", hint))
     hint = "A match finds a record that is already there. Without one, the fields that the key is mapped to do."
     match = _field_list("destination.match", "Match", hint, sitting.fields("destination"))
     matches = sitting.action not in ("append", "replace") or sitting.given("destination", "match")
@@ -205,6 +208,7 @@ def _rules(sitting: Sitting) -> Sections:
     check = Input(("check",), "Check", "expression", placeholder="Such as price > 0")
     marks = pairs(("missing", "values"), "Values that disable it", name="Field", fields=sitting.fields("destination"))
     guard = "A run that would remove more than both fails before it writes."
+    emptied = "A run that would empty one field in more records than both fails before it writes."
     conflicts = {
         "fail": "Fail the record, and let a person decide",
         "source": "The source wins",
@@ -242,6 +246,8 @@ def _rules(sitting: Sitting) -> Sections:
             _key("delete_when", "Remove a record when", "expression", placeholder="Such as is_deleted"),
             _key("removal_guard.percent", "Removal guard, in percent", "number", guard, placeholder="25"),
             _key("removal_guard.records", "Removal guard, in records", "number", placeholder="5"),
+            _key("change_guard.percent", "Change guard, in percent", "number", emptied, placeholder="25"),
+            _key("change_guard.records", "Change guard, in records", "number", placeholder="5"),
             _key("mask", "Masked fields", "names", "Traces and errors hold only a hash of them."),
             _key("trace_fields", "Further fields in traces", "names", "Source fields that the task does not use."),
             _key("max_attempts", "Set a record aside after", "number", "So many failures.", placeholder="Never"),
@@ -321,7 +327,7 @@ def step_of(path: list[str | int]) -> str:
         "destination": "destination record",
         "mapping": "mapping reverse_mapping",
         "rules": "where checks on_missing duplicates renew on_mapping_change delete_when removal_guard mask "
-        "trace_fields max_attempts chunk_size retries debug conflict",
+        "change_guard trace_fields max_attempts chunk_size retries debug conflict",
         "schedule": "schedule enabled not_before timeout depends_on notify",
         "steps": "steps",
     }
