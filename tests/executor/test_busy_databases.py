@@ -1,8 +1,11 @@
 """A destination that others use too: locked rows, and a failover."""
 
+from contextlib import ExitStack
+
 import pytest
 
-from tests.connectors.users import limited_user
+from syncline_connectors.sql import attempts
+from tests.connectors.users import limited_user, transaction
 
 
 @pytest.fixture(params=["pg_bench", "my_bench", "maria_bench"], ids=["postgres", "mysql", "mariadb"])
@@ -43,3 +46,70 @@ def test_a_server_that_is_read_only_for_a_while_is_connected_to_anew(shop):
             assert (shop.did(), len(shop.waits)) == ({"created": 1}, 1)
         finally:
             read_only("off")
+
+
+@pytest.fixture
+def stocked(shop):
+    if shop.shop.type == "postgres":
+        shop.shop.run(f"alter database {shop.shop.name} set lock_timeout = '50ms'")
+    shop.task(on_missing="delete", retries=1)
+    shop.prices(**{f"P{number}": 1 for number in range(60)})
+    shop.run()
+    return shop
+
+
+def test_only_the_records_of_locked_rows_wait_for_a_later_run(stocked):
+    stocked.task(on_missing="delete", retries=0)
+    stocked.prices(**{f"P{number}": 2 for number in range(2, 62)})
+    with transaction(stocked.shop, "update products set price = price where sku in ('P0', 'P7', 'P41')"):
+        run = stocked.run()
+        assert (run.status, run.counts.modified, run.counts.created, run.counts.removed) == (
+            "partial_success",
+            56,
+            2,
+            1,
+        )
+        failures = {key: failure.code for key, failure in stocked.failures().items()}
+        assert failures == dict.fromkeys(["P0", "P7", "P41"], "destination_unavailable")
+    assert stocked.did(trigger="scheduled") == {"modified": 2, "removed": 1, "neutral": 58}
+
+
+def test_a_record_is_written_in_the_same_run_if_its_lock_ends_and_the_others_do_not_wait_for_that(stocked):
+    stocked.prices(**{f"P{number}": 2 for number in range(61)})
+    meanwhile = []
+    with ExitStack() as held:
+        held.enter_context(transaction(stocked.shop, "update products set price = price where sku = 'P7'"))
+
+        def look_and_commit():
+            meanwhile.extend(stocked.shop.rows("select count(*) from products where price = 2"))
+            held.close()
+
+        stocked.waits = Waits(look_and_commit)
+        assert (stocked.did(), meanwhile) == ({"modified": 60, "created": 1}, [(60,)])
+
+
+def test_a_new_record_waits_alone_for_an_uncommitted_row_with_its_key(pg_bench):
+    bench = pg_bench
+    bench.shop.run(f"alter database {bench.shop.name} set lock_timeout = '50ms'")
+    bench.shop.run("create table products (sku text primary key, price integer)")
+    bench.task(retries=0)
+    bench.prices(A=1, B=1)
+    with transaction(bench.shop, "insert into products values ('A', 9)"):
+        assert bench.did() == {"created": 1, "failed": 1}
+    assert (bench.did(), bench.shop_prices()) == ({"modified": 1, "neutral": 1}, [("A", 1), ("B", 1)])
+
+
+def test_the_search_for_locked_rows_ends_after_a_time(stocked, monkeypatch):
+    monkeypatch.setattr(attempts, "MOST_LOCKED_SECONDS", 0.01)
+    with transaction(stocked.shop, "update products set price = price where sku = 'P7'"):
+        answers = stocked.shop.update("products", ["P6", "P7"], price=[2, 2])
+    assert [answer.refusal.code for answer in answers] == ["destination_unavailable"] * 2
+
+
+def test_a_locked_row_stays_in_its_work_list_and_the_others_go(stocked):
+    stocked.task(
+        "drain", {"channel": "shop", "object": "products", "consume": True}, {"object": "copies", "create_table": True}
+    )
+    with transaction(stocked.shop, "update products set price = price where sku = 'P7'"):
+        assert stocked.did("drain") == {"created": 60}
+    assert stocked.shop_prices() == [("P7", 1)]

@@ -76,3 +76,24 @@ def test_each_slice_can_replace_a_file_of_its_own(bench):
     assert bench.run().counts.created == 3
     written = {path.name: path.read_text().split()[1:] for path in (bench.folder / "out").iterdir()}
     assert written == {f"0{day}.csv": [f"D{day},{day}"] for day in (1, 2, 3)}
+
+
+@pytest.mark.parametrize("loop", [{"loop_by": "day"}, {}], ids=["in a loop", "without"])
+def test_a_failed_record_of_an_earlier_day_is_tried_again_with_that_days_parameters(bench, loop):
+    bench.products()
+    for day in (1, 2):
+        bench.file("sku,price", f"D{day},{day}", name=f"list-050{day}.csv")
+    mapping, period = {"sku": "sku", "name": {"value": "of {{ start_date }}"}}, {"end_date": "2026-05-01"}
+    bench.task(
+        source={"object": "list-{{ start_date:%m%d }}.csv"}, mapping=mapping, start_date="2026-05-01", **period | loop
+    )
+    bench.refuse("new.sku = 'D1'")
+    assert bench.did() == {"failed": 1}
+    next_day = Given(assigned={"start_date": "2026-05-02", "end_date": "2026-05-02"})
+    assert bench.did(given=next_day, trigger="scheduled") == {"created": 1, "failed": 1}
+    bench.accept()
+    assert bench.did(given=next_day, trigger="scheduled") == {"created": 1, "neutral": 1}
+    assert bench.shop.rows("select sku, name from products order by 1") == [
+        ("D1", "of 2026-05-01"),
+        ("D2", "of 2026-05-02"),
+    ]

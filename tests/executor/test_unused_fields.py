@@ -6,6 +6,7 @@ import pytest
 
 from syncline_common.specs.transform import names_in
 from syncline_executor import payloads
+from tests.connectors.users import limited_user
 
 SECRET = "hunter2"
 USERS = f"""
@@ -89,6 +90,30 @@ def test_a_consumed_record_is_not_sent_with_a_hole_where_a_field_was_left_out(be
     copy_users(bench, source, mapping={"id": "id", "name": "team"}, on_mapping_change="changed_only")
     assert "stored without team" in bench.run().warnings[0]
     assert bench.shop.rows("select * from people order by 1") == [(2, "Bob"), (3, "green")]
+
+
+@pytest.mark.parametrize("name", ["pg_bench", "my_bench", "maria_bench"])
+def test_a_user_needs_grants_only_on_the_columns_that_the_task_uses(request, name):
+    bench = request.getfixturevalue(name)
+    bench.shop.run(f"{USERS}; alter table people add salary integer")
+    reading = ("select (id, name) on users", "update (name) on users", "delete on users")
+    writing = ("select (id, name), insert (id, name), update (id, name) on people", "delete on people")
+    with limited_user(bench.shop, *reading, *writing) as url:
+        bench.channel("shop", bench.shop.type, url=url)
+        copy_users(bench, on_missing="delete")
+        assert bench.did() == {"created": 2}
+        bench.shop.run("update users set name = 'Anna' where id = 1; delete from users where id = 2")
+        assert bench.did() == {"modified": 1, "removed": 1}
+        copy_users(bench, transform="select id, upper(name) as name from source")
+        assert bench.did() == {"modified": 1}
+        copy_users(bench, {"cursor": {"field": "id"}})
+        assert bench.did() == {"modified": 1}
+        copy_users(bench, {"consume": True})
+        assert bench.did() == {"neutral": 1}
+    assert (bench.shop.rows("select id, name from people"), bench.shop.rows("select * from users")) == (
+        [(1, "Anna")],
+        [],
+    )
 
 
 @pytest.mark.parametrize(

@@ -84,11 +84,11 @@ def test_lost_connection_is_passing_and_the_next_call_reconnects(pg):
         assert effects(writer.create(pa.table({"id": [1]}), ["a"])) == ["created"]
 
 
-def test_lock_time_out_is_passing_and_leaves_nothing_half_done(pg):
+def test_a_locked_table_is_passing_and_leaves_nothing_half_done(pg):
     pg.run(f"""alter database {pg.name} set lock_timeout = '20ms';
                create table t (id integer primary key, n integer); insert into t values (1, 0), (2, 0)""")
     with pg.writer("t") as writer, psycopg.connect(pg.url) as other:
-        other.execute("select from t where id = 2 for update")
+        other.execute("lock table t in share mode")
         with pytest.raises(TransientError, match="lock timeout"):
             writer.update(["1", "2"], pa.table({"n": [1, 1]}))
         other.rollback()

@@ -1,6 +1,6 @@
 """What a run has to work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -38,6 +38,8 @@ class RunContext:
     wait: Callable[[float], object]
     params: Params = field(default_factory=dict)
     """The values of the run's parameters; in a loop, the slice's."""
+    leftovers: Sequence[bytes] = ()
+    """The payloads of failed records, which then stand in for the source."""
     limiters: Callable[[str], Limiter] = lambda _: LocalLimiter()
     """Gives a channel's rate limiter. A worker's are in Redis."""
     lease_seconds: float = 0

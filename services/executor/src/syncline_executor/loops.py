@@ -8,7 +8,8 @@ from syncline_common import expressions, params
 from syncline_common.ledger_head import Head
 from syncline_common.loops import Slice, slices_of
 from syncline_common.params import Params
-from syncline_common.runs import Loop
+from syncline_common.run_params import RunParams
+from syncline_common.runs import Chunks, Counts, Loop
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.capabilities import Listable
@@ -17,6 +18,7 @@ from syncline_executor.channels import load_channel
 from syncline_executor.context import RunContext
 from syncline_executor.engine import open_engine
 from syncline_executor.ledger.store import read_head
+from syncline_executor.leftovers import leftovers
 from syncline_executor.parameters import bind, filled, params_of, with_tmp_dir
 from syncline_executor.report import Report
 from syncline_executor.transfer import run_transfer
@@ -27,7 +29,31 @@ def run_slices(context: RunContext, report: Report) -> None:
     _require_development_settings(context, spec)
     if spec.loop_by is None:
         _run_once(context, spec, with_tmp_dir(context, whole.values()), report)
-        return
+    else:
+        _run_loop(context, spec, whole, report)
+    options = context.run.options
+    if spec.retries_apart and options.limit is None and not options.dry_run and _has_failures(context):
+        for stored, payloads in leftovers(context):
+            values = with_tmp_dir(context, {**whole.values(), **stored, "run_id": context.run.id})
+            _run_again(replace(context, leftovers=payloads, workdir=context.workdir / "again"), spec, values, report)
+
+
+def _run_again(context: RunContext, spec: Transfer, values: Params, report: Report) -> None:
+    """The run keeps the phases of its read, and adds these counts to that read's."""
+    context.checkpoint()
+    _clear_tally(context)
+    context.workdir.mkdir()
+    counts, chunks, phases = report.counts, report.chunks, report.phases
+    report.counts, report.chunks, report.phases = Counts(), Chunks(), []
+    try:
+        _run_once(context, spec.model_copy(update={"assertions": []}), values, report)
+        report.phases = phases
+    finally:
+        report.counts, report.chunks = counts + report.counts, chunks + report.chunks
+    shutil.rmtree(context.workdir)
+
+
+def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Report) -> None:
     files = []
     if spec.loop_by == "file":
         files = matching(context, context.task.source_channel_uid, spec.source, whole.values(), report)
@@ -35,7 +61,7 @@ def run_slices(context: RunContext, report: Report) -> None:
     left = remaining(slices_of(spec, whole, files), loop, by_name=spec.loop_by == "file")
     loop.total = loop.done + len(left)
     limit = context.run.options.limit
-    if spec.loop_by == "file" and not loop.total and spec.keeps_payloads and _has_failures(context):
+    if spec.loop_by == "file" and not loop.total and spec.source.consume and _has_failures(context):
         # The inbox is empty, but the records that failed in earlier files are due all the same.
         _run_once(context, spec, with_tmp_dir(context, whole.values()), report)
     for part in left:
@@ -50,15 +76,19 @@ def run_slices(context: RunContext, report: Report) -> None:
         values = with_tmp_dir(context, part.enter(whole, loop.done).values())
         _run_once(own, spec, values, report, file=loop.value if files else None)
         shutil.rmtree(own.workdir)
-        # The tally lets a rescued slice keep its counts. The next slice must not take it for its own.
-        context.db[Head.collection].update_one(
-            {"_id": context.run.scope, "token": context.token}, {"$set": {"tally": None}}
-        )
+        _clear_tally(context)
         report.end_slice()
         if limit is not None and loop.counts.read >= limit:
             break
     if spec.loop_by == "file" and not (limit or spec.source.consume or spec.source.incremental or spec.read_params):
         report.read_all = True
+
+
+def _clear_tally(context: RunContext) -> None:
+    """The tally lets a rescued slice keep its counts. The next slice must not take it for its own."""
+    context.db[Head.collection].update_one(
+        {"_id": context.run.scope, "token": context.token}, {"$set": {"tally": None}}
+    )
 
 
 def _has_failures(context: RunContext) -> bool:

@@ -7,6 +7,7 @@ from itertools import groupby
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from syncline_common.params import Params
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import Batch
 
@@ -14,7 +15,7 @@ _FIELDS = TypeAdapter(list[Field])
 _TYPES = "__types_"
 
 
-def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: str) -> bytes:
+def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: str, params: Params | None) -> bytes:
     """One row of the spool as an Arrow stream, which keeps every type exactly. Of an unused field, only the name."""
     kept = {f"__f{number}": field for number, field in enumerate(fields) if field.name in used}
     left_out = json.dumps([field.name for field in fields if field.name not in used])
@@ -25,11 +26,18 @@ def pack(row: pa.Table, fields: Sequence[Field], used: Container[str], origin: s
     )
     typed = {own: field.name for name, field in kept.items() if (own := name.replace("f", "t")) in row.column_names}
     row = row.select(["__line", *kept, *typed]).rename_columns(["__line", *kept, *(_TYPES + n for n in typed.values())])
-    row = row.replace_schema_metadata({"fields": kinds, "origin": origin, "left_out": left_out})
+    row = row.replace_schema_metadata(
+        {"fields": kinds, "origin": origin, "left_out": left_out, "params": json.dumps(params)}
+    )
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, row.schema) as stream:
         stream.write_table(row)
     return bytes(sink.getvalue())
+
+
+def params_of(payload: bytes) -> Params | None:
+    params: Params | None = json.loads(pa.ipc.open_stream(payload).schema.metadata.get(b"params", "null"))
+    return params
 
 
 def unpack(payloads: Iterable[bytes]) -> Iterator[tuple[Batch, list[str]]]:

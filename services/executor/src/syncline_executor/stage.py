@@ -1,6 +1,7 @@
 """Reads the source into the spool. Nothing is written anywhere else, so a source that breaks harms nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from syncline_common.names import caseless, folded
 from syncline_common.runs import FailedRecord
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.protocol import BadRow, Batch, Readable, ReadRequest
+from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest
 from syncline_executor import cursor, payloads, usage
 from syncline_executor.consuming import WorkList
 from syncline_executor.context import RunContext
@@ -82,7 +83,7 @@ def stage(
     work_list, consumed = WorkList(context, spec.source, source), spec.source.consume is not None
     indexed = [name for text in spec.expression_texts.values() for name in expressions.parse(text).indexed]
     uses = usage.used(spec, destination)
-    request = ReadRequest(spec.source, context.workdir, wanted, params=context.params, indexed=indexed)
+    request = ReadRequest(spec.source, context.workdir, wanted, params=context.params, indexed=indexed, uses=uses)
     by_cursor = spec.source.cursor and CursorRead.before(context, spec.source.cursor, source, request, ledger.head)
     if by_cursor and by_cursor.horizon.open is None:
         report.warn("The source did not tell which transactions are open, so the cursor stays where it is.")
@@ -91,7 +92,11 @@ def stage(
             replace(request, since=by_cursor.since) if by_cursor else replace(request, bookmark=ledger.head.cursor)
         )
     position = request.since if by_cursor else request.bookmark
-    with work_list.rejecting_unreadable(), source.read(request) as reading:
+    nothing = Reading(iter([Batch(pa.table({}), [], "the ledger")]), open_ended=True, complete=False)
+    with (
+        work_list.rejecting_unreadable(),
+        nullcontext(nothing) if context.leftovers else source.read(request) as reading,
+    ):
         for whole in reading.batches:
             context.checkpoint()
             batch = whole if limit is None else _first(whole, limit - spool.size)
@@ -125,8 +130,11 @@ def stage(
     )
     read, in_full = spool.size, limit is None and reading.complete and not partial
     first_slice = report.loop is None or not report.loop.done
-    if partial and limit is None and keeps_payloads and first_slice:
-        _add_payloads(spool, ledger, masking, needs, report)
+    if context.leftovers:
+        _add_payloads(spool, payloads.unpack(context.leftovers), needs, report)
+    elif partial and limit is None and keeps_payloads and first_slice and (pushed or not written.retries_apart):
+        _add_payloads(spool, _payloads(ledger, masking), needs, report)
+    add_unread(spool, reading.unread)
     if reading.open_ended and not (in_full and read):
         unseen = _unseen_masks(spec, spool, report) if pushed else []
         for name in [*wanted, *unseen, *([] if spec.mapping else spec.match_fields)]:
@@ -180,9 +188,9 @@ def add_unread(spool: Spool, names: Iterable[str]) -> None:
         spool.add(Batch(rows, [*spool.fields, *fields], spool.origins[0]))
 
 
-def _add_payloads(spool: Spool, ledger: Ledger, masking: Masking, needs: Uses, report: Report) -> None:
+def _add_payloads(spool: Spool, stored: Iterable[tuple[Batch, list[str]]], needs: Uses, report: Report) -> None:
     """One that was stored without a field which the task has come to need would write NULL for it."""
-    for batch, left_out in _payloads(ledger, masking):
+    for batch, left_out in stored:
         if lacked := [name for name in left_out if needs(name)]:
             report.warn(
                 f"Some failed records were stored without {', '.join(lacked)}, which the task did not use then. "

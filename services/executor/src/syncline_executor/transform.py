@@ -17,7 +17,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.specs.transform import SOURCE, BuiltIn, Profiles, Sessionize, fields_of, read_select
 from syncline_connectors.errors import InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field, Kind
-from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest
+from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest, every_field
 from syncline_connectors.sql.names import require_distinct
 from syncline_executor.context import RunContext
 from syncline_executor.engine import Engine, open_engine, rows, scalar
@@ -30,7 +30,8 @@ from syncline_executor.masking import Masking
 from syncline_executor.parameters import bind
 from syncline_executor.pushed.inbox import Inbox
 from syncline_executor.spool import Spool
-from syncline_executor.usage import among, every_field
+from syncline_executor.stage import add_unread
+from syncline_executor.usage import among
 from syncline_executor.values.spelling import FLOATS, INTEGERS, NESTED, TIMESTAMPS, family, json_of, spelled
 from syncline_executor.values.sql import identifier, literal
 
@@ -67,12 +68,14 @@ class Transformed:
         skipped: list[BadRow] = []
         named = fields_of(spec.transform or "")
         uses = every_field if named is None else among(named)
-        with self.source.read(replace(request, source=source, wanted=wanted)) as reading:
+        with self.source.read(replace(request, source=source, wanted=wanted, uses=uses)) as reading:
             for batch in map(self.ends.sifted, reading.batches):
                 context.checkpoint()
                 spool.add(batch)
                 bad_rows += batch.bad_rows
                 skipped += batch.skipped
+        add_unread(spool, reading.unread)
+        reading = replace(reading, unread=())
         self._require_readable(bad_rows)
         # With no record, not even the fields are known. And a sum over only some of the files would be wrong.
         waits = not reading.complete and not isinstance(self.source, Inbox)

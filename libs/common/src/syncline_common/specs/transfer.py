@@ -168,9 +168,15 @@ class Transfer(TaskBasics):
 
     @property
     def keeps_payloads(self) -> bool:
-        """Whether a failed record is stored, since the next read may lack it. Not if parameters may alter it."""
+        """Whether a failed record is stored, since the next read may lack it."""
+        replaces = self.destination.action == "replace"
+        return bool(self.source.incremental or self.source.consume) or (self.reads_a_part and not replaces)
+
+    @property
+    def retries_apart(self) -> bool:
+        """Whether stored records are tried after the read, each with the parameters that it was read with."""
         by_params = self.loop_by or any(place[0] not in ("source", "assertions") for place in self.templates)
-        return bool(self.source.incremental or self.source.consume) or (self.reads_a_part and not by_params)
+        return bool(by_params) and self.keeps_payloads and not (self.source.incremental or self.source.consume)
 
     @property
     def match_fields(self) -> list[str]:

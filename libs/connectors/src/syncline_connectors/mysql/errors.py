@@ -41,6 +41,11 @@ def classed(error: pymysql.MySQLError, message: str) -> ConnectorError:
     return ObjectNotFound(message) if number == ER.NO_SUCH_TABLE else InvalidTask(message)
 
 
+def is_a_lock(error: pymysql.MySQLError) -> bool:
+    """The second is MySQL's answer to NOWAIT."""
+    return _parts(error)[0] in (ER.LOCK_WAIT_TIMEOUT, 3572)
+
+
 def refusal_for(error: pymysql.MySQLError, constrained: Mapping[str, str]) -> Refusal | None:
     """None unless a row is to blame. `constrained` gives the column by its own name, or by a constraint's."""
     number, message, state = _parts(error)

@@ -15,7 +15,7 @@ from syncline_connectors.mysql.route import open_socket, tls_arguments
 from syncline_connectors.mysql.settings import MysqlSettings
 from syncline_connectors.shared import Shared
 
-_SETTINGS = "SET SESSION innodb_lock_wait_timeout = 30, lock_wait_timeout = 30, net_write_timeout = 3600"
+_SETTINGS = "SET SESSION lock_wait_timeout = 30, net_write_timeout = 3600"
 _EXACT_MODE = "'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION'"
 """Without strictness the server cuts a value to fit. Without the fourth, an id of 0 becomes the next id."""
 
@@ -32,6 +32,10 @@ class Session:
         self._settings, self._mode = settings, "DEFAULT" if for_users_sql else _EXACT_MODE
         self.name, self.database = f"MySQL at {settings.address()}", settings.parts.database
         self._shared = shared
+        # While a write waits for one row, all others of its chunk wait too.
+        self._row_lock_seconds = 30 if for_users_sql else 1
+        self.met_a_lock = False
+        """Whether a statement of this transaction has waited for a lock in vain."""
         self._stream: SSCursor | None = None
         self._in_utc = False
         self._connect()
@@ -45,6 +49,7 @@ class Session:
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[Cursor]:
+        self.met_a_lock = False
         if not self._connection.open:
             self._connect()
         with self.classed_errors(), self._under_lease() if writes else nullcontext():
@@ -123,7 +128,7 @@ class Session:
             conv={},
             autocommit=True,
             program_name="syncline",
-            init_command=f"{_SETTINGS}, sql_mode = {self._mode}",
+            init_command=f"{_SETTINGS}, innodb_lock_wait_timeout = {self._row_lock_seconds}, sql_mode = {self._mode}",
             connect_timeout=timeout,
             read_timeout=timeout,
             defer_connect=True,

@@ -11,20 +11,21 @@ from typing import Any, Self
 
 import pyarrow as pa
 import pymysql
+from pymysql.constants import ER
 from pymysql.cursors import Cursor
 
 from syncline_common.codes import RecordCode
 from syncline_connectors.fields import Field
 from syncline_connectors.mysql.catalog import Relation, relation_named
 from syncline_connectors.mysql.columns import Column
-from syncline_connectors.mysql.errors import refusal_for
+from syncline_connectors.mysql.errors import is_a_lock, refusal_for
 from syncline_connectors.mysql.literals import as_text, literal, quote
 from syncline_connectors.mysql.reading import to_batch
 from syncline_connectors.mysql.session import Session
 from syncline_connectors.mysql.values import storable
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
-from syncline_connectors.sql.isolation import Refused
+from syncline_connectors.sql.isolation import LOCKED, Refused
 from syncline_connectors.sql.links import DROPPED, LinkKey
 
 Values = dict[Column, Sequence[Any]]
@@ -48,7 +49,13 @@ class MysqlTable:
         cursor.execute("SAVEPOINT piece")
 
     def undo(self, cursor: Cursor) -> bool:
-        cursor.execute("ROLLBACK TO piece")
+        try:
+            cursor.execute("ROLLBACK TO piece")
+        except pymysql.MySQLError as error:
+            # With innodb_rollback_on_timeout, the savepoint has gone with the transaction.
+            if error.args[0] != ER.SP_DOES_NOT_EXIST:
+                raise
+            return False
         return True
 
     def other(self, cursor: Cursor, name: str) -> Self:
@@ -157,6 +164,7 @@ class MysqlTable:
     ) -> Sequence[Sequence[Any]]:
         # MySQL refuses to lock a JSON_TABLE, and MariaDB has no OF.
         locking = " FOR UPDATE" if self._session.is_mariadb else " FOR UPDATE OF t"
+        locking += " NOWAIT" * self._session.met_a_lock
         statement = f"SELECT {select} FROM {self._joined(by, *more)}{locking * lock}"
         return self._run(cursor, statement, [column for values in (by, *more) for column in values])
 
@@ -166,7 +174,9 @@ class MysqlTable:
         texts = (f", c{n} LONGTEXT CHARACTER SET utf8mb4 PATH '$[{n}]' ERROR ON ERROR" for n in range(len(columns)))
         given = f"{literal(json.dumps(rows, ensure_ascii=False))}, '$[*]' COLUMNS (n FOR ORDINALITY{''.join(texts)})"
         equal = " AND ".join(column.equals(f"g.c{place}") for place, column in enumerate(by)) or "FALSE"
-        return f"JSON_TABLE({given}) g STRAIGHT_JOIN {self.sql} t ON {equal}"
+        # A small table would be scanned, and a write would then wait for the lock of any of its rows.
+        by_id = by and [column.field.name for column in by] == list(self.description.primary_key)
+        return f"JSON_TABLE({given}) g STRAIGHT_JOIN {self.sql} t{' FORCE INDEX (PRIMARY)' * bool(by_id)} ON {equal}"
 
     def _run(self, cursor: Cursor, statement: str, given: Iterable[Column]) -> Sequence[Sequence[Any]]:
         # The server answers a packet that is too large by hanging up.
@@ -176,6 +186,9 @@ class MysqlTable:
         try:
             cursor.execute(statement)
         except pymysql.MySQLError as error:
+            if is_a_lock(error):
+                self._session.met_a_lock = True
+                raise Refused(LOCKED) from None
             if refusal := refusal_for(error, self._relation.constrained):
                 raise Refused(refusal) from None
             raise

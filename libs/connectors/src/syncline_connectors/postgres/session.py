@@ -48,6 +48,11 @@ def is_passing(error: psycopg.Error) -> bool:
     return error.sqlstate.startswith(_PASSING) if error.sqlstate else isinstance(error, psycopg.OperationalError)
 
 
+def is_a_rows_lock(error: psycopg.Error) -> bool:
+    """A wait for the whole table points at its name in the statement."""
+    return isinstance(error, psycopg.errors.LockNotAvailable) and error.diag.statement_position is None
+
+
 def _end_if_idle(seconds: float) -> str:
     return f"SET LOCAL idle_in_transaction_session_timeout = {ceil(seconds * 1000) or 'DEFAULT'}"
 
@@ -57,12 +62,15 @@ class Session:
         self._settings, self._shared = settings, shared
         self.name = f"PostgreSQL at {settings.address()}"
         self._connection = self._connect()
+        self.met_a_lock = False
+        """Whether a statement of this transaction has waited for a row's lock in vain."""
 
     def close(self) -> None:
         self._connection.close()
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[Cursor]:
+        self.met_a_lock = False
         if self._connection.closed:
             self._connection = self._connect()
         with self.classed_errors(), psycopg.RawCursor(self._connection) as cursor:

@@ -20,15 +20,20 @@ from syncline_connectors.postgres.literals import as_csv, as_text, text_arrays
 from syncline_connectors.postgres.reading import Operands, copy_out
 from syncline_connectors.postgres.refusals import is_about_a_row, refusal_for
 from syncline_connectors.postgres.sequences import move_past
-from syncline_connectors.postgres.session import Cursor, Session
+from syncline_connectors.postgres.session import Cursor, Session, is_a_rows_lock
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
-from syncline_connectors.sql.isolation import Refused
+from syncline_connectors.sql.isolation import LOCKED, Refused
 from syncline_connectors.sql.links import DROPPED, LinkKey
 from syncline_connectors.sql.names import quote
 
 FEWEST_TO_COPY = 500
 """Fewer rows are mostly pieces of a refused chunk, and COPY would cost each of them another round trip."""
+_SHORT_WAIT = """
+    SELECT set_config('lock_timeout', least(extract(epoch FROM usual::interval), 2) || 's', true)
+    FROM current_setting('lock_timeout') usual
+"""
+_NO_WAIT = "SET LOCAL lock_timeout = '1ms'"
 
 
 class PostgresTable:
@@ -44,6 +49,9 @@ class PostgresTable:
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Cursor]:
         with self._session.transaction(writes=writes) as cursor:
+            if writes:
+                # A change to the table is waited for as long as usual. A wait for one row would hold up all others.
+                cursor.execute(f"SELECT FROM {self.sql} LIMIT 0; {_SHORT_WAIT}")
             yield cursor
             # Deferred constraints are checked here, where a failure still counts as a refusal.
             with self._refusals():
@@ -53,7 +61,7 @@ class PostgresTable:
         cursor.execute("SAVEPOINT piece" if first else "RELEASE piece; SAVEPOINT piece")
 
     def undo(self, cursor: Cursor) -> bool:
-        cursor.execute("ROLLBACK TO piece")
+        cursor.execute(f"ROLLBACK TO piece; {_NO_WAIT * self._session.met_a_lock}")
         return True
 
     def other(self, cursor: Cursor, name: str) -> Self:
@@ -74,12 +82,14 @@ class PostgresTable:
 
     def fetch(self, cursor: Cursor, links: Sequence[str], fields: Sequence[str], *, lock: bool = False) -> Batch:
         columns, operands = [self._relation.column(name) for name in fields], Operands(self._relation)
+        if lock:
+            given = pa.table(self._keys(links))
+            self._run(cursor, f"SELECT FROM {_given(given)} JOIN {self.sql} t ON {self._linked} FOR UPDATE OF t", given)
         keys = self._keys(links) | {"link": pa.array(links, pa.string())}
         arrays = ", ".join(f"{operands.text(array)}::text[]" for array in text_arrays(pa.table(keys)))
         select = (
             f"SELECT {', '.join([*(column.as_read for column in columns), 'g.link'])} "
             f"FROM unnest({arrays}) AS g ({', '.join(keys)}) JOIN {self.sql} t ON {self._linked}"
-            f"{' FOR UPDATE OF t' * lock}"
         )
         described = [*(column.field for column in columns), Field(name=LINK)]
         operands.bind(cursor)
@@ -186,6 +196,9 @@ class PostgresTable:
         try:
             yield
         except psycopg.Error as error:
+            if is_a_rows_lock(error):
+                self._session.met_a_lock = True
+                raise Refused(LOCKED) from None
             if not is_about_a_row(error):
                 raise
             first = {column.field.name: rows.column(place)[0].as_py() for place, column in enumerate(columns)}

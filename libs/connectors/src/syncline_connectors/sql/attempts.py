@@ -1,11 +1,32 @@
 """Runs a statement for all rows or, if that is refused, for those that the database accepts."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from syncline_connectors.protocol import Refusal
-from syncline_connectors.sql.isolation import Refused, Result, isolate
+from syncline_connectors.sql.isolation import LOCKED, Refused, Result, isolate
 from syncline_connectors.sql.table import Cursor, Table
+
+MOST_LOCKED_SECONDS = 15.0
+
+
+class _LockWaits:
+    """Bounds the time that one call spends on finding the locked rows. Those that it has not tried by then wait too."""
+
+    def __init__(self) -> None:
+        self._spent = 0.0
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        if self._spent >= MOST_LOCKED_SECONDS:
+            raise Refused(LOCKED)
+        began = time.monotonic()
+        try:
+            yield
+        except Refused as refused:
+            self._spent += (time.monotonic() - began) * (refused.refusal.code == LOCKED.code)
+            raise
 
 
 class _AllUndone(Exception):
@@ -20,8 +41,10 @@ def each(
 ) -> list[Result | Refusal]:
     """It commits once, unless the commit itself is refused: then each smaller piece has a transaction of its own."""
 
+    waits = _LockWaits()
+
     def attempt(rows: range) -> list[Result | Refusal]:
-        with transaction(table, writes=writes) as cursor:
+        with waits.counted(), transaction(table, writes=writes) as cursor:
             return each_within(table, cursor, rows, statement, writes=writes)
 
     return isolate(range(count), attempt)
@@ -46,6 +69,9 @@ def each_within(
     *,
     writes: bool = True,
 ) -> list[Result | Refusal]:
+    waits = _LockWaits()
+
+    @waits.counted()
     def piece(some: range) -> Sequence[Result]:
         if writes and len(some) > 1 and not table.rolls_back:
             raise Refused(Refusal("This table is written row by row."))

@@ -3,12 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from syncline_common.codes import RecordCode
 from syncline_connectors.protocol import Answer, Refusal
 
 Result = TypeVar("Result")
 
 PIECES = 18
 """Three rounds cover 5,000 rows: one bad row costs about 50 attempts, and 5,000 cost 6% more than one each."""
+
+
+LOCKED = Refusal(
+    "Another transaction holds a lock that this record needs. It is tried again in a later run.",
+    code=RecordCode.DESTINATION_UNAVAILABLE,
+)
 
 
 class Refused(Exception):

@@ -13,7 +13,7 @@ from syncline_connectors.capabilities import Settled
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import LINK, Batch, Refusal
 from syncline_connectors.sql.attempts import each
-from syncline_connectors.sql.isolation import Refused
+from syncline_connectors.sql.isolation import LOCKED, Refused
 from syncline_connectors.sql.links import DROPPED, LinkKey
 from syncline_connectors.sql.table import Cursor, Table
 
@@ -48,7 +48,7 @@ class WorkTable(Generic[Cursor]):
     errors: Table[Cursor] | None
 
     def settle(self, items: Iterable[Settled], unread: Sequence[str]) -> None:
-        """A row that the database will not let go stays, while the others move. That then fails the run."""
+        """A row that the database will not let go stays, while the others move. That fails the run, but for a lock."""
         refusals: list[Refusal] = []
         remaining = iter(items)
         while some := list(islice(remaining, ROWS_AT_ONCE)):
@@ -81,4 +81,4 @@ class WorkTable(Generic[Cursor]):
                 raise Refused(DROPPED)
             return [None] * len(some)
 
-        return [refusal for refusal in each(table, len(items), move) if refusal]
+        return [refusal for refusal in each(table, len(items), move) if refusal and refusal.code != LOCKED.code]

@@ -37,6 +37,7 @@ class Setback(NamedTuple):
     retry_after: float | None
     general: bool
     """It is the whole destination's, rather than this record's own call's."""
+    locked: bool = False
 
 
 Write = tuple[list[Change], Callable[[], Sequence[Answer]]]
@@ -80,14 +81,14 @@ class Delivery:
         given_up: list[Setback] = []
         while pending := [change for change in changes if change.result is None]:
             try:
-                setbacks = self._advance(pending, values, writes)
+                setbacks = self._round(pending, values, writes)
             except (TransientError, ConnectionFailed) as fault:
                 asked = getattr(fault, "retry_after", None)
                 setbacks = [Setback(change, str(fault), asked, general=True) for change in pending]
             if not setbacks:
                 continue
             attempt += 1
-            for change, message, _, _ in setbacks:
+            for change, message, *_ in setbacks:
                 self._give_up_on(change, message, for_good=attempt > self.spec.retries)
             if all(setback.change.result for setback in setbacks):
                 attempt = 0
@@ -98,7 +99,16 @@ class Delivery:
                 self.context.wait(retry_delay(attempt, first, longest, asked))
         # A record that always breaks its own call must neither hold up the others nor fail the run.
         through = any(change.result and change.result.effect in _THROUGH for change in changes)
-        return next((setback.message for setback in given_up if setback.general or not through), None)
+        return next((each.message for each in given_up if each.general or not (through or each.locked)), None)
+
+    def _round(self, pending: list[Change], values: pa.Table, writes: Writes) -> list[Setback]:
+        """A record whose row is locked waits until the others have had their turn."""
+        setbacks: list[Setback] = []
+        while pending and all(setback.locked for setback in setbacks):
+            setbacks += self._advance(pending, values, writes)
+            waiting = {id(setback.change) for setback in setbacks}
+            pending = [change for change in pending if change.result is None and id(change) not in waiting]
+        return setbacks
 
     def _advance(self, pending: list[Change], values: pa.Table, writes: Writes) -> list[Setback]:
         # Linked records go first: one may give up the match value that a new record takes.
@@ -116,6 +126,9 @@ class Delivery:
                     why = answer.refusal.message if answer.refusal else "The destination did not confirm this record."
                     change.intent = change.intent if answer.effect == "unconfirmed" else None
                     setbacks.append(Setback(change, why, answer.retry_after, general=answer.effect == "unsent"))
+                elif answer.refusal and answer.refusal.code == RecordCode.DESTINATION_UNAVAILABLE:
+                    change.intent = None
+                    setbacks.append(Setback(change, answer.refusal.message, None, general=False, locked=True))
                 else:
                     self._accept(change, answer)
         return setbacks

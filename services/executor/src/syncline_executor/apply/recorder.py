@@ -92,7 +92,10 @@ class Recorder:
             return None
         row = chunk.rows.slice(change.index, 1)
         origin = self.spool.origins[row["__origin"][0].as_py()]
-        return self.masking.for_ledger(payloads.pack(row, self.spool.fields, self.mapper.values.as_read, origin))
+        params = dict(self.context.params) if self.context.task.transfer.retries_apart else None
+        return self.masking.for_ledger(
+            payloads.pack(row, self.spool.fields, self.mapper.values.as_read, origin, params)
+        )
 
     def _keep_samples(self, changes: Sequence[Change]) -> None:
         if self._samples_wanted:
