@@ -90,7 +90,7 @@ def test_items_are_mapped_exactly_and_a_bad_one_is_named(pg_bench):
     assert lines(bench, "qty, sku, price::text") == [
         ("A", 1, "1", "24691357802469135.78"),
         ("A", 2, None, None),
-        ("B", 1, "1", "1.00"),
+        ("B", 1, "1", "1.0"),
     ]
     assert (failures["C"].code, failures["C"].field) == ("missing_reference", "order_lines.sku")
     assert failures["C"].message.startswith('Item 2 of order_lines: The products "coffee"')

@@ -7,10 +7,13 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from syncline_connectors.fields import Field
+from syncline_connectors.fields import BSON, Field
 from syncline_executor.engine import Engine, lent, table, types_of
-from syncline_executor.values import ISO, as_json, canonical, to_type
+from syncline_executor.values import ISO, as_json, canonical, json_text, to_own_decimal, to_type
+from syncline_executor.values.conversion import infallible
+from syncline_executor.values.numbers import shortest
 
 
 class Cell(NamedTuple):
@@ -23,17 +26,31 @@ def cells(engine: Engine, rows: pa.Table | pa.RecordBatch, fields: Sequence[Fiel
     """`rows` has a column for each field, first, as a connector reads it or as it is written."""
     if not fields:
         return [{} for _ in range(rows.num_rows)]
-    columns = {f"c{number}": rows.column(number) for number in range(len(fields))}
+    columns = {f"c{number}": _plain_values(rows.column(number)) for number in range(len(fields))}
     with lent(engine, "compared", pa.table(columns | {"place": pa.arange(0, rows.num_rows)})):
-        typed = [
-            f"{to_type(engine, 'compared', name, field.kind, ISO, field.element).value} AS {name}"
-            for name, field in zip(columns, fields, strict=True)
-        ]
-        query = f"SELECT place, {', '.join(typed)} FROM compared"
-        types = types_of(engine, query)
-        texts = ", ".join(canonical(name, types[name]) for name in columns)
-        shown = ", ".join(as_json(name, types[name]) for name in columns)
-        found = table(engine, f"SELECT [{texts}] AS texts, json_array({shown}) AS shown FROM ({query}) ORDER BY place")
+        conversions, decimals = {}, set()
+        for name, field, column in zip(columns, fields, rows.schema, strict=False):
+            marked = field.as_marked(column.metadata).kind
+            if marked == "decimal":
+                conversions[name] = to_own_decimal(engine, "compared", name, ISO)
+                decimals.add(name)
+            elif marked != field.kind:
+                conversions[name] = infallible(json_text.unwrapped(name))
+            else:
+                conversions[name] = to_type(engine, "compared", name, field.kind, ISO, field.element)
+        # What its kind cannot hold, such as a date BC, stands for itself rather than for NULL.
+        typed = ", ".join(
+            f"{value} AS typed_{name}, CASE WHEN {fault} IS NOT NULL THEN CAST({name} AS VARCHAR) END AS odd_{name}"
+            for name, (value, fault) in conversions.items()
+        )
+        query = f"SELECT place, {typed} FROM compared"
+        types, texts, shown = types_of(engine, query), [], []
+        for name in columns:
+            column, of = f"typed_{name}", types[f"typed_{name}"]
+            texts.append(f"coalesce(odd_{name}, {shortest(column) if name in decimals else canonical(column, of)})")
+            shown.append(f"coalesce(to_json(odd_{name}), to_json({as_json(column, of)}))")
+        listed = f"[{', '.join(texts)}] AS texts, json_array({', '.join(shown)}) AS shown"
+        found = table(engine, f"SELECT {listed} FROM ({query}) ORDER BY place")
     return [
         {
             field.name: Cell(_comparable(text, field), value)
@@ -56,3 +73,8 @@ def _plain(cell: Cell) -> str:
 def _comparable(text: str | None, field: Field) -> object:
     """A database may keep a JSON object's keys in another order."""
     return [json.loads(text, parse_float=Decimal)] if text is not None and field.kind == "json" else text
+
+
+def _plain_values(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    carries_bson = pa.types.is_struct(column.type) and column.type.names == ["value", BSON]
+    return pc.struct_field(column, "value") if carries_bson else column

@@ -1,5 +1,6 @@
 """Refuses the values that MySQL would silently store as something else, even in its strict mode."""
 
+import ctypes
 import json
 import math
 import re
@@ -20,8 +21,16 @@ def storable(column: Column, values: Sequence[Any]) -> Sequence[Any]:
     if judge := _JUDGES.get(column.type):
         for reason in filter(None, (judge(value, column) for value in values if value is not None)):
             raise Refused(Refusal(reason, column.field.name, RecordCode.INVALID_VALUE))
+    if column.type == "float" and column.field.scale is None:
+        # The shortest spelling of the largest FLOAT lies just beyond it.
+        return [value if value is None else _nearest_single(float(value)) for value in values]
     # A BIT(64) travels as text, and would be given the bytes of its digits.
     return [None if value is None else int(value) for value in values] if column.type == "bit" else values
+
+
+def _nearest_single(value: float) -> float:
+    nearest = ctypes.c_float(value).value
+    return nearest if math.isfinite(nearest) else value
 
 
 def _endless(value: float | str, _column: Column) -> str | None:
@@ -51,8 +60,9 @@ def _rounded(value: str, _column: Column) -> str | None:
     if _LONG_NUMBER.search(value):
         json.loads(value, parse_float=numbers.append, parse_int=numbers.append)
     for number in numbers:
-        whole = number.removeprefix("-").isdecimal() and -(2**63) <= Decimal(number) < 2**64
-        if not whole and Decimal(repr(float(number))) != Decimal(number):
+        whole = number.removeprefix("-").isdecimal()
+        kept = -(2**63) <= Decimal(number) < 2**64 if whole else Decimal(repr(float(number))) == Decimal(number)
+        if not kept:
             return f"MySQL's JSON would round {number}. Send it as a string, or use a text column."
     return None
 

@@ -117,6 +117,7 @@ class PostgresTable:
     def update(self, cursor: Cursor, links: Sequence[str], rows: pa.Table, witness: pa.Table) -> list[Answer]:
         (columns, texts), (proven, expected) = self._values(rows), self._proof(witness)
         given = pa.table(texts | self._keys(links) | expected)
+        self._require_unaltered(cursor, given, columns)
         differs = " OR ".join(column.differs(f"g.v{place}") for place, column in enumerate(columns)) or "false"
         assignments = ", ".join(f"{quote(c.field.name)} = {c.parsed(f'g.v{place}')}" for place, c in enumerate(columns))
         statement = (
@@ -125,6 +126,11 @@ class PostgresTable:
         )
         changed = self.key.by_row(self._run(cursor, statement, given, columns) if columns else [])
         answers = {row: Answer("modified", self.key.link(key)) for row, key in changed.items()}
+        for column, values in zip(columns, texts.values(), strict=True):
+            if column.sequence:
+                is_key = column in self._key_columns
+                rewritten = (row for row, answer in answers.items() if not is_key or answer.link != links[row])
+                move_past(cursor, column, (values[row].as_py() for row in rewritten))
         return self._with_untouched(cursor, given, answers, proven, differs)
 
     def delete(self, cursor: Cursor, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> list[Answer]:

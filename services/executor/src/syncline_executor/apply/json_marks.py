@@ -1,6 +1,6 @@
-"""Tells a writer which mapped values are JSON.
+"""Tells a writer which mapped values are JSON or decimals.
 
-JSON travels as text. A field that takes any kind could not tell the two apart, and would encode it twice.
+They travel as text, which a field that takes any kind could not tell from other text.
 """
 
 import json
@@ -13,11 +13,12 @@ from syncline_executor.mapping.values import Value
 
 
 def marked(values: pa.Table, mapped: Mapping[str, Value]) -> pa.Table:
-    """A JSON column gets the metadata `kind`. A list or struct that has JSON inside gets `json_within`."""
+    """Such a column gets the metadata `kind`. A list or struct that has JSON inside gets `json_within`."""
     shapes = {name: shape for name in values.column_names if name in mapped and (shape := _shape(mapped[name].type))}
-    if not shapes:
-        return values
     marks = {n: {"kind": "json"} if s is True else {"json_within": json.dumps(s)} for n, s in shapes.items()}
+    marks |= {name: {"kind": "decimal"} for name, value in mapped.items() if value.kind == "decimal"}
+    if not marks:
+        return values
     fields = [field.with_metadata(marks[field.name]) if field.name in marks else field for field in values.schema]
     return pa.table(values.columns, schema=pa.schema(fields))
 

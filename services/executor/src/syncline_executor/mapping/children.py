@@ -19,7 +19,6 @@ from syncline_executor.mapping.mapper import field_of
 from syncline_executor.mapping.values import Value, Values
 from syncline_executor.names import find_name, find_spelled
 from syncline_executor.target import Target
-from syncline_executor.values import to_field
 from syncline_executor.values.sql import identifier, literal
 
 
@@ -49,9 +48,9 @@ class ChildMapper:
             field = field_of(table, name, f"{place}.mapping", mapped)
             if field.name in [*parents, *written] or not field.writable:
                 raise InvalidTask(f'{place}.mapping sets "{field.name}", which is set already. Remove it.')
-            query = values.query
-            conversion = to_field(query.engine, query.giving(value.column), value.column, field, values.notation)
-            written[field.name] = values.converted(field.name, value, conversion)
+            # Within an item, nothing would tell a decimal's text from other text.
+            meant = values.in_one_type(name, value) if field.kind == "any" else values.meant_for(field, value)
+            written[field.name] = values.written(field, meant)
         self.target.adopt(self.name, parents, list(written) or parents)
         return self._gathered(parent, items, values, written)
 
@@ -126,5 +125,5 @@ class ChildMapper:
 
 def _value(values: Values, name: str, given: str | Constant | None, place: str) -> Value:
     if given is None:
-        return values.source_field(name, place)
+        return values.own_field(name, place)
     return values.constant(given.value) if isinstance(given, Constant) else values.expression(given, place)

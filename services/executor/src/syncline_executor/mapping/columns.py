@@ -28,10 +28,11 @@ _KINDS: dict[str, Kind] = {
 
 def column_for(name: str, value: Value, values: Values, mapping: Mapping[str, str | Constant] | None) -> Field:
     """A field that is passed on as it is keeps its comment and its declared digits. No limit comes from the data."""
+    value = value.typed or value
     given = mapping[find_name(name, mapping) or name] if mapping else None
     plain = name if given is None else expressions.parse(given).plain_column if isinstance(given, str) else None
     source = values.fields.get(find_name(plain, values.fields) or "") if plain else None
-    traits: dict[str, Any] = {"kind": _kind(value.type), "description": source and source.description}
+    traits: dict[str, Any] = {"kind": value.kind or _kind(value.type), "description": source and source.description}
     if family(value.type) in LISTS and (element := _kind(members(value.type)[0][1])) != "json":
         traits |= {"kind": "list", "element": element}
     elif family(value.type) in _BEYOND_64_BITS or (source and (source.maximum or 0) >= 2**63):

@@ -1,23 +1,24 @@
 """The SQL that only changed rows need: exact conversion, checks, and the contents that a trace keeps."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from syncline_common import expressions
 from syncline_common.codes import RecordCode
 from syncline_common.outcomes import MAX_CONTENT_BYTES
+from syncline_connectors.fields import BSON
 from syncline_executor.linking.witnesses import witness_sql
 from syncline_executor.mapping.faults import Fault, about_inputs, any_of, first_of
 from syncline_executor.mapping.mapper import Mapper, condition, fingerprint
 from syncline_executor.mapping.values import Value
 from syncline_executor.masking import Masking
 from syncline_executor.names import find_name, find_spelled
-from syncline_executor.values import as_json, json_text, to_field
-from syncline_executor.values.conversion import infallible
+from syncline_executor.values import as_json
 from syncline_executor.values.spelling import spelled
-from syncline_executor.values.sql import case, literal
+from syncline_executor.values.sql import case, identifier, literal
+from syncline_executor.values.times import within_calendar
 
 CUT_LENGTH = 4096
+_IS_SENT = "__verdict = 'send'"
 
 
 class Content:
@@ -61,23 +62,38 @@ class Content:
 
     def sql(self, rows: str) -> str:
         """A row for each of `rows`, in any order: its `__row`, the columns above, and the values as w0, w1, …"""
-        columns = self._columns | {f"w{number}": value.column for number, value in enumerate(self.written.values())}
+        columns = self._columns | {f"w{n}": self._carried(*pair) for n, pair in enumerate(self.written.items())}
         listed = ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())
         return f"SELECT __row, {listed} FROM {self._query.giving(listed, rows=rows)}"
 
     def witnesses(self) -> str:
         """A query for the `key`, `fingerprint` and `witness` of every staged row that can be sent."""
         sound = f"__verdict = 'send' AND NOT ({any_of(f for n in self._mapper.match for f in self.written[n].faults)})"
-        listed = f"__key AS key, __fingerprint AS fingerprint, {self._witness()} AS witness"
+        listed = f"__key AS key, __fingerprint AS fingerprint, {self._columns['match']} AS witness"
         return f"SELECT {listed} FROM {self._query.giving(listed, sound)} WHERE {sound}"
 
+    def share_types(self) -> None:
+        """For an object whose columns have one type each. A decimal that does not fit with the others fails alone."""
+        in_one_type = self._mapper.values.in_one_type
+        self.written = {
+            name: self._in_calendar(name, in_one_type(name, value.typed or value))
+            for name, value in self.written.items()
+        }
+        unfit = first_of([fault for value in self.written.values() for fault in value.faults])
+        self._columns["fault"] = f"coalesce({self._columns['fault']}, {case((_IS_SENT, unfit))})"
+
     def _converted(self, name: str, value: Value) -> Value:
-        values, field = self._mapper.values, self._mapper.fields[name]
-        if value.picked and field.kind in ("text", "other"):
-            text = json_text.unwrapped(spelled(value.column, value.type))
-            value = replace(values.converted(name, value, infallible(text)), picked=False)
-        whole = values.query.giving(value.column)
-        return values.converted(name, value, to_field(values.query.engine, whole, value.column, field, values.notation))
+        mapper, field = self._mapper, self._mapper.fields[name]
+        written = mapper.values.written(field, value)
+        as_text = mapper.spec.destination.action == "replace"
+        return self._in_calendar(name, written) if field.kind == "any" and not as_text else written
+
+    def _in_calendar(self, name: str, value: Value) -> Value:
+        return self._mapper.values.converted(name, value, within_calendar(value.column, value.type))
+
+    def _carried(self, name: str, value: Value) -> str:
+        column, bson = value.column, self._mapper.mapped[name].bson
+        return f"struct_pack(value := {column}, {identifier(BSON)} := {bson})" if bson else column
 
     def _is_own(self, call: expressions.Reference) -> bool:
         return (call.function, call.record) == ("ref", self._mapper.spec.record_type)
@@ -91,9 +107,13 @@ class Content:
             if mapped is None and find_spelled(name, values.fields) is None:
                 mapped = find_name(name, self._mapper.mapped)
             if mapped is None:
-                used[name] = values.source_field(name, place)
+                used[name] = values.own_field(name, place)
             else:
-                used[name] = values.as_kind(mapped, self._mapper.mapped[mapped], self._mapper.fields[mapped].kind)
+                value, kind = self._mapper.mapped[mapped], self._mapper.fields[mapped].kind
+                value = value.typed or value
+                used[name] = (
+                    values.as_decimal(mapped, value) if kind == "decimal" else values.as_kind(mapped, value, kind)
+                )
             return used[name]
 
         result = condition(values, values.expression(text, place, resolve), place)
@@ -114,8 +134,15 @@ class Content:
         return f"CAST(json_object({', '.join(pairs)}) AS VARCHAR)"
 
     def _witness(self) -> str:
-        written = [(name, self.written[name]) for name in self._mapper.match]
-        return witness_sql({name: (value.column, value.type) for name, value in written})
+        """It is made into a table again without the marks that tell a writer what text stands for."""
+        columns = {}
+        for name in self._mapper.match:
+            value = self.written[name]
+            if self._mapper.fields[name].kind == "any":
+                value = self._mapper.values.in_one_type(name, value)
+            columns[name] = self._carried(name, value)
+        types = self._query.types(*columns.values())
+        return witness_sql(dict(zip(columns, zip(columns.values(), types, strict=True), strict=True)))
 
     def _matchable(self) -> str:
         return " AND ".join(f"CAST({self.written[n].column} AS VARCHAR) <> ''" for n in self._mapper.match) or "true"

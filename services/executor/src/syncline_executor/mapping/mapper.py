@@ -1,6 +1,7 @@
 """The SQL that judges every staged row: its key, its fingerprint, and what is to become of it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 from typing import Literal
@@ -105,12 +106,24 @@ class Mapper:
             given = spec.mapping[name] if spec.mapping else None
             self.fields[field.name] = field
             if given is None:
-                self.mapped[field.name] = values.field_for(field.kind, name, "destination.match")
+                value = values.field_for(field.kind, name, "destination.match")
             elif isinstance(given, Constant):
-                self.mapped[field.name] = values.constant(given.value)
+                value = values.constant(given.value)
             else:
                 as_it_is = partial(values.field_for, field.kind) if expressions.parse(given).plain_column else None
-                self.mapped[field.name] = values.expression(given, f"mapping.{name}", as_it_is)
+                value = values.expression(given, f"mapping.{name}", as_it_is)
+            self.mapped[field.name] = self._meant_for(field, values.meant_for(field, value), destination)
+
+    def _meant_for(self, field: Field, value: Value, destination: Description) -> Value:
+        """Where any type is welcome, a value keeps its own. BSON then arrives even if no other type can hold it."""
+        if value.own_type and self.values.has_bson and destination.takes_bson:
+            bson = f"({value.own_type}).data"
+            unless = f" AND {bson} IS NULL" * (field.kind == "any")
+            faults = tuple(fault._replace(condition=f"({fault.condition}){unless}") for fault in value.faults)
+            return replace(value, faults=faults, bson=bson)
+        # A counterpart is found, and two sides are compared, by one type for the whole field.
+        compared = field.name in self.match or self.spec.destination.action == "sync"
+        return self.values.with_own_type(value) if field.kind == "any" and not compared else value
 
     def _same_names(self, destination: Description) -> list[str]:
         writable = [field.name for field in destination.fields if field.writable or field.name in self.match]
@@ -154,12 +167,20 @@ class Mapper:
                 "__verdict = 'remove'",
                 f"xor({fingerprint({n: self.mapped[n] for n in self.match})}, CAST(2 AS UBIGINT))",
             ),
-            otherwise=fingerprint(self.mapped),
+            otherwise=fingerprint(self.mapped | (self._bson_types() if key else {})),
         )
         parts = [part.canonical for part in key.values()]
         query.add(
             {"__key": key_text(parts) if key else numbered(query, self._content_key()), "__fingerprint": by_verdict}
         )
+
+    def _bson_types(self) -> dict[str, Value]:
+        """So that a string which becomes an ObjectId is a change. They are NULL, and add nothing, for plain values."""
+        return {
+            f"{name}\0": Value(case((f"({value.own_type}).special", f"hex({value.bson})")), VARCHAR)
+            for name, value in self.mapped.items()
+            if value.bson
+        }
 
     def _content_key(self) -> str:
         """128 bits, because two rows with one key count as one. It is keyed if it could give a masked value away."""

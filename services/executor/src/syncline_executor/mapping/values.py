@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 import duckdb
+from duckdb.sqltypes import VARCHAR
 
 from syncline_common import expressions
 from syncline_common.codes import RecordCode
@@ -14,21 +15,36 @@ from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import Scalar
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field, Kind
-from syncline_executor.engine import scalar
+from syncline_executor.engine import scalar, types_of
 from syncline_executor.links import Links
 from syncline_executor.mapping import repeatable
-from syncline_executor.mapping.faults import Fault, about_inputs, in_quotes, invalid_value, shortened
+from syncline_executor.mapping.faults import Fault, about_inputs, any_of, in_quotes, invalid_value, shortened
+from syncline_executor.mapping.operands import Operand, Operands
 from syncline_executor.mapping.query import Query
 from syncline_executor.masking import Masking
 from syncline_executor.names import find_name, require_name
 from syncline_executor.usage import Uses, every_field
-from syncline_executor.values import ISO, Conversion, Notation, canonical, to_type
+from syncline_executor.values import (
+    ISO,
+    Conversion,
+    Notation,
+    arrays,
+    canonical,
+    json_text,
+    to_field,
+    to_own_decimal,
+    to_type,
+)
 from syncline_executor.values.conversion import infallible
 from syncline_executor.values.number_notation import has_decimal_commas
+from syncline_executor.values.numbers import shortest
 from syncline_executor.values.spelling import spelled
-from syncline_executor.values.sql import identifier, literal
+from syncline_executor.values.sql import case, identifier, literal
 
 _NEVER_FAILS = infallible("").fault
+_NO_BSON = "CAST(NULL AS STRUCT(literal BOOLEAN, data BLOB, special BOOLEAN))"
+_NESTING = ("list", "json", "text", "other")
+_MOMENTS = ("date", "time", "timestamp", "timestamptz")
 
 
 @dataclass(frozen=True)
@@ -42,9 +58,24 @@ class Value:
     """It was taken out of JSON. As text, a string is then meant without its quotes."""
     stands_for: str | None = None
     """SQL for its canonical text, where its type is an accident of the other records."""
+    kind: Kind | None = None
+    """The column is text that spells values of this kind, in ISO notation. A DuckDB type would not hold them all, or
+    would give each the decimal places of the longest."""
+    places: int | None = None
+    """The decimal places that its source declares."""
+    as_text: "Value | None" = None
+    """The same with a `kind`, for a destination that holds more than this type does."""
+    typed: "Value | None" = None
+    """The other way round."""
+    own_type: str | None = None
+    """SQL for its `Batch.own_types`, if it is a source's field that has them."""
+    bson: str | None = None
+    """SQL for the BSON that its destination gets with it."""
 
     @property
     def canonical(self) -> str:
+        if self.kind == "decimal":
+            return shortest(self.column)
         return self.stands_for or canonical(self.column, self.type)
 
 
@@ -87,6 +118,10 @@ class Values:
         self.notation = Notation(source.decimal, source.date_format, commas)
         self._declared = {self.name_of(name, "source.types"): kind for name, kind in source.types.items()}
         self._typed: dict[str, Value] = {}
+        self._own: dict[str, Value] = {}
+        staged = types_of(query.engine, f"FROM {query.whole}")
+        self._own_types = {name: own for n, name in enumerate(self.fields) if (own := f"__t{n}") in staged}
+        self.has_bson = any("data" in dict(staged[own].children) for own in self._own_types.values())
         self._numbers = count()
         self._repeatable = {name: value for name, value in self.as_read.items() if self.fields[name].repeatable}
         for name, value in self._repeatable.items():
@@ -113,15 +148,9 @@ class Values:
 
     def source_field(self, name: str, place: str) -> Value:
         """With the type that `source.types` or the connector gives it."""
-        name = self.name_of(name, place)
-        if name in self._lacking:
-            raise InvalidTask(
-                f'The task uses "{name}", but {self._lacking[name]} lacks it. Add it, or leave it out with a mapping.'
-            )
+        name = self._present(name, place)
         if name not in self._typed:
-            field, read = self.fields[name], self.as_read[name]
-            if field.repeatable:
-                read = self.converted(name, read, repeatable.as_one(self._repeatable[name].column, name))
+            field, read = self.fields[name], self._single(name)
             if self._declared.get(name) == "text":
                 conversion = infallible(spelled(read.column, read.type))
             else:
@@ -134,7 +163,7 @@ class Values:
 
     def field_for(self, kind: Kind, name: str, place: str) -> Value:
         """A source field that goes as it is into a field of that kind, which may have room for several values."""
-        one, name = self.source_field(name, place), self.name_of(name, place)
+        one, name = self.own_field(name, place), self.name_of(name, place)
         if name not in self._repeatable or name in self._declared or kind not in ("list", "json", "any"):
             return one
         read, query = self._repeatable[name], self.query
@@ -148,9 +177,101 @@ class Values:
         mixed = self.converted(name, read, infallible(repeatable.as_it_comes(read.column)))
         return replace(mixed, picked=True, stands_for=self.as_read[name].column)
 
+    def own_field(self, name: str, place: str) -> Value:
+        """Like `source_field`, whose type suits all records. Here no record's value is shaped by another's."""
+        name = self._present(name, place)
+        if name not in self._own:
+            field, read, kind = self.fields[name], self.as_read[name], self.kind_of(name)
+            if kind == "decimal" and read.type.id != "decimal":
+                read = self._single(name)
+                given = read if field.kind in ("text", "any") else replace(read, kind=field.kind)
+                value = replace(self.as_decimal(name, given), places=field.scale if field.kind == kind else None)
+            else:
+                value = self.source_field(name, place)
+                outgrows = kind in _MOMENTS or (kind == "list" and field.element not in (None, "json", "binary"))
+                if outgrows and kind == field.kind and str(read.type) == "VARCHAR":
+                    value = replace(value, as_text=replace(read, kind=kind))
+            if name not in self._declared:
+                value = replace(value, own_type=self._own_types.get(name, _NO_BSON if self.has_bson else None))
+            self._own[name] = value
+        return self._own[name]
+
     def as_kind(self, name: str, value: Value, kind: Kind) -> Value:
+        notation = self._notation_of(value)
+        value = self._shortened(value) if kind == "boolean" else value
         query, column = self.query, value.column
-        return self.converted(name, value, to_type(query.engine, query.giving(column), column, kind, self.notation))
+        return self.converted(name, value, to_type(query.engine, query.giving(column), column, kind, notation))
+
+    def as_decimal(self, name: str, value: Value) -> Value:
+        """Each with its own places."""
+        if value.type.id == "decimal":
+            return value
+        query, column = self.query, value.column
+        conversion = to_own_decimal(query.engine, query.giving(column), column, self._notation_of(value))
+        return replace(self.converted(name, value, conversion), kind="decimal")
+
+    def in_one_type(self, name: str, value: Value) -> Value:
+        """For where a column cannot be text. Its decimals then share their places."""
+        return self.as_kind(name, value, "decimal") if value.kind == "decimal" else value
+
+    def meant_for(self, field: Field, value: Value) -> Value:
+        """As text, where that can bring the field a value which the type cannot hold."""
+        text = value.as_text
+        if text is None:
+            return value
+        if not (field.kind == text.kind and field.beyond if text.kind in _MOMENTS else field.kind in _NESTING):
+            return value
+        sql = text.column
+        if text.kind != "json":
+            spelling = text.column if "DECIMAL" in str(value.type) else spelled(value.column, value.type)
+            unfit = f"{any_of(value.faults)} OR {arrays.has_bounds(text.column)}"
+            sql = case((unfit, text.column), (f"{value.column} IS NOT NULL", spelling))
+            sql = arrays.without_bounds(sql) if text.kind == "list" and not field.nests else sql
+        column = self.new_column()
+        self.query.add({column: sql})
+        own = f"{value.column} IS NULL OR {arrays.has_bounds(text.column)}"
+        stands_for = case((own, text.column), otherwise=value.canonical)
+        return replace(text, column=column, stands_for=stands_for, typed=value, own_type=value.own_type)
+
+    def with_own_type(self, value: Value) -> Value:
+        """A field that holds both strings and other values is text. As JSON, each has its own type again."""
+        if not value.own_type or value.kind or str(value.type) != "VARCHAR":
+            return value
+        is_literal = f"({value.own_type}).literal"
+        if not scalar(self.query.engine, f"SELECT EXISTS (FROM {self.query.whole} WHERE {is_literal})"):
+            return value
+        json = case((is_literal, f"TRY_CAST({value.column} AS JSON)"))
+        mixed = self.converted("", value, infallible(f"coalesce({json}, to_json({value.column}))"))
+        return replace(mixed, picked=True, stands_for=value.canonical, typed=value)
+
+    def written(self, field: Field, value: Value) -> Value:
+        """As the type that carries the field to a writer, within the field's limits."""
+        if value.picked and field.kind in ("text", "other"):
+            text = json_text.unwrapped(spelled(value.column, value.type))
+            value = replace(self.converted(field.name, value, infallible(text)), picked=False)
+        notation = self._notation_of(value)
+        value = self._shortened(value) if field.kind == "boolean" else value
+        query, column = self.query, value.column
+        return self.converted(field.name, value, to_field(query.engine, query.giving(column), column, field, notation))
+
+    def _present(self, name: str, place: str) -> str:
+        name = self.name_of(name, place)
+        if name in self._lacking:
+            raise InvalidTask(
+                f'The task uses "{name}", but {self._lacking[name]} lacks it. Add it, or leave it out with a mapping.'
+            )
+        return name
+
+    def _single(self, name: str) -> Value:
+        read, several = self.as_read[name], self._repeatable.get(name)
+        return self.converted(name, read, repeatable.as_one(several.column, name)) if several else read
+
+    def _notation_of(self, value: Value) -> Notation:
+        return ISO if value.kind else self.notation
+
+    def _shortened(self, value: Value) -> Value:
+        """As a boolean, 1.00 is 1."""
+        return self.converted("", value, infallible(value.canonical)) if value.kind == "decimal" else value
 
     def converted(self, name: str, value: Value, conversion: Conversion) -> Value:
         if conversion in (infallible(value.column), infallible(identifier(value.column))):
@@ -160,7 +281,7 @@ class Values:
         if conversion.fault != _NEVER_FAILS:
             self.query.add({f"{column}_fault": conversion.fault})
             faults = (*faults, invalid_value(name, self.shown(value), f"{column}_fault"))
-        return replace(value, column=column, type=self.query.types(column)[0], faults=faults, stands_for=None)
+        return Value(column, self.query.types(column)[0], faults, value.inputs, value.picked)
 
     def constant(self, value: Scalar) -> Value:
         column = self.new_column()
@@ -168,7 +289,7 @@ class Values:
         return Value(column, self.query.types(column)[0])
 
     def expression(self, text: str, place: str, resolve: Callable[[str, str], Value] | None = None) -> Value:
-        parsed, resolve = expressions.parse(text), resolve or self.source_field
+        parsed, resolve = expressions.parse(text), resolve or self.own_field
         if parsed.plain_column:
             return resolve(parsed.plain_column, place)
         # SQL folds only ASCII letters.
@@ -178,28 +299,42 @@ class Values:
             if find_name(name, self._repeatable):
                 used[name] = self.field_for("list", name, place)
         column, field = self.new_column(), place.removeprefix("mapping.")
+        numbers = {
+            name: Operand(value.column, value.kind == "decimal", value.places)
+            for name, value in used.items()
+            if (value.kind == "decimal" or value.type.id == "hugeint") and name.lower() not in parsed.only_spelled
+        }
+        named = {name: value.column for name, value in used.items() if name not in numbers}
+        inputs, failing = frozenset().union(*(value.inputs for value in used.values())), f"{column}_try IS NULL"
         try:
-            self.query.add({name: value.column for name, value in used.items()})
-            inputs = frozenset().union(*(value.inputs for value in used.values()))
-            unresolved = [self._look_up(call, field, f"{column}_try IS NULL", inputs) for call in parsed.references]
-            self.query.add({f"{column}_try": f"TRY(struct_pack(value := {parsed.sql}))"}, without=list(used))
-            self.query.add({column: f"{column}_try.value"})
-            (of,) = self.query.types(column)
+            operands = Operands(self.query, numbers)
+            self.query.add(named)
+            unresolved = [self._look_up(call, operands, field, failing, inputs) for call in parsed.references]
+            result = self._computed(column, operands, parsed.sql, without=list(named))
         except duckdb.Error as error:
             raise InvalidTask(_unbound(place, error, used)) from None
         shown = {name: self.shown(value) for name, value in used.items()}
-        what = f"{place} cannot be computed"
-        failed = about_inputs(f"{column}_try IS NULL", RecordCode.EXPRESSION_FAILED, field, what, shown)
-        inherited = (fault for value in used.values() for fault in value.faults)
-        return Value(column, of, (*inherited, *unresolved, failed), inputs, picked=parsed.picks and str(of) == "JSON")
+        failed = about_inputs(failing, RecordCode.EXPRESSION_FAILED, field, f"{place} cannot be computed", shown)
+        faults = (*(fault for value in used.values() for fault in value.faults), *unresolved, failed)
+        as_text = result.as_text and replace(result.as_text, faults=faults, inputs=inputs)
+        picked = parsed.picks and str(result.type) == "JSON"
+        return replace(result, faults=faults, inputs=inputs, picked=picked, as_text=as_text)
 
-    def _look_up(self, call: expressions.Reference, field: str, failed: str, inputs: frozenset[str]) -> Fault:
+    def _computed(self, column: str, operands: Operands, sql: str, without: Sequence[str] = ()) -> Value:
+        """Adds the column, and `…_try`, which is NULL where the expression fails."""
+        attempt, is_decimal, own_json = operands.computed(sql)
+        self.query.add({f"{column}_try": attempt} | ({f"{column}_json": own_json} if own_json else {}), without=without)
+        self.query.add({column: f"{column}_try.value"})
+        as_text = Value(f"{column}_json", VARCHAR, kind="json") if own_json else None
+        return Value(column, self.query.types(column)[0], kind="decimal" if is_decimal else None, as_text=as_text)
+
+    def _look_up(
+        self, call: expressions.Reference, operands: Operands, field: str, failed: str, inputs: frozenset[str]
+    ) -> Fault:
         wanted = f"{call.column}_wanted"
         if call.column not in self.references:
             self.references[call.column] = call
-            arguments = {f"{call.column}_{number}": f"TRY({sql})" for number, sql in enumerate(call.arguments)}
-            self.query.add(arguments)
-            parts = [canonical(*pair) for pair in zip(arguments, self.query.types(*arguments), strict=True)]
+            parts = [self._computed(self.new_column(), operands, sql).canonical for sql in call.arguments]
             self.query.add({wanted: key_text(parts)})
             join = f"LEFT JOIN {self._links.table(call.function, call.record)} AS found ON found.__given = {wanted}"
             self.query.add({call.column: "found.__found"}, join=join)
@@ -215,7 +350,7 @@ class Values:
 
 def _unbound(place: str, error: duckdb.Error, used: dict[str, Value]) -> str:
     cause = str(error).splitlines()[0].split("Error: ", 1)[-1].split(" You might need")[0].rstrip(".")
-    as_text = [name for name, value in used.items() if str(value.type) == "VARCHAR"]
+    as_text = [name for name, value in used.items() if str(value.type) == "VARCHAR" and not value.kind]
     if as_text and "VARCHAR" in cause:
         example = ", ".join(f"{name}: decimal" for name in as_text[:1])
         listed = ", ".join(f'"{name}"' for name in as_text)

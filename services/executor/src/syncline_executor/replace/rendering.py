@@ -34,7 +34,10 @@ _KINDS: dict[Kind, frozenset[str]] = {
 
 def fields_of(content: Content) -> list[Field]:
     """An `inferred` one has values that were picked out of JSON, and may be of any kind."""
-    return [Field(name=name, kind=_kind(value.type), inferred=value.picked) for name, value in content.written.items()]
+    return [
+        Field(name=name, kind=value.kind or _kind(value.type), inferred=value.picked)
+        for name, value in content.written.items()
+    ]
 
 
 def render(
@@ -42,6 +45,8 @@ def render(
 ) -> dict[str, Refusal]:
     """Writes the rows of the table `listed`, and deletes from it those that fail. Returns the draft's refusals."""
     engine, names = ledger.engine, list(content.written)
+    if typed:
+        content.share_types()
     columns = [
         f"w{number}" if typed else f"{_text(f'w{number}', value.type)} AS w{number}"
         for number, value in enumerate(content.written.values())
