@@ -60,6 +60,21 @@ def test_a_file_that_was_deleted_or_whose_options_changed_is_written_again(bench
     assert feed.read_text().split() == ["sku;price", "A;1"]
 
 
+def test_a_file_that_is_written_again_to_repair_it_is_not_neutral(bench, export):
+    feed = export()
+    bench.prices(A=1, B=2)
+    bench.run()
+    feed.unlink()
+    assert bench.did(dry_run=True) == bench.did() == {"created": 2}
+    assert {trace.state for trace in bench.traces().values()} == {"created"}
+    feed.write_text("spoilt")
+    bench.request("restart", keys=["A"])
+    assert bench.did() == {"modified": 1, "neutral": 1}
+    export(options={"delimiter": ";"})
+    assert bench.did() == {"modified": 2}
+    assert bench.did() == {"neutral": 2}
+
+
 def test_without_a_key_a_rows_content_is_its_key(bench, export):
     feed = export(key=[], mapping={"price": "price"})
     bench.prices(A=1, B=2, C=2)

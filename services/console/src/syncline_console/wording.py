@@ -62,6 +62,7 @@ EVENTS = {
 }
 GUARDS = {
     "removal_guard": {"option": "allow_removals", "button": "Preview the removals"},
+    "records_failed": {"option": "allow_removals", "button": "Preview the removals"},
     "change_guard": {"option": "allow_changes", "button": "Preview the changes"},
 }
 CAUSES = {

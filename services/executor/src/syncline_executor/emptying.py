@@ -19,6 +19,7 @@ from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.plan import Plan
 from syncline_executor.spool import Spool
+from syncline_executor.values.sql import literal
 
 EXPECTED_IN_SAMPLE = 60
 """A sample is so large that it holds this many if the guard is just reached. Under a quarter of that, it is not."""
@@ -40,6 +41,19 @@ def filled_now(plan: Plan, mapper: Mapper) -> Filled:
     sent = f"""{mapper.query.giving(*counts)} WHERE __row IN (SELECT "row" FROM seen WHERE verdict = 'send')"""
     ((records, *filled),) = rows(plan.ledger.engine, f"SELECT {', '.join(['count(*)', *counts])} FROM {sent}")
     return Filled(records=records, fields=list(zip(mapper.mapped, filled, strict=True)))
+
+
+def empty_fields(mapper: Mapper, *, only_due: bool) -> str:
+    """A query for a text for each key and field that is sent without a value."""
+    named = (
+        f"if(trim({value.canonical}) NOT IN ('', '[]'), NULL, {literal(name)})" for name, value in mapper.mapped.items()
+    )
+    fields = f"[{', '.join(named)}]"
+    sent = f"""SELECT "row" FROM seen {'SEMI JOIN due USING ("row")' if only_due else ""} WHERE verdict = 'send'"""
+    empty = (
+        f"SELECT __key, unnest({fields}) AS field FROM {mapper.query.giving('__key', fields)} WHERE __row IN ({sent})"
+    )
+    return f"SELECT json_array(__key, field) FROM ({empty}) WHERE field IS NOT NULL"
 
 
 def check_filled(guard: Guard, before: Filled, now: Filled, missing: int) -> None:

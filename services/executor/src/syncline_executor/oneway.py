@@ -20,7 +20,7 @@ from syncline_executor.channels import OpenChannel
 from syncline_executor.context import RunContext
 from syncline_executor.doubts import settle_doubts
 from syncline_executor.due import Due
-from syncline_executor.emptying import Emptying, check_filled, filled_now, may_reach
+from syncline_executor.emptying import Emptying, check_filled, empty_fields, filled_now, may_reach
 from syncline_executor.equal_rows import number_equal_rows
 from syncline_executor.file_ends import FileEnds
 from syncline_executor.incremental import highest_position
@@ -43,6 +43,7 @@ from syncline_executor.pushed.versions import remember_versions
 from syncline_executor.repeats import remembered, repeated_read, signature_of
 from syncline_executor.replace.replacement import Replacement
 from syncline_executor.report import Report
+from syncline_executor.shown import hold_to_preview
 from syncline_executor.stage import Staged, fail_cut_rows, stage
 from syncline_executor.target import Target, open_writer
 from syncline_executor.transform import Transformed
@@ -150,6 +151,7 @@ class OneWay:
                 mapper = self._mapper(staged)
                 changes = self._changes(staged, mapper)
             self._filled = self._guard_changes(staged, mapper, changes)
+            self._hold_to_preview(mapper, changes)
             if staged.in_full and not changes.complete and spec.on_missing != "keep":
                 report.warn("Some rows could not be read, so no record counts as missing, and none is removed.")
             position = highest_position(spec, mapper.values, staged.present_time)
@@ -225,6 +227,13 @@ class OneWay:
         if before and not lifted:
             check_filled(guard, before, filled, changes.missing)
         return filled
+
+    def _hold_to_preview(self, mapper: Mapper, changes: Plan) -> None:
+        if not isinstance(self._writer, Replacement):  # which knows only later what its object loses
+            hold_to_preview(self.ledger, self.report, "remove", changes.removals)
+        if self._options.allow_changes and mapper.mapped:
+            # A field that was empty already does no harm, even if its record has become due since the dry run.
+            hold_to_preview(self.ledger, self.report, "empty", empty_fields(mapper, only_due=not self._options.dry_run))
 
     def _mapper(self, staged: Staged) -> Mapper:
         def new_values() -> Values:

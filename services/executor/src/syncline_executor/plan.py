@@ -41,6 +41,15 @@ class Plan:
     def due(self) -> int:
         return sum(self.reasons.values())
 
+    @property
+    def removals(self) -> str:
+        """A query for the keys whose counterparts are to go: they are missing, or the source asks for it."""
+        asked = """SELECT due.key FROM due JOIN seen USING ("row") WHERE verdict = 'remove'"""
+        if not self.missing:
+            return asked
+        missing = self.missing_sql.replace("{ledger}", self.ledger.sql)
+        return f"{asked} UNION ALL SELECT key FROM ({missing}) WHERE removing"
+
     def changes(self, size: int) -> Iterator[pa.RecordBatch]:
         """In the source's order: `row`, `print`, `duplicates`, `shared`, and the entry, which a new key lacks."""
         columns, planned = "row, print, duplicates, shared, due.key", "due"

@@ -21,7 +21,7 @@ Harm = Literal["remove", "empty"]
 _AT_ONCE = 50_000
 _REFUSALS: dict[Harm, tuple[RunCode, str]] = {
     "remove": (RunCode.REMOVAL_GUARD, "Records that would now be removed"),
-    "empty": (RunCode.CHANGE_GUARD, "Fields that would now be emptied"),
+    "empty": (RunCode.CHANGE_GUARD, "Fields that would now be written empty"),
 }
 
 

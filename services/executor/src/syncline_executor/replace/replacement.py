@@ -27,7 +27,8 @@ from syncline_executor.mapping.content import Content
 from syncline_executor.plan import Plan
 from syncline_executor.replace.holding import old_object_stays, unlink_failing, would_lose
 from syncline_executor.replace.rendering import fields_of, render
-from syncline_executor.replace.results import record_results, with_left_out
+from syncline_executor.replace.results import Repair, record_results, repair_of, with_left_out, with_repaired
+from syncline_executor.shown import hold_to_preview
 from syncline_executor.timing import retry_delay
 
 
@@ -56,6 +57,7 @@ class Replacement:
             "WHERE verdict = 'send'"
         )
         refusals: Mapping[str, Refusal] = {}
+        repair: Repair | None = None
         swapped, exists = False, self._replacer.exists()
         if not exists or self._is_stale(plan, content):
             with self._replacer.draft(fields_of(content), self.context.workdir) as draft:
@@ -66,8 +68,10 @@ class Replacement:
                     record_results(self.context, plan, recorder, content, due, refusals, None)
                     raise old_object_stays(self.destination.object, lost)
                 if not exists or self._is_stale(plan, content):
+                    repair = repair_of(plan, self.destination.object, exists=exists)
+                    plan = with_repaired(plan, report, repair) if repair else plan
                     swapped = self._swap(plan, draft, self._holding(plan, content), recorder)
-        record_results(self.context, plan, recorder, content, due, refusals, self.destination.object)
+        record_results(self.context, plan, recorder, content, due, refusals, self.destination.object, repair)
         if swapped:
             unlink_failing(plan)
         report.chunks.completed = max(report.chunks.completed, int(swapped))
@@ -99,6 +103,8 @@ class Replacement:
                 "was written. Check that the source is complete and that its records do not fail. "
                 "If they should go, run once with --allow-removals.",
             )
+        lost = f"SELECT key FROM {ledger.sql} ANTI JOIN listed USING (key) WHERE link IS NOT NULL"
+        hold_to_preview(ledger, recorder.report, "remove", lost)
         if options.dry_run:
             return False
         ledger.commit(written=True, replaced=(before or holding).model_copy(update={"digest": None}))

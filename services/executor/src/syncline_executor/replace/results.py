@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from syncline_common.ids import trace_id
 from syncline_common.ledger_head import Tally
@@ -23,17 +23,38 @@ from syncline_executor.mapping.content import Content
 from syncline_executor.plan import Plan
 from syncline_executor.report import Report
 
+Repair = Literal["created", "modified"]
 _ACTIONS: dict[str, Any] = {"created": "create", "modified": "modify", "removed": "remove"}
 
 
 def with_left_out(plan: Plan, report: Report) -> Plan:
     """An unchanged record may fail too, say by a new check. It has then left the object, and its trace must tell."""
     unexcused = "link IS NOT NULL AND held IS DISTINCT FROM 'ignored' AND status <> 'skipped'"
-    added = scalar(
-        plan.ledger.engine,
-        """INSERT INTO due BY NAME SELECT "row", key, print, 'retry' AS why FROM seen SEMI JOIN left_out USING (key) """
-        f"ANTI JOIN due USING (key) WHERE key IN (SELECT key FROM {plan.entries} WHERE {unexcused})",
+    linked = f"SELECT key FROM {plan.entries} WHERE {unexcused}"
+    return _with_due(plan, report, f"FROM seen SEMI JOIN left_out USING (key) WHERE key IN ({linked})")
+
+
+def repair_of(plan: Plan, name: str, *, exists: bool) -> Repair | None:
+    """What unchanged records count as, if the object is written for its own sake and not for a record's change."""
+    before = plan.ledger.head.replaced
+    if not exists:
+        return "created" if before and before.object == name else None
+    changed = (
+        f"FROM listed s FULL JOIN (FROM {plan.entries} WHERE link IS NOT NULL) l USING (key) "
+        "WHERE s.print IS DISTINCT FROM l.fingerprint"
     )
+    return None if scalar(plan.ledger.engine, f"SELECT EXISTS ({changed})") else "modified"
+
+
+def with_repaired(plan: Plan, report: Report, repair: Repair) -> Plan:
+    """A restart or a renewal names its records. Any other repair is of them all."""
+    named = repair == "modified" and plan.reasons.keys() & {"open", "renewal"}
+    return plan if named else _with_due(plan, report, "FROM listed")
+
+
+def _with_due(plan: Plan, report: Report, records: str) -> Plan:
+    adding = f"""SELECT "row", key, print, 'retry' AS why FROM ({records}) ANTI JOIN due USING (key)"""
+    added = scalar(plan.ledger.engine, f"INSERT INTO due BY NAME {adding}")
     report.counts.neutral -= added
     return replace(plan, reasons=plan.reasons | {"retry": plan.reasons.get("retry", 0) + added}) if added else plan
 
@@ -46,13 +67,14 @@ def record_results(
     due: Due,
     refusals: Mapping[str, Refusal],
     name: str | None,
+    repair: Repair | None = None,
 ) -> None:
     """Without a name, the old object stays: only failures are recorded, and the rest remains due."""
     report = recorder.report
     for chunk, left in _chunks(context, plan, recorder, content, due):
         context.checkpoint()
         for change in chunk.changes:
-            change.result = change.result or _result(change, refusals.get(change.entry.key))
+            change.result = change.result or _result(change, refusals.get(change.entry.key), repair)
             if name is not None:
                 change.link = name if change.result.effect in ("created", "modified", "equal") else None
         if name is None:
@@ -78,14 +100,14 @@ def _chunks(
         yield missing_chunk(batch, plan.ledger.head, context.token)
 
 
-def _result(change: Change, refusal: Refusal | None) -> Result:
+def _result(change: Change, refusal: Refusal | None, repair: Repair | None) -> Result:
     if refusal:
         return Result("failed", Failure(refusal.code, refusal.message, refusal.field))
     if change.verdict != "send":
         return Result("absent" if change.link is None else "removed")
-    if change.link is None:
+    if change.link is None or repair == "created":
         return Result("created")
-    return Result("equal" if change.fingerprint == change.entry.fingerprint else "modified")
+    return Result((repair or "equal") if change.fingerprint == change.entry.fingerprint else "modified")
 
 
 def _last_written(context: RunContext, changes: Sequence[Change]) -> dict[str, dict[str, Any]]:
@@ -112,4 +134,6 @@ def _previewed(change: Change, last_written: Mapping[str, Mapping[str, Any]]) ->
     else:
         differing = (field for field in new if action == "create" or new[field] != old.get(field))
         item.changes = [FieldChange(field=field, old=old.get(field), new=new[field]) for field in differing]
+    if action == "modify" and not (item.changes or item.reason):
+        item.reason = "It has not changed, but the object is written again."
     return item
