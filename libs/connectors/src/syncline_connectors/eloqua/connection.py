@@ -60,7 +60,7 @@ class Eloqua(SystemConnection):
         unread = [field.name for field in entity.description.fields if field not in fields]
         if len(fields) > MOST_EXPORTED_FIELDS:
             warnings.append(f"An export has {MOST_EXPORTED_FIELDS} fields at most, so this read takes several.")
-        pages = entity.export_all([field.name for field in fields], where, request.workdir)
+        pages = entity.export([field.name for field in fields], where)
         batches = batches_of(Description(name=name, fields=fields), pages)
         with closing(pages):
             yield Reading(

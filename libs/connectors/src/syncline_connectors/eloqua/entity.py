@@ -6,10 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from pathlib import Path
 from typing import NamedTuple
 
-from syncline_common.ids import new_uid
 from syncline_connectors.business.store import blanked
 from syncline_connectors.eloqua.bulk import Bulk
 from syncline_connectors.fields import Description, Field, Kind
@@ -82,7 +80,7 @@ class Entity:
             statements,
         )
 
-    def export(self, names: Sequence[str], where: str | None = None) -> Iterator[list[Record]]:
+    def _export(self, names: Sequence[str], where: str | None = None) -> Iterator[list[Record]]:
         fields = {name: self.statements[name] for name in ["Id", *names]}
         for page in self.bulk.export(self.place.path, fields, where):
             yield [
@@ -90,19 +88,20 @@ class Entity:
                 for record in map(blanked, page)
             ]
 
-    def export_all(self, names: Sequence[str], where: str | None, workdir: Path) -> Generator[list[Record]]:
+    def export(self, names: Sequence[str], where: str | None = None) -> Generator[list[Record]]:
         """However many the fields are. A record that appears between two exports is left to the next read."""
-        others, size = [name for name in names if name != "Id"], MOST_EXPORTED_FIELDS - 1
+        others, size = [name for name in dict.fromkeys(names) if name != "Id"], MOST_EXPORTED_FIELDS - 1
         *earlier, last = [others[start : start + size] for start in range(0, len(others), size)] or [[]]
         if not earlier:
-            yield from self.export(last, where)
+            yield from self._export(last, where)
             return
-        with closing(sqlite3.connect(workdir / f"{new_uid()}.db")) as kept:
+        # Without a name, SQLite makes a temporary file that nothing else can open.
+        with closing(sqlite3.connect("")) as kept:
             kept.execute("CREATE TABLE parts (id, export, part, PRIMARY KEY (id, export))")
             for number, group in enumerate(earlier):
-                parts = ((each["Id"], number, dump(each)) for page in self.export(group, where) for each in page)
+                parts = ((each["Id"], number, dump(each)) for page in self._export(group, where) for each in page)
                 kept.executemany("REPLACE INTO parts VALUES (?, ?, ?)", parts)
-            for page in self.export(last, where):
+            for page in self._export(last, where):
                 held = [kept.execute("SELECT part FROM parts WHERE id = ?", [each["Id"]]).fetchall() for each in page]
                 yield [
                     reduce(or_, (parse(part) for (part,) in texts), record)
