@@ -83,6 +83,13 @@ def edit_in_the_console(page, site, exported):
     expect(page.get_by_text('The task "spare" is deleted.')).to_be_visible()
 
 
+def refusal_for_another_workspace(site, path):
+    token = site.api.post("/v1/workspaces", json={"id": "north"}).json()["token"]["token"]
+    north = {"Authorization": f"Bearer {token}"}
+    site.api.put("/v1/channels/theirs", json={"type": "files", "url": str(path)}, headers=north).raise_for_status()
+    return site.api.get("/v1/channels/theirs/objects", headers=north).json()["detail"]
+
+
 def everything(site):
     return site.api.post("/v1/export", json={}).raise_for_status().json()
 
@@ -120,6 +127,7 @@ def test_nothing_is_lost_from_files_to_edits_to_pull_to_a_fresh_installation(bro
         assert everything(site) == edited
         for task in (TASK, "feed"):
             site.run(task)
+        assert "leads out of the workspace's folder" in refusal_for_another_workspace(site, fresh / "inbox")
     assert "SKU-1,42" in (fresh / "outbox/feed.csv").read_text()
     assert shop.rows(first, "SELECT count(*) FROM products") == [(0,)]
 

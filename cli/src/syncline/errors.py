@@ -19,6 +19,6 @@ class WrongCall(CommandError):
 
 
 class ProjectFaults(CommandError):
-    def __init__(self, lines: Sequence[str]) -> None:
+    def __init__(self, lines: Sequence[str], advice: Sequence[str] = ()) -> None:
         super().__init__("\n".join(lines))
-        self.lines = lines
+        self.lines, self.advice = lines, advice

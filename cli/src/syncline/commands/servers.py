@@ -50,7 +50,7 @@ def up(
                         save_and_report(api, project)
                 except ProjectFaults as faults:
                     # Some refusals, such as that of a moved channel, can only be settled with a running server.
-                    list_faults(faults.lines)
+                    list_faults(faults.lines, faults.advice)
                     warn("Syncline runs with what was saved before. Settle this, and use `syncline apply`.")
             with machine.opened(home):
                 show(done(("Syncline is up", "bold"), " at ", (machine.url, "cyan")))

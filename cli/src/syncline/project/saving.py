@@ -18,4 +18,5 @@ def send(api: Api, path: str, project: ProjectFolder, **options: Any) -> Json:
     except Refused as refusal:
         if not refusal.faults:
             raise
-        raise ProjectFaults(project.explain(refusal.faults)) from None
+        advice = [f"{fault['message']}." for fault in refusal.faults if not fault["path"]]
+        raise ProjectFaults(project.explain(fault for fault in refusal.faults if fault["path"]), advice) from None

@@ -73,7 +73,8 @@ def project_files(exported: dict[str, Any]) -> dict[str, str]:
     if exported["variables"]:
         unset = "".join(f"# {name}=\n" for name in exported["variables"])
         files[".env.example"] = f"# Copy this to .env, and give each credential without the #.\n{unset}"
-    return files | {".gitignore": ".env\n.syncline/\n"}
+        files[".gitignore"] = ".env\n"
+    return files
 
 
 def load(text: str) -> Any:

@@ -22,9 +22,8 @@ _SAID: dict[Author, str] = {
     "file": "changed in the file",
     "console": "changed in the console",
     "both": "changed in the file and in the console",
-    "unknown": "no file is known to have applied what is saved",
+    "unknown": "differs from what the console or an earlier release saved",
 }
-_LONGEST_VALUE = 300
 
 
 @dataclass
@@ -148,7 +147,6 @@ def _spelled(version: Version, place: Place) -> str:
     if (value := _value(version, place)) is ABSENT:
         return "not set"
     text = json.dumps(starred(value), ensure_ascii=False)
-    text = text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
     return f"{text} (its credential is not shown)" if is_masked(value) else text
 
 
