@@ -148,7 +148,7 @@ def test_a_viewer_is_offered_no_change_on_any_page(site, pages):
 
 def test_every_route_needs_a_sign_in_and_every_answer_has_the_policy(site, ids, pages):
     with site.visitor() as nobody:
-        asked = [*pages, "/tasks/import/yaml", "/requests?id=1&said=2"]
+        asked = [*pages, "/export?task=import", "/requests?id=1&said=2"]
         replies = [nobody.get(address) for address in asked if not address.startswith("/signin")]
         replies += [nobody.post(address, data=FORM) for address in changes(ids)]
         assert {reply.headers["location"].split("?")[0] for reply in replies} == {"/signin"}
