@@ -10,6 +10,16 @@ def shop():
         yield running
 
 
+@pytest.fixture(
+    params=[("pg_bench", "source"), ("my_bench", "destination"), ("mongo_bench", "destination")],
+    ids=["postgres", "mysql", "mongodb"],
+)
+def server(request):
+    """A bench, and the side that its database is to be. SQLite is the other."""
+    name, side = request.param
+    return request.getfixturevalue(name), side
+
+
 @pytest.fixture
 def sides(bench, shop):
     """Its source is SQLite."""

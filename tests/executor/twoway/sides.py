@@ -62,6 +62,18 @@ class Sides:
         else:
             del self.shop.tables["products"][self.listed(sku)["id"]]
 
+    def renumber(self, side, shuffle):
+        """The records trade ids, as in a reload. `shuffle` reorders a list in place."""
+        table = self.shop.tables["products"]
+        ids = [number for (number,) in self.db.rows("select id from products")] if side == "source" else list(table)
+        traded = ids[:]
+        shuffle(traded)
+        if side == "source":
+            for old, new in [*zip(ids, (-n for n in traded), strict=True), *((-n, n) for n in ids)]:
+                self.db.run(f"update products set id = {new}, changed = changed where id = {old}")
+        else:
+            table |= {new: table[old] | {"id": new} for old, new in zip(ids, traded, strict=True)}
+
     def listed(self, sku):
         return next(record for record in self.shop.tables["products"].values() if record["sku"] == sku)
 

@@ -1,4 +1,4 @@
-"""People edit both sides of a MySQL ↔ REST sync at random, while runs crash and answers get lost.
+"""People edit and reload both sides of a MySQL ↔ REST sync at random, while runs crash and answers get lost.
 
 Every edit has a value of its own, so each value tells where it was made.
 """
@@ -30,6 +30,8 @@ class World:
         self.alive = {}
         """The values that no person has overwritten or removed, each with its record."""
         self.removed, self.unsure = set(), False
+        self.told = []
+        """The reasons that runs gave which were meant to crash, and did not."""
         self.echoes = []
         """Noted and not raised, because a run would take an exception for a failure of its own."""
 
@@ -41,8 +43,11 @@ class World:
 
     def act(self):
         side, sides = self.random.choice(SIDES), self.sides
-        held, kind = sides.held(side), self.random.choices(["add", "edit", "remove"], [2, 8, 1])[0]
-        if not held or (kind == "add" and len(held) < 4):
+        held, kind = sides.held(side), self.random.choices(["add", "edit", "remove", "reload"], [2, 8, 1, 3])[0]
+        if kind == "reload" and len(held) > 1:
+            sides.renumber(side, self.random.shuffle)
+            return
+        if not held or (kind in ("add", "reload") and len(held) < 4):
             sku = f"S{next(self.numbers)}"
             sides.add(side, sku, *(self.value(side, sku, field) for field in FIELDS))
             return
@@ -71,6 +76,7 @@ class World:
 
         with around_writes(self.watch):
             self.unsure |= crash_when(self.bench, reached, allow_removals=True)
+        self.told += [(sku_of(trace), trace.reason or "") for trace in self.bench.traces().values()]
 
     def run(self):
         if self.random.random() < 0.2:
@@ -87,6 +93,7 @@ class World:
     def check(self):
         """After a run that nobody disturbed."""
         self.bench.sweep()
+        self.tell_strangers_apart()
         held = {side: self.sides.held(side) for side in SIDES}
         traces = list(self.bench.traces().values())
         failed = {sku_of(trace): trace.error for trace in traces if trace.state == "failed"}
@@ -100,12 +107,24 @@ class World:
         for value, sku in list(self.alive.items()):
             if not any(value in held[side].get(sku, ()) for side in SIDES):
                 reasons = [trace.reason or "" for trace in traces if sku_of(trace) == sku]
+                reasons += [reason for of, reason in self.told if of == sku]
                 assert self.rule != "fail", f"{value} of {sku} is lost"
                 assert self.unsure or any("By the rule" in reason for reason in reasons), (value, reasons)
                 del self.alive[value]
         self.resolve(failed, held)
         self.unsure &= bool(failed)
+        self.told = []
         self.removed &= failed.keys()
+
+    def tell_strangers_apart(self):
+        """No SKU is ever edited, so a row with another one is a new record that was given a removed one's id."""
+        failures = self.bench.failures().items()
+        if keys := [key for key, it in failures if (it.code, it.status) == ("counterpart_changed", "pending")]:
+            assert self.removed
+            self.bench.request("restart", keys=keys)
+            self.unsure = True  # it may be made again
+            self.run()
+            self.bench.sweep()
 
     def resolve(self, failed, held):
         for sku in failed:

@@ -7,6 +7,7 @@ import pytest
 from syncline_executor import oneway
 from syncline_executor.ledger import entry as entry_format
 from syncline_tracer.records import hop
+from syncline_tracer.stories import writes_of
 from tests.connectors.databases import Sqlite
 from tests.executor.twoway.sides import RENAMES, Sides, after_the_read, around_writes, crash_when
 from tests.servers.rest_shop import Reply
@@ -40,7 +41,8 @@ def test_changes_go_both_ways_and_merge_and_nothing_echoes(bench, sides, shop):
         ("Green tea", "25.00"),
         (" Tea ", "24.90"),
     ]
-    assert {story.field: story.cause for story in hop(trace, bench.tasks["import"].transfer).fields}["title"] is None
+    stories = hop(trace, writes_of(trace, bench.tasks["import"], {})).fields
+    assert {story.field: story.cause for story in stories}["title"] is None
     assert sides.is_quiet()
     assert bench.traces()["1"].state == "neutral"
 

@@ -165,4 +165,25 @@ _settling(
     "Leave failed records alone until their content changes.",
     "These failures are ignored until their records change.",
 )
-_settling("resolve", "Say that failed records were put right by hand.", "These failures are resolved.")
+
+
+@failures.command("resolve")
+def resolve(
+    task: TaskId,
+    keys: Keys = None,
+    everything: Everything = False,
+    code: WithCode = None,
+    keep: Annotated[
+        Literal["source", "destination"] | None,
+        typer.Option(metavar="SIDE", help="In a sync's conflicts, keep the values of the source or the destination."),
+    ] = None,
+    mode: InMode = "production",
+    no_wait: NoWait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say that failed records were put right by hand, or which side a conflict keeps."""
+    outcome = "These failures are resolved. A sync's conflict stays until a run finds that the sides agree."
+    if keep:
+        outcome = f"In these conflicts, the next run of {task} keeps the {keep}'s values."
+    body = _selection(keys, everything, code=code) | {"keep": keep}
+    _request("POST", route("tasks", task, "failures", "resolve"), body, outcome, no_wait, as_json, mode=mode)

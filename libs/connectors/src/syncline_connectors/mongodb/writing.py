@@ -23,6 +23,7 @@ from syncline_connectors.mongodb.tabulating import Tabulator
 from syncline_connectors.mongodb.values import comparable, decoded, encoded, ids_of, link_of, suits, to_store
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
+from syncline_connectors.watching import Watch
 
 LARGEST_DOCUMENT = 16 * 2**20 - 1024
 VALUES_AT_ONCE = 2_000
@@ -35,6 +36,11 @@ class MongoWriter:
         self._collection, self.description = described.collection, described.description
         self._has_collation, self._classed_errors = described.has_collation, classed_errors
         self._fields = {field.name: field for field in self.description.fields}
+        self._watch = Watch()
+
+    def watch(self, fields: Sequence[str]) -> Watch:
+        self._watch = Watch(fields)
+        return self._watch
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:
         names = match.column_names
@@ -68,19 +74,25 @@ class MongoWriter:
             for link, found in self.held(links, fields).items()
             for document in found
         ]
+        for document in documents if set(self._watch.fields) <= set(fields) else ():
+            self._watch.read(document[LINK], document)
         wanted = [*(self._fields.get(name, Field(name=name, kind="any")) for name in fields), Field(name=LINK)]
         return Tabulator(wanted, self.description.name).batch(documents)[0]
 
     def create(self, rows: pa.Table, tokens: Sequence[str]) -> Sequence[Answer]:
-        answers, operations = [], {}
-        for row, document in enumerate(self._documents(rows)):
+        answers, operations, documents = [], {}, list(self._documents(rows))
+        for row, document in enumerate(documents):
             if isinstance(document, Refusal):
                 answers.append(Answer("refused", refusal=document))
                 continue
             identity = bson.ObjectId() if document.get(ID) is None else document[ID]
             operations[row] = InsertOne(document | {ID: identity})
             answers.append(Answer("created", link_of(identity)))
-        return self._write(operations, answers)
+        written = self._write(operations, answers)
+        for answer, document in zip(written, documents, strict=True):
+            if answer.link and not isinstance(document, Refusal):
+                self._watch.wrote(answer.link, document)
+        return written
 
     def prove(self, links: Sequence[str], witness: pa.Table) -> Sequence[Answer]:
         proven = self._proven(links, [], witness)
@@ -98,24 +110,30 @@ class MongoWriter:
                 changed = _differing(given, stored, link)
                 answers.append(Answer("modified" if changed else "equal", link))
                 if changed:
-                    operations[row], changes[row] = UpdateOne(_as_found(stored, witness), {"$set": changed}), changed
+                    operations[row], changes[row] = (
+                        UpdateOne(self._as_found(stored, witness), {"$set": changed}),
+                        changed,
+                    )
         written = self._write(operations, answers)
         # A bulk's reply only counts, so a document that was deleted or edited in between is told by looking again.
-        still = self.held([links[row] for row in operations], [*rows.column_names, *witness.column_names])
+        guarded = [*witness.column_names, *self._watch.fields]
+        still = self.held([links[row] for row in operations], [*rows.column_names, *guarded])
         for row, changed in changes.items():
             after, before = still[links[row]], proven[row]
             if written[row].effect == "modified" and not after:
                 written[row] = Answer("absent")
             elif written[row].effect == "modified" and _differing(changed, after[0], links[row]):
                 assert not isinstance(before, Answer)
-                written[row] = written[row] if _agree(before, after[0], witness.column_names) else Answer("changed")
+                written[row] = written[row] if _agree(before, after[0], guarded) else Answer("changed")
+            elif written[row].effect == "modified":
+                self._watch.wrote(links[row], dict.fromkeys(self._watch.fields) | after[0])
         return written
 
     def delete(self, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         proven = self._proven(links, [], witness)
-        operations = {row: DeleteOne(_as_found(p, witness)) for row, p in enumerate(proven) if isinstance(p, dict)}
+        operations = {row: DeleteOne(self._as_found(p, witness)) for row, p in enumerate(proven) if isinstance(p, dict)}
         written = self._write(operations, [p if isinstance(p, Answer) else Answer("removed") for p in proven])
-        still = self.held([links[row] for row in operations] if witness.num_columns else [], [])
+        still = self.held([links[row] for row in operations] if witness.num_columns or self._watch.fields else [], [])
         pairs = zip(links, written, strict=True)
         return [Answer("changed") if a.effect == "removed" and still.get(link) else a for link, a in pairs]
 
@@ -125,15 +143,23 @@ class MongoWriter:
     def _proven(self, links: Sequence[str], fields: Sequence[str], witness: pa.Table) -> list[Document | Answer]:
         """The document at each link, or why it must not be written."""
         names = witness.column_names
-        held, expected = self.held(links, [*fields, *names]), self._documents(witness) if names else repeat({})
+        held = self.held(links, [*fields, *names, *self._watch.fields])
+        expected = self._documents(witness) if names else repeat({})
 
         def proven(link: str, values: Document | Refusal) -> Document | Answer:
             if len(held[link]) != 1:
                 return _unfit(held[link])
             holds = not isinstance(values, Refusal) and _agree(values, held[link][0], names)
-            return held[link][0] if holds else Answer("changed")
+            return held[link][0] if holds and not self._watch.differences(link, held[link][0]) else Answer("changed")
 
         return list(map(proven, links, expected))
+
+    def _as_found(self, stored: Document, witness: pa.Table) -> Document:
+        """A filter that misses the document once somebody has changed what proved its link, or what is watched."""
+        proof = {name: {"$eq": stored.get(name)} for name in (ID, *witness.column_names)}
+        # A plain $eq would also fit an array that has the value among others.
+        same = [{"$eq": [{"$ifNull": [f"${n}", None]}, {"$literal": stored.get(n)}]} for n in self._watch.fields]
+        return proof | ({"$expr": {"$and": same}} if same else {})
 
     def held(self, links: Sequence[str], fields: Sequence[str] | None) -> dict[str, list[Document]]:
         """The documents at each link, with these fields or else whole."""
@@ -225,11 +251,6 @@ def _agree(one: Document, other: Document, names: Sequence[str]) -> bool:
     return all(
         comparable(one.get(n), exactly=False) == comparable(other.get(n), exactly=False) for n in names if n != ID
     )
-
-
-def _as_found(stored: Document, witness: pa.Table) -> Document:
-    """A filter that misses the document once somebody has changed what proved its link."""
-    return {name: {"$eq": stored.get(name)} for name in (ID, *witness.column_names)}
 
 
 def _unfit(found: Sequence[Document]) -> Answer:

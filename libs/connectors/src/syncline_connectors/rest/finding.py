@@ -37,10 +37,20 @@ class Finder:
     objects: dict[str, RestObject] = field(repr=False)
     name: str
     values: Values
+    tags: dict[str, str | None] | None = None
+    """If it is given, it gets the ETag of each record that is fetched."""
 
     @property
     def spec(self) -> RestObject:
         return self.objects[self.name]
+
+    @property
+    def updates_in_part(self) -> bool:
+        """Whether the object has a call for one record that leaves its other fields as they are."""
+        call = self.spec.update
+        if call is None or call.put:
+            return bool(call and call.read_first)
+        return call.names <= {"record", *self.spec.id_names, *self.values}
 
     def can_find(self, match: Sequence[str]) -> bool:
         return self._suits_find(match) or self._suits_get(match) or self.spec.listing is not None
@@ -76,8 +86,10 @@ class Finder:
     def fetch(self, links: Sequence[str]) -> Found | None:
         """Those that exist, or None if the object cannot be read at all."""
         if self.spec.get:
-            records = each(self.get, links, self.session.settings.concurrency)
-            return {link: record for link, record in zip(links, records, strict=True) if record is not None}
+            tagged = dict(zip(links, each(self.tagged, links, self.session.settings.concurrency), strict=True))
+            if self.tags is not None:
+                self.tags.update({link: tag for link, (_, tag) in tagged.items()})
+            return {link: record for link, (record, _) in tagged.items() if record is not None}
         if self.spec.listing is None:
             return None
         wanted = set(links)
@@ -87,16 +99,20 @@ class Finder:
         return found
 
     def get(self, link: str) -> Record | None:
+        return self.tagged(link)[0]
+
+    def tagged(self, link: str) -> tuple[Record | None, str | None]:
+        """The record, and its ETag."""
         call = self.spec.get
         assert call is not None, "only an object with the call is asked"
         reply = self.session.send(request_for(self.session, call, {**self.values, **self.ids(link)}, reads=True))
         if reply.meaning == "absent":
-            return None
+            return None, None
         record = found_in(required(reply), call.records_path, call.error_path)
         if isinstance(record, list) and len(record) <= 1:
             record = record[0] if record else None
         if record is None or (isinstance(record, dict) and link_of(record, self.spec.id, self._other_parts(link))):
-            return record
+            return record, reply.headers.get("etag")
         raise UnreadableSource(
             f'The reply to {reply.call} has no record with "{self.spec.id[-1]}". Check records_path.'
         )

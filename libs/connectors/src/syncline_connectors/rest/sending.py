@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,11 +12,12 @@ from syncline_connectors.http.fanout import refused, unconfirmed
 from syncline_connectors.http.replies import Reply, complaint
 from syncline_connectors.json_records import MISSING, at
 from syncline_connectors.protocol import Answer
-from syncline_connectors.rest.confirming import Record, holds, is_an_answer, link_of
+from syncline_connectors.rest.confirming import Record, holds, is_an_answer, link_of, same
 from syncline_connectors.rest.finding import Finder
-from syncline_connectors.rest.nesting import nested
+from syncline_connectors.rest.nesting import nested, picked
 from syncline_connectors.rest.settings import Create, Get, Update, Write
 from syncline_connectors.rest.templates import request_for
+from syncline_connectors.watching import Watch
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Item:
     token: str = ""
     around: Record | None = None
     """The counterpart's objects of which the record has only some members."""
+    tag: str | None = None
+    """The ETag that the counterpart must still have."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,16 @@ class Sender:
     finder: Finder
     write: Write
     match: Sequence[str]
+    watch: Watch = field(default_factory=Watch)
 
     def send(self, item: Item) -> Answer:
         call: Get = getattr(self.finder.spec, self.write)
         try:
             present = None
             if isinstance(call, Update) and call.read_first:
-                present = self.finder.get(item.link or "")
+                present, tag = self.finder.tagged(item.link or "")
+                if present is not None and self._was_edited(item, present, tag):
+                    return Answer("changed")
                 if present is None or holds(present, item.record):
                     return Answer("absent") if present is None else Answer("equal", item.link)
             values = self.values(item, present if call.put else None)
@@ -48,7 +55,12 @@ class Sender:
             return refused(f"The {self.write} call cannot be made: {error}", code=RecordCode.INVALID_VALUE)
         if isinstance(call, Create) and call.idempotency_key:
             request = replace(request, headers={call.idempotency_key: item.token})
-        reply = self.finder.session.send(request)
+        reply = self.finder.session.send(replace(request, headers={"If-Match": item.tag}) if item.tag else request)
+        if item.tag and reply.status == HTTPStatus.PRECONDITION_FAILED:
+            if self.finder.tagged(item.link or "")[1] != item.tag:
+                return Answer("changed")
+            # The record is as it was, so the API does not take its own tag: a weak one, or one that a proxy altered.
+            reply = self.finder.session.send(request)
         if reply.meaning != "ok":
             return self._declined(item, reply, call.error_path)
         result = at(reply.document, call.records_path)
@@ -61,7 +73,16 @@ class Sender:
             return unconfirmed(message) if stored else refusal_of(message, item)
         if not is_an_answer(reply):
             return unconfirmed(f"The reply does not confirm the record. {reply.explained()}")
-        return self.confirmed(item, result, reply)
+        answer = self.confirmed(item, result, reply)
+        if answer.link and isinstance(result, dict):
+            shown = picked(result, list(item.record))
+            self.watch.wrote(answer.link, {name: now for name, now in shown.items() if same(item.record[name], now)})
+        return answer
+
+    def _was_edited(self, item: Item, present: Record, tag: str | None) -> bool:
+        if item.tag:
+            return tag != item.tag
+        return bool(self.watch.differences(item.link or "", picked(present, self.watch.fields)))
 
     def _declined(self, item: Item, reply: Reply, error_path: str | None) -> Answer:
         # A 404 may be about something that the record refers to, or about a mistyped path.

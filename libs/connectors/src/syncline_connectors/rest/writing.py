@@ -1,6 +1,7 @@
 """Writes an object, a record or a batch at a time."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -15,6 +16,7 @@ from syncline_connectors.rest.finding import Finder, Found
 from syncline_connectors.rest.nesting import picked, steps_of
 from syncline_connectors.rest.sending import Item, Sender
 from syncline_connectors.rest.settings import Write
+from syncline_connectors.watching import Watch
 
 
 def fetched(found: Found, fields: Sequence[str], description: Description) -> Batch:
@@ -34,6 +36,13 @@ class RestWriter:
         self._finder, self._session, self._spec, self._match = finder, finder.session, finder.spec, list(match)
         self.description = description
         self._just_found: Found = {}
+        self._watch = Watch()
+        self._tags: dict[str, str | None] = {}
+
+    def watch(self, fields: Sequence[str]) -> Watch:
+        """The check is one step with the write only where `get` gives an ETag."""
+        self._watch, self._tags = Watch(fields), {}
+        return self._watch
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:
         answers = self._finder.find(self._records(match))
@@ -42,7 +51,9 @@ class RestWriter:
 
     def fetch(self, links: Sequence[str], fields: Sequence[str]) -> Batch:
         """If the object cannot be read, every link is taken to hold, and its values are unknown."""
-        found = self._finder.fetch(links)
+        found = replace(self._finder, tags=self._tags if self._watch.fields else None).fetch(links)
+        for link, record in found.items() if found and self._watch.fields else ():
+            self._watch.read(link, picked(record, self._watch.fields))
         return fetched({link: {} for link in links} if found is None else found, fields, self.description)
 
     def create(self, rows: pa.Table, tokens: Sequence[str]) -> Sequence[Answer]:
@@ -77,12 +88,21 @@ class RestWriter:
     def _write(self, write: Write, items: Sequence[Item]) -> list[Answer]:
         known, self._just_found = self._just_found if write == "update" else {}, {}
         settled = [self._without_a_call(write, item, known) for item in items]
-        rest = [item for item, answer in zip(items, settled, strict=True) if answer is None]
-        sender, batch = Sender(self._finder, write, self._match), self._spec.batch_for(write)
+        rest = [self._tagged(item) for item, answer in zip(items, settled, strict=True) if answer is None]
+        sender, batch = Sender(self._finder, write, self._match, self._watch), self._spec.batch_for(write)
+        # A batch has no place for each record's tag.
+        if any(item.tag for item in rest) and self._sends_alone(write):
+            batch = None
         send: Callable[[Sequence[Item]], Sequence[Answer]]
         send = Batcher(sender, batch).send if batch else lambda one: [sender.send(one[0])]
         sent = iter(write_each(send, rest, self._session.settings.concurrency, batch.size if batch else 1))
         return [answer or next(sent) for answer in settled]
+
+    def _sends_alone(self, write: Write) -> bool:
+        return bool(self._spec.delete) if write == "delete" else self._finder.updates_in_part
+
+    def _tagged(self, item: Item) -> Item:
+        return replace(item, tag=self._tags.get(item.link or ""))
 
     def _without_a_call(self, write: Write, item: Item, known: Found) -> Answer | None:
         if not self._spec.can(write):

@@ -1,6 +1,6 @@
 """The writer of every SQL database. One refused row fails alone, and a row's children share its fate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Generic
 
@@ -14,12 +14,15 @@ from syncline_connectors.sql.attempts import each, each_within, transaction
 from syncline_connectors.sql.children import ChildTable
 from syncline_connectors.sql.isolation import Refused, as_answers
 from syncline_connectors.sql.table import Cursor, Table
+from syncline_connectors.sql.watching import Pin, WatchedWrite, by_link, no_pin
+from syncline_connectors.watching import Watch
 
 _UNLINKED = Refusal("The new row's key cannot be told, so its children could not refer to it. Map the key.")
 
 
 class SqlWriter(Generic[Cursor]):
-    def __init__(self, table: Table[Cursor]) -> None:
+    def __init__(self, table: Table[Cursor], pin: Pin = no_pin) -> None:
+        self._pin, self._watch = pin, Watch()
         self._table, self.description = table, table.description
         self._children: dict[str, ChildTable[Cursor]] = {}
         self._child_fields: dict[str, Sequence[str]] = {}
@@ -34,6 +37,10 @@ class SqlWriter(Generic[Cursor]):
         with self._table.transaction(writes=False) as cursor:
             self._children[name] = ChildTable(name, self._table.other(cursor, name), parent, self._table)
         self._child_fields[name] = fields
+
+    def watch(self, fields: Sequence[str]) -> Watch:
+        self._watch = Watch(fields)
+        return self._watch
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:
         def find(cursor: Cursor, rows: range) -> list[list[str]]:
@@ -51,10 +58,13 @@ class SqlWriter(Generic[Cursor]):
                     lists = child.fetch(cursor, rows[LINK].to_pylist(), self._child_fields[name])
                     rows = rows.add_column(place, name, lists)
                     described.insert(place, Field(name=name, kind="any"))
+        if self._watch.fields and set(self._watch.fields) <= set(own):
+            for link, values in by_link(batch).items():
+                self._watch.read(link, values)
         return Batch(rows, described, batch.origin)
 
     def create(self, rows: pa.Table, tokens: Sequence[str]) -> Sequence[Answer]:
-        own, children = self._apart(rows)
+        (own, children), watched = self._apart(rows), WatchedWrite(self._table, self._watch, self._pin)
 
         def create(cursor: Cursor, some: range) -> list[Answer]:
             answers = self._table.insert(cursor, _some(own, some))
@@ -65,9 +75,9 @@ class SqlWriter(Generic[Cursor]):
                 # An earlier row with this key may have left its children behind.
                 child.clear(cursor, links)
                 child.fill(cursor, links, _some(rows, some)[name])
-            return answers
+            return watched.noting(cursor, answers)
 
-        return as_answers(each(self._table, len(tokens), create))
+        return watched.ended(as_answers(each(self._table, len(tokens), create)))
 
     def prove(self, links: Sequence[str], witness: pa.Table) -> Sequence[Answer]:
         def prove(cursor: Cursor, some: range) -> list[Answer]:
@@ -76,44 +86,61 @@ class SqlWriter(Generic[Cursor]):
         return as_answers(each(self._table, len(links), prove, writes=False))
 
     def update(self, links: Sequence[str], rows: pa.Table, witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
-        own, children = self._apart(rows)
-
-        def update(cursor: Cursor, some: range) -> list[Answer]:
-            these, expected = links[some.start : some.stop], _some(witness, some)
+        def update(cursor: Cursor, these: Sequence[str], given: pa.Table, expected: pa.Table) -> list[Answer]:
+            own, children = self._apart(given)
             cleared = self._clear(cursor, list(children.values()), these, expected)
-            self._require_free_links(cursor, these, _some(own, some))
-            answers = self._table.update(cursor, these, _some(own, some), expected)
+            self._require_free_links(cursor, these, own)
+            answers = self._table.update(cursor, these, own, expected)
             _require_all_proven(these, answers, cleared)
             self._require_distinct_links(cursor, these, answers)
             for name, child in children.items():
-                child.fill(cursor, [answer.link for answer in answers], _some(rows, some)[name])
+                child.fill(cursor, [answer.link for answer in answers], given[name])
             return [a._replace(effect="modified") if children and a.effect == "equal" else a for a in answers]
 
-        if self._within:
-            return as_answers(each_within(self._table, self._within[0], range(len(links)), update))
-        return as_answers(each(self._table, len(links), update))
+        return self._write(links, rows, witness, update)
 
     def delete(self, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
-        def delete(cursor: Cursor, some: range) -> list[Answer]:
-            these, expected = links[some.start : some.stop], _some(witness, some)
+        def delete(cursor: Cursor, these: Sequence[str], _: pa.Table, expected: pa.Table) -> list[Answer]:
             cleared = self._clear(cursor, list(self._children.values()), these, expected)
             answers = self._table.delete(cursor, these, expected)
             _require_all_proven(these, answers, cleared)
             return answers
 
-        return as_answers(each(self._table, len(links), delete))
+        return self._write(links, pa.table({LINK: links}), witness, delete)
 
     def all_or_nothing(self) -> AbstractContextManager[None] | None:
         return self._transaction() if self._table.has_transactions else None
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with transaction(self._table) as cursor:
+        with self._watch.undone_on_error(), transaction(self._table) as cursor:
             self._within = [cursor]
             try:
                 yield
             finally:
                 self._within = []
+
+    def _write(
+        self,
+        links: Sequence[str],
+        rows: pa.Table,
+        witness: pa.Table,
+        write: Callable[[Cursor, Sequence[str], pa.Table, pa.Table], list[Answer]],
+    ) -> list[Answer]:
+        """A watch stands in for the witness, since it covers more."""
+        watched = WatchedWrite(self._table, self._watch, self._pin)
+
+        def piece(cursor: Cursor, some: range) -> list[Answer]:
+            these, given = links[some.start : some.stop], _some(rows, some)
+            if not self._watch.fields:
+                return write(cursor, these, given, _some(witness, some))
+            return watched.unless_edited(
+                cursor, these, lambda going, pinned: write(cursor, [these[n] for n in going], given.take(going), pinned)
+            )
+
+        if self._within:
+            return watched.ended(as_answers(each_within(self._table, self._within[0], range(len(links)), piece)))
+        return watched.ended(as_answers(each(self._table, len(links), piece)))
 
     def _look(self, cursor: Cursor, links: Sequence[str], witness: pa.Table) -> list[Answer]:
         return self._table.update(cursor, links, pa.table({"link": pa.nulls(len(links))}).select([]), witness)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from syncline_common.codes import RecordCode
 from syncline_common.documents import Request, RequestKind, scope_of
 from syncline_common.ids import new_uid
 from syncline_common.ledger_head import Head
@@ -13,6 +14,7 @@ from syncline_executor.ledger import standing
 from syncline_executor.ledger.compaction import rewrite_pages
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.twoway import steering
 from syncline_executor.values.sql import literal
 
 KEYS_PER_REQUEST = 5_000
@@ -67,6 +69,10 @@ def _apply(request: Request, ledger: Ledger) -> None:
     rule, condition = _RULES[request.kind]
     if request.keep_link:
         rule = standing.vouched
+    if ledger.context.task.transfer.destination.action == "sync":
+        rule = steering.rule_for(request) or rule
+    if request.keep:
+        condition += f" AND error_code = '{RecordCode.CONFLICT}'"
     if request.state:
         condition += f" AND {_shown_state(ledger.head)} = {literal(request.state)}"
     if request.code:

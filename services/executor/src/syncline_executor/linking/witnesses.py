@@ -24,7 +24,11 @@ def are_kept(destination: Description, match: Sequence[str]) -> bool:
 
 
 def needs_proof(link: str, witness: bytes | None) -> bool:
-    return witness not in (None, VOUCHED) and not _NEVER_REUSED.fullmatch(link)
+    return witness not in (None, VOUCHED) and may_be_reused(link)
+
+
+def may_be_reused(link: str) -> bool:
+    return not _NEVER_REUSED.fullmatch(link)
 
 
 def witness_sql(columns: Mapping[str, tuple[str, Any]]) -> str:

@@ -13,6 +13,10 @@ from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Si
 
 Hashes = Mapping[str, int | None]
 """By unit. None equals no value, so that the side counts as changed."""
+Ruling = Literal["source", "destination", "same", "another", "look"]
+"""Which side's values a conflict is to keep; whether a changed counterpart is the same record or another; or only
+that the record is to be looked at."""
+EARLIER_KEPT = 3
 
 
 class Seen(NamedTuple):
@@ -45,6 +49,16 @@ class Base:
     sent: Sent | None = None
     gone: Literal["guarded", "disabled"] | None = None
     """One side lacks the record, and the removal guard has let that pass."""
+    known: Mapping[Side, Mapping[str, int]] = field(default_factory=dict)
+    """Match values that a side has been seen to hold for this very record, where `held` has others or none."""
+    wrote: Mapping[Side, int] = field(default_factory=dict)
+    """When each side was last written."""
+    earlier: Mapping[Side, Sequence[int]] = field(default_factory=dict)
+    """What each side held before the last few writes to it, as `combined` gives it."""
+    restored: Side | None = None
+    """This side has gone back in time, so what differs there is no edit."""
+    ruling: Ruling | None = None
+    """A person's decision about its failure."""
 
     @property
     def paired(self) -> bool:
@@ -59,16 +73,40 @@ class Base:
         return self.held[side].get(unit.name) != seen.hashes[unit.name]
 
     def holding(self, side: Side, hashes: Hashes) -> "Base":
-        return replace(self, held={**self.held, side: {**self.held[side], **hashes}})
+        after = replace(self, held={**self.held, side: {**self.held[side], **hashes}})
+        return after._with_known(side, {n: v for n, v in self.known.get(side, {}).items() if hashes.get(n) is None})
+
+    def expected(self, side: Side) -> dict[str, int]:
+        """What this side is taken to hold, as far as that is known."""
+        sent = self.sent.units if self.sent and self.sent.to != side else {}
+        layers = (sent, self.held[side], self.known.get(side, {}))
+        return {name: value for layer in layers for name, value in layer.items() if value is not None}
+
+    def is_sending(self, side: Side, match: Mapping[str, str]) -> bool:
+        """Whether a write in doubt would have given this side these match values, which are as in `Sent.values`."""
+        sent = self.sent.values if self.sent and self.sent.to == side else {}
+        return not sent.keys().isdisjoint(match) and all(sent.get(name, now) == now for name, now in match.items())
+
+    def knowing(self, side: Side, proof: Mapping[str, int]) -> "Base":
+        return self._with_known(side, {name: now for name, now in proof.items() if self.held[side].get(name) != now})
+
+    def _with_known(self, side: Side, hashes: Mapping[str, int]) -> "Base":
+        return replace(self, known={at: each for at, each in {**self.known, side: hashes}.items() if each})
+
+    def written(self, side: Side, now: int, before: "Base") -> "Base":
+        """A write to this side has landed. `before` is the base as the chunk found it."""
+        earlier = [*before.earlier.get(side, ()), combined([before.held[side]])][-EARLIER_KEPT:]
+        remembered = {side: earlier} if before.held[side] else {}
+        return replace(self, wrote={**self.wrote, side: now}, earlier={**self.earlier, **remembered})
 
     def in_step(self, units: Iterable[Unit], seen: Mapping[Side, Seen]) -> "Base":
         names = [unit.name for unit in units]
-        held = {side: {**self.held[side], **{name: seen[side].hashes[name] for name in names}} for side in SIDES}
-        return replace(self, held=held)
+        here, there = ({name: seen[side].hashes[name] for name in names} for side in SIDES)
+        return self.holding(SOURCE, here).holding(DESTINATION, there)
 
     def alone(self, side: Side, seen: Seen) -> "Base":
         """The record rests on this side only."""
-        return replace(self, held={side: dict(seen.hashes), OTHER[side]: {}})
+        return replace(self, held={side: dict(seen.hashes), OTHER[side]: {}}, known={})
 
     def meeting(self, units: Sequence[Unit], seen: Mapping[Side, Seen], *, resend: bool) -> "Base":
         """Brings it in line with the task's present units, for a record that both sides have.
@@ -86,7 +124,10 @@ class Base:
                 held[side][unit.name] = seen[side].hashes[unit.name] if blank else self.held[side].get(unit.name)
             if resend and all(held[side][unit.name] == seen[side].hashes[unit.name] for side in SIDES):
                 held[unit.owner or SOURCE][unit.name] = None
-        return Base(held)
+            # A one-way field that a restored side has lost does not show there, so it is offered again.
+            if (back := self.restored) and (unit.owner == OTHER[back] or self.changed(back, unit, seen[back])):
+                held[OTHER[back]][unit.name] = None
+        return replace(self, held=held, sent=None, gone=None)
 
     def read_back(self, hashes: Mapping[str, int]) -> "Base":
         """The write is confirmed, so whatever the side has made of the values is no change of its own."""
@@ -124,12 +165,25 @@ def combined(sides: Iterable[Hashes]) -> int:
     return reduce(xor, (value or 0 for hashes in sides for value in hashes.values()), 0)
 
 
+def expected_sql(groups: str, side: Side, names: Sequence[str]) -> str:
+    """`Base.expected` for these units, combined. NULL if one is unknown, or known only from a write in doubt."""
+    parts = (
+        f"CAST(coalesce({groups} ->> '/known/{side}/{name}', {groups} ->> '/held/{side}/{name}') AS UBIGINT)"
+        for name in names
+    )
+    return combined_sql(parts)
+
+
+def combined_sql(hashes: Iterable[str]) -> str:
+    return reduce(lambda one, other: f"xor({one}, {other})", hashes, "CAST(0 AS UBIGINT)")
+
+
 def dump(base: Base, links: Mapping[Side, str]) -> str | None:
-    """For `Entry.groups`. The plan reads `paired` and `gone`."""
+    """For `Entry.groups`. The plan reads it in SQL too."""
     if base == Base() and not links:
         return None
     sent = base.sent and base.sent._asdict()
-    parts = {"held": base.held, "links": links, "paired": base.paired, "gone": base.gone, "sent": sent}
+    parts = {**vars(base), "links": links, "paired": base.paired, "sent": sent}
     return json.dumps({name: part for name, part in parts.items() if part}, separators=(",", ":"))
 
 
@@ -137,5 +191,5 @@ def load(stored: str | None) -> tuple[Base, dict[Side, str]]:
     if stored is None:
         return Base(), {}
     parts = json.loads(stored)
-    sent = Sent(**parts["sent"]) if "sent" in parts else None
-    return Base(parts["held"], sent, parts.get("gone")), parts.get("links", {})
+    links, _, sent = parts.pop("links", {}), parts.pop("paired", None), parts.pop("sent", None)
+    return Base(**parts, sent=sent and Sent(**sent)), links

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from syncline_common.codes import RecordCode
-from syncline_common.specs.transfer import Disable, Transfer
+from syncline_common.specs.transfer import ConflictRule, Disable, Transfer
 from syncline_executor.apply.change import Result
 from syncline_executor.mapping.faults import SHOWN_LENGTH
 from syncline_executor.masking import Masking
@@ -15,6 +15,11 @@ from syncline_executor.twoway.merge import Fate, fate, merge, was_edited
 from syncline_executor.twoway.pair import Pair, fields_of
 from syncline_executor.twoway.records import hashed, is_blank
 from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit
+
+_UNPROVEN = (
+    "Other values have changed too, so it may be another record that was given this id. Nothing was written. "
+    "Restart the record if it is another one, or restart it and keep its link if it is the same."
+)
 
 
 class Write(NamedTuple):
@@ -29,6 +34,32 @@ class Judge:
     spec: Transfer
     layout: Layout
     masking: Masking
+    now: int
+
+    def prove(self, pair: Pair) -> None:
+        """Fails a pair of which a row, as it was read again, is not known to be this record."""
+        layout = self.layout
+        if not (pair.base.paired or pair.base.sent or len(pair.records) > 1):
+            pair.base = replace(pair.base, known={})
+            return
+        for side, record in pair.records.items():
+            proof, expected = layout.proof(side, record.hashes), pair.base.expected(side)
+            if pair.result is not None:
+                return
+            if side == pair.stranger:
+                self._fail_changed(pair, side, _UNPROVEN)
+            elif (
+                not (
+                    layout.needs_proof(side, record.key or record.link)
+                    or (side == SOURCE and record.key != pair.entry.key)
+                )
+                or all(expected.get(name, now) == now for name, now in proof.items())
+                or pair.base.is_sending(side, hashed(record.own, layout.match[side], self.masking))
+                or len(pair.records) > len({layout.match_text(*each) for each in pair.records.items()})
+            ):
+                pair.base = pair.base.knowing(side, proof)
+            else:
+                self._fail_changed(pair, side, "That changed during this run. The next run looks again.")
 
     def recover(self, pair: Pair) -> None:
         """Settles a write in doubt, once both sides are read."""
@@ -41,6 +72,8 @@ class Judge:
             self.landed(pair, sent.to, sent.step, list(sent.values))
 
     def landed(self, pair: Pair, side: Side, step: str, names: Sequence[str]) -> None:
+        if step in ("create", "update"):
+            pair.base = pair.base.written(side, self.now, pair.before)
         if step == "update":
             pair.landed("modified")
             pair.notes.append(f"Sent to the {side}: {', '.join(names)}.")
@@ -55,7 +88,7 @@ class Judge:
 
     def fate(self, pair: Pair, side: Side) -> Fate:
         removes, seen = self.spec.on_missing != "keep", pair.seen(side, self.layout)
-        return fate(pair.base, side, seen, self.spec.conflict, removes=removes, resend=pair.resend)
+        return fate(pair.base, side, seen, self._rule(pair), removes=removes, resend=pair.resend)
 
     def writes(self, pair: Pair) -> Mapping[Side, Write]:
         """By the side that is written to."""
@@ -72,15 +105,25 @@ class Judge:
                 pair.result = Result("failed", fault)
         return {} if pair.result else writes
 
+    def _rule(self, pair: Pair) -> ConflictRule:
+        if pair.ruling in SIDES:
+            return cast(Side, pair.ruling)
+        return "fail" if pair.base.restored == self.spec.conflict else self.spec.conflict
+
+    def _by(self, pair: Pair) -> str:
+        return "By a person's choice" if pair.ruling in SIDES else f"By the rule {self.spec.conflict}"
+
     def _merged(self, pair: Pair) -> dict[Side, Write]:
         units, seen = self.layout.units, {side: pair.seen(side, self.layout) for side in SIDES}
         base, pair.resend = pair.base.meeting(units, seen, resend=pair.resend), False
-        merged = merge(units, base, seen, self.spec.conflict)
+        merged = merge(units, base, seen, self._rule(pair))
         pair.base = base.in_step(merged.agreed, seen)
         if merged.conflicts:
             self._fail_conflict(pair, merged.conflicts)
+        else:
+            pair.base = replace(pair.base, restored=None)
         overruled = {
-            side: f"By the rule {self.spec.conflict}, this replaced the {side}'s {self._values(pair, side, lost)}."
+            side: f"{self._by(pair)}, this replaced the {side}'s {self._values(pair, side, lost)}."
             for side, lost in merged.overruled.items()
             if lost
         }
@@ -100,12 +143,12 @@ class Judge:
         else:
             pair.base = replace(pair.base, gone="guarded")
             if outcome == "remove":
-                note = f"By the rule {lacking}, its edit in the {side} was dropped." * was_edited(pair.base, side, seen)
+                note = f"{self._by(pair)}, its edit in the {side} was dropped." * was_edited(pair.base, side, seen)
                 return {side: Write("disable" if isinstance(self.spec.on_missing, Disable) else "remove", (), note)}
             pair.fail(
                 RecordCode.CONFLICT,
                 f"It was removed from the {lacking}, and edited in the {side}. "
-                f"Remove it there too, or restart the record to create it in the {lacking} again.",
+                f"Resolve it by keeping the {lacking}'s to remove it, or the {side}'s to create it again.",
             )
         return {}
 
@@ -121,18 +164,30 @@ class Judge:
 
     def _fail_conflict(self, pair: Pair, units: Sequence[Unit]) -> None:
         here, there = (self._values(pair, side, units) for side in SIDES)
+        choose = "Give both the same value, or resolve it by keeping one side's."
         if any(unit.keyed for unit in units):
             advice = "A key can be changed only in the source."
+        elif pair.base.restored:
+            advice = f"The {pair.base.restored} seems to have been restored to an earlier state. {choose}"
         elif self.spec.conflict == "newest":
-            advice = "Their modified_at does not tell which is newer. Give both the same value."
+            advice = f"Their modified_at does not tell which is newer. {choose}"
         else:
-            advice = 'Give both the same value, or set "conflict" in the task.'
+            advice = choose
         message = f"The source has {here}, and the destination has {there}. {advice}"
         pair.fail(RecordCode.CONFLICT, message, units[0].fields[DESTINATION][0])
 
+    def _fail_changed(self, pair: Pair, side: Side, advice: str) -> None:
+        shown = {at: self._shown(pair, at, self.layout.match_inputs(at)) for at in pair.records}
+        other = f", and the {OTHER[side]} has {shown[OTHER[side]]}" if OTHER[side] in shown else ""
+        message = f"Its row in the {side} now has {shown[side]}{other}. {advice}"
+        pair.fail(RecordCode.COUNTERPART_CHANGED, message, self.layout.match[DESTINATION][0])
+
     def _values(self, pair: Pair, side: Side, units: Sequence[Unit]) -> str:
+        return self._shown(pair, side, fields_of(units, side))
+
+    def _shown(self, pair: Pair, side: Side, names: Sequence[str]) -> str:
         parts = []
-        for name in fields_of(units, side):
+        for name in names:
             shown = pair.records[side].own[name].shown
             text = self.masking.hashed(str(shown)) if self.masking.covers([name]) else str(shown)[:SHOWN_LENGTH]
             parts.append(f"{name} empty" if shown is None else f'{name} "{text}"')

@@ -38,6 +38,9 @@ def settle_creations(ledger: Ledger, ends: Mapping[Side, End], holdings: Holding
             continue
         numbers = rows(ledger.engine, f'SELECT "row" {_STRAYS[side].format(ledger=ledger.sql)} ORDER BY 1')
         left = _adopt(pairs, side, ends[side].staged([number for (number,) in numbers]), ends[side].masking)
+        for pair in pairs:
+            if record := pair.records.get(side):
+                pair.base = pair.base.knowing(side, ends[side].layout.proof(side, record.hashes))
         if side == SOURCE:
             holdings.follow_keys([pair for pair in pairs if SOURCE in pair.records], list(pairs))
         entries, outcomes = [], []

@@ -1,19 +1,18 @@
 """One side of a sync: read in full into a table of hashes, and read again a few records at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import pyarrow as pa
 from duckdb.sqltypes import VARCHAR
 
 from syncline_common.codes import RecordCode
 from syncline_common.runs import FailedRecord
-from syncline_common.specs.source import Source
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import LINK, Batch, Readable, ReadRequest, Writer
+from syncline_connectors.watching import Watch, Watching
 from syncline_executor.apply.change import Failure
 from syncline_executor.apply.json_marks import marked
 from syncline_executor.comparison import cells
@@ -29,9 +28,11 @@ from syncline_executor.masking import Masking
 from syncline_executor.names import find_name
 from syncline_executor.report import Report
 from syncline_executor.spool import Spool
+from syncline_executor.stage import add_unread
+from syncline_executor.twoway.base import combined_sql
 from syncline_executor.twoway.layout import Layout
 from syncline_executor.twoway.records import Record
-from syncline_executor.twoway.units import DESTINATION, SOURCE, Side
+from syncline_executor.twoway.units import DESTINATION, SOURCE, Side, Unit
 from syncline_executor.values.sql import literal
 
 TABLES = {SOURCE: "seen", DESTINATION: "there"}
@@ -42,11 +43,11 @@ _AT_ONCE = 20_000
 
 
 def read_all(
-    context: RunContext, side: Side, connection: Readable, source: Source, wanted: Sequence[str], report: Report
+    context: RunContext, side: Side, connection: Readable, request: ReadRequest, report: Report
 ) -> tuple[Spool, bool]:
     """Also tells whether a record that the spool lacks is missing."""
     spool, whole = Spool(context.workdir / side), True
-    with connection.read(ReadRequest(source, context.workdir, wanted, params=context.params)) as reading:
+    with connection.read(request) as reading:
         for batch in reading.batches:
             context.checkpoint()
             spool.add(batch)
@@ -56,7 +57,12 @@ def read_all(
                 report.counts.read += batch.rows.num_rows + len(batch.bad_rows)
             report.save_now_and_then()
     report.warn(*reading.warnings)
+    add_unread(spool, reading.unread)
     return spool, whole and reading.complete and not reading.by_params
+
+
+def _blank(values: Iterable[Value]) -> str:
+    return "[" + ", ".join(f"coalesce(trim({value.canonical}), '') = ''" for value in values) + "]"
 
 
 @dataclass
@@ -80,29 +86,40 @@ class End:
                 unseen = Field(name=name, kind="any", inferred=True)
                 self.spool.add(Batch(pa.table({name: pa.nulls(0)}), [unseen], self.spool.origins[0]))
         self.spool.flush()
+        self.watched = Watch()
         self.engine.register(f"{self.side}_rows", self.spool)
         self.mapper = self._mapper(f"{self.side}_rows", self.spool.fields)
         # MongoDB would take these for a path or an operator.
-        self._fetched = [f.name for f in self.spool.fields if f.name in self._used or not {".", "$"} & set(f.name)]
+        traced = [field.name for field in self.spool.fields if self.layout.traced[self.side](field.name)]
+        self._fetched = [name for name in traced if name in self._used or not {".", "$"} & set(name)]
 
     def tabulate(self, report: Report) -> None:
         """A paged list may give one record twice, so only rows with different links are duplicates."""
         mapper, name = self.mapper, TABLES[self.side]
         link, hashes = self._link(mapper), self._hashes(mapper)
-        whole, shown = reduce(lambda one, other: f"xor({one}, {other})", hashes), mapper.values.shown(link)
+        whole, shown = combined_sql(hashes), mapper.values.shown(link)
+        by_unit = dict(zip((unit.name for unit in self.layout.units), hashes, strict=True))
+        mark = combined_sql(by_unit[unit] for unit in self.layout.witnesses[self.side])
         over = mapper.values.query.giving("__key", link.column, whole)
         self.engine.execute(
             f'CREATE TABLE {name}_all AS SELECT __row AS "row", __key AS key, {link.column} AS link, {whole} AS print, '
-            f"{literal(UNBORN)} || {shown} AS unborn FROM {over}"
+            f"{mark} AS mark, {literal(UNBORN)} || {shown} AS unborn FROM {over}"
         )
         self.engine.execute(
             f'CREATE TABLE {name} AS SELECT key, max("row") AS "row", arg_max(link, "row") AS link, '
-            "arg_max(print, \"row\") AS print, any_value(unborn) AS unborn, 'send' AS verdict, "
+            'arg_max(print, "row") AS print, arg_max(mark, "row") AS mark, any_value(unborn) AS unborn, '
+            "'send' AS verdict, "
             f"min(link) <> max(link) AS twice FROM {name}_all WHERE key IS NOT NULL AND link IS NOT NULL GROUP BY key"
         )
         if scalar(self.engine, f"SELECT EXISTS (FROM {name}_all WHERE key IS NULL OR link IS NULL)"):
             self._fail_unkeyed(report)
         self.engine.execute(f"DROP TABLE {name}_all")
+
+    def watch(self) -> None:
+        """Makes the writes that follow conditional on what `fetch` gives, where the side can do that."""
+        if isinstance(self.writer, Watching):
+            read = {name for unit in self.layout.units for name in (*unit.inputs[self.side], *unit.fields[self.side])}
+            self.watched = self.writer.watch([name for name in self._fetched if name in read])
 
     def fetch(self, links: Sequence[str]) -> dict[str, Record]:
         """The records as they are now, by the links that were asked for."""
@@ -121,9 +138,26 @@ class End:
         for start in range(0, len(numbers), _AT_ONCE):
             yield from self._records(self.spool.take(numbers[start : start + _AT_ONCE]), self.spool.fields)
 
+    def sent_blank(self, fields: Sequence[tuple[str, Unit]]) -> str:
+        """A subquery with two lists for each row that can be sent: whether it has no value for each of the other
+        side's fields, and the hash of that field's unit.
+        """
+        mapper, hashes = self.mapper, self._hashes(self.mapper)
+        blank = _blank(mapper.mapped[name] for name, _ in fields)
+        listed = f"[{', '.join(hashes[self.layout.units.index(unit)] for _, unit in fields)}]"
+        over = mapper.values.query.giving(blank, listed, "__verdict")
+        return f"(SELECT __row, {blank} AS blank, {listed} AS hashes FROM {over} WHERE __verdict = 'send')"
+
+    def held_blank(self, names: Sequence[str]) -> str:
+        """A subquery with a list for each row: whether each of these fields is empty."""
+        values = self.mapper.values
+        blank = _blank(values.as_read[values.name_of(name, "mapping")] for name in names)
+        return f"(SELECT __row, {blank} AS blank FROM {values.query.giving(blank)})"
+
     def _mapper(self, rows: str, fields: Sequence[Field]) -> Mapper:
         """A conversion is chosen by the values that it meets, so each set of rows needs a mapper of its own."""
-        values = Values(Query(self.engine, whole=rows), fields, self.spec.source, self.links, self.masking, {})
+        query, uses = Query(self.engine, whole=rows), self.layout.traced[self.side]
+        values = Values(query, fields, self.spec.source, self.links, self.masking, {}, uses)
         try:
             return Mapper(self.spec, values, self.other)
         except InvalidTask as fault:

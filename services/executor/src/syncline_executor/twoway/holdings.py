@@ -17,7 +17,7 @@ from syncline_executor.twoway.units import DESTINATION, SOURCE
 class Holdings:
     def __init__(self, ledger: Ledger, source: End) -> None:
         self._ledger, self._masking = ledger, source.masking
-        self._hides_links = source.masking.covers(source.layout.link_fields[DESTINATION])
+        self.hides_links = source.masking.covers(source.layout.link_fields[DESTINATION])
         self.holders = Holders(ledger, source.complete)
         self.given_up: set[str] = set()
         """The keys that have left the source, and whose counterpart another has taken over in this run."""
@@ -44,7 +44,7 @@ class Holdings:
         self.holders.learn(entries)
         self._released = {}
 
-    def release(self, entry: Entry) -> None:
+    def release(self, entry: Entry, *, taken_over: bool = True) -> None:
         """Its records have gone over to another key."""
         if entry.key.startswith(UNBORN):
             erased, outcome = standing.erased(entry)
@@ -52,7 +52,8 @@ class Holdings:
             return
         emptied = entry._replace(link=None, groups=None, intent=None, owed=None, fingerprint=0)
         self._released[entry.key] = standing.left(emptied, 0, entry.token)
-        self.given_up.add(entry.key)
+        if taken_over:
+            self.given_up.add(entry.key)
 
     def unlink(self, entry: Entry) -> None:
         """The destination has given the id of its deleted counterpart to another record."""
@@ -71,16 +72,16 @@ class Holdings:
             pair.entry = entries[key]._replace(open=False)
             if former is not None and former not in keys:
                 former.links.pop(SOURCE, None)
-                former.entry = self._unborn(former.links.get(DESTINATION, key))
+                former.entry = self.unborn(former.links.get(DESTINATION, key))
             elif former is None and entries[key].link not in (None, pair.links.get(DESTINATION)):
                 self._displace(Pair.of(entries[key]))
 
     def _displace(self, former: Pair) -> None:
         """The source has given a deleted record's key to a new one. The old counterpart must not count as new."""
         former.links.pop(SOURCE, None)
-        blank = self._unborn(former.links[DESTINATION])
+        blank = self.unborn(former.links[DESTINATION])
         former.entry = blank._replace(status="skipped", fingerprint=former.base.fingerprint)
         self._released[blank.key] = former.mark(), None
 
-    def _unborn(self, link: str) -> Entry:
-        return Entry(UNBORN + (self._masking.hashed(link) if self._hides_links else link))
+    def unborn(self, link: str) -> Entry:
+        return Entry(UNBORN + (self._masking.hashed(link) if self.hides_links else link))

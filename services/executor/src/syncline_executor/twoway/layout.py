@@ -9,10 +9,13 @@ from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Constant, Transfer
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
+from syncline_executor.linking.witnesses import may_be_reused
 from syncline_executor.mapping.mapper import field_of
 from syncline_executor.masking import masked_fields
 from syncline_executor.names import find_name, folded, require_name
-from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit, units_of
+from syncline_executor.twoway.records import Record, loosely
+from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit, units_of, watching
+from syncline_executor.usage import Uses, among, checked_fields, every_field
 from syncline_executor.values.sql import identifier
 
 Expressions = dict[str, str | Constant]
@@ -31,11 +34,35 @@ class Layout:
     link_fields: dict[Side, list[str]]
     clocks: dict[Side, list[str]]
     """Each side's `modified_at`, if the task names one."""
-    lookups: dict[Side, list[list[str]]]
-    """The sets of fields by which a record's counterpart is looked for on each side."""
+    match: dict[Side, list[str]]
+    """The fields by which a record's counterpart is looked for on each side. The source may have none."""
+    given_ids: dict[Side, list[str]]
+    """The key or id, where the task writes it and does not match by it. It never pairs, but must be free."""
+    witnesses: dict[Side, list[str]]
+    """The units whose hashes stand for each side's match values."""
+    likeness: list[str]
+    """The other units that go both ways and stay when a side is renumbered."""
+    reuses_ids: dict[Side, bool]
+    """Whether the side may give a record's key or link to another."""
     fields: dict[Side, list[str]]
     """Those that the task uses."""
+    traced: dict[Side, Uses]
+    """Those too that a check or a trace asks for. No other is read again, or stored."""
     masked: list[str]
+
+    def needs_proof(self, side: Side, place: str) -> bool:
+        return self.reuses_ids[side] and may_be_reused(place)
+
+    def proof(self, side: Side, hashes: Mapping[str, int]) -> dict[str, int]:
+        return {name: hashes[name] for name in self.witnesses[side]}
+
+    def match_text(self, side: Side, record: Record) -> tuple[str, ...]:
+        """The same for a record and its counterpart, in the usual spellings of a value."""
+        cells = record.mapped if side == SOURCE else record.own
+        return tuple(loosely(cells[name]).casefold() for name in self.match[DESTINATION])
+
+    def match_inputs(self, side: Side) -> list[str]:
+        return [name for unit in self.units if unit.name in self.witnesses[side] for name in unit.inputs[side]]
 
 
 @dataclass(frozen=True)
@@ -82,24 +109,36 @@ def layout_of(spec: Transfer, described: Mapping[Side, Description], read: Mappi
         for side in SIDES
     }
     units = units_of(made_from, key)
-    matched = [name for unit in units if set(match) & set(unit.fields[DESTINATION]) for name in unit.fields[SOURCE]]
-    by_key = key if set(key) <= written[SOURCE].keys() else []
-    in_source = [fields for fields in (by_key, [] if set(matched) == set(by_key) else matched) if fields]
+    matching = [unit for unit in units if set(match) & set(unit.fields[DESTINATION])]
+    matches = {SOURCE: [name for unit in matching for name in unit.fields[SOURCE]], DESTINATION: match}
+    ids = {SOURCE: key, DESTINATION: link_fields[DESTINATION]}
+    witnesses = {SOURCE: matching, DESTINATION: [unit for unit in matching if not unit.owner]}
+    if unread := set(match) - {name for unit in witnesses[DESTINATION] for name in unit.inputs[DESTINATION]}:
+        units.append(watching(unread))
+        witnesses[DESTINATION].append(units[-1])
+    numbering = [unit for unit in units if any(set(link_fields[side]) & set(unit.inputs[side]) for side in SIDES)]
     used = {
         side: [*link_fields[side], *clocks[side], *written[side], *(n for unit in units for n in unit.inputs[side])]
         for side in SIDES
     }
     used[SOURCE] += [*key, *(names[SOURCE].of(name, "source.types") for name in spec.source.types)]
-    for name in spec.mask:
-        require_name(name, [n for side in SIDES for n in (*read[side], *used[side])], place="mask", owner="either side")
+    known = [n for side in SIDES for n in (*read[side], *used[side], *(f.name for f in described[side].fields))]
+    for place, listed in (("mask", spec.mask), ("trace_fields", spec.trace_fields)):
+        for name in listed:
+            require_name(name, known, place=place, owner="either side")
     return Layout(
         units,
         _one_way_specs(spec, written, link_fields[DESTINATION]),
         key,
         link_fields,
         clocks,
-        {SOURCE: in_source, DESTINATION: [match]},
+        matches,
+        {side: ids[side] if set(matches[side]) != set(ids[side]) <= written[side].keys() else [] for side in SIDES},
+        {side: [unit.name for unit in witnesses[side]] for side in SIDES},
+        [unit.name for unit in units if not unit.owner and unit not in (*matching, *numbering)],
+        {side: set(ids[side]) == set(link_fields[side]) and not described[side].stable_ids for side in SIDES},
         {side: list(dict.fromkeys(used[side])) for side in SIDES},
+        {side: among([*used[side], *_also_read(spec, side)]) for side in SIDES},
         _masked(spec, made_from),
     )
 
@@ -114,6 +153,19 @@ def named_fields(spec: Transfer) -> dict[Side, list[str]]:
     for side in SIDES:
         named[side] += [*given[side], *(name for text in given[OTHER[side]].values() for name in _columns(text))]
     return {side: list(dict.fromkeys(filter(None, named[side]))) for side in SIDES}
+
+
+def asked_of(side: Side, spec: Transfer, described: Mapping[Side, Description]) -> Uses:
+    """The fields to read on this side, before the layout can be known."""
+    other = described[OTHER[side]]
+    if spec.mapping is None and other.open_ended:
+        return every_field
+    shared = [field.name for field in other.fields] if spec.mapping is None else []
+    return among([*named_fields(spec)[side], *described[side].primary_key, *shared, *_also_read(spec, side)])
+
+
+def _also_read(spec: Transfer, side: Side) -> list[str]:
+    return [*spec.trace_fields, *(checked_fields(spec) if side == SOURCE else ())]
 
 
 def _columns(text: str | Constant) -> Sequence[str]:
@@ -141,7 +193,8 @@ def _reversed(forward: Expressions, source: _Names) -> Expressions:
 
 
 def _one_way_specs(spec: Transfer, written: Mapping[Side, Expressions], link: list[str]) -> dict[Side, Transfer]:
-    forward = spec.model_copy(update={"mapping": written[DESTINATION], "reverse_mapping": None, "mask": []})
+    of_both: dict[str, object] = {"reverse_mapping": None, "mask": [], "trace_fields": []}
+    forward = spec.model_copy(update={"mapping": written[DESTINATION], **of_both})
     there, here = spec.destination, spec.source
     back = {
         "source": Source(channel=there.channel, object=there.object),

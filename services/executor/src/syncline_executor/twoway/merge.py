@@ -26,7 +26,7 @@ def merge(units: Sequence[Unit], base: Base, seen: Mapping[Side, Seen], rule: Co
     result = Merge([], {SOURCE: [], DESTINATION: []}, [], {SOURCE: [], DESTINATION: []})
     for unit in units:
         movers = [side for side in ([unit.owner] if unit.owner else SIDES) if base.changed(side, unit, seen[side])]
-        if not movers or any(unit.name in seen[side].arrived for side in movers):
+        if not movers or not any(unit.fields.values()) or any(unit.name in seen[side].arrived for side in movers):
             result.agreed.append(unit)
         elif len(movers) == 1 and not (unit.keyed and movers == [DESTINATION]):
             result.to[OTHER[movers[0]]].append(unit)

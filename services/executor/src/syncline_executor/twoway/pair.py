@@ -1,7 +1,7 @@
 """One record, with both its sides, on its way through a chunk."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from syncline_common.codes import RecordCode
 from syncline_common.outcomes import State
@@ -9,7 +9,7 @@ from syncline_executor.apply.change import Result, failed
 from syncline_executor.ledger.entry import Entry, Intent
 from syncline_executor.masking import Masking
 from syncline_executor.twoway import base as base_format
-from syncline_executor.twoway.base import Base, Seen
+from syncline_executor.twoway.base import Base, Ruling, Seen
 from syncline_executor.twoway.ends import UNBORN
 from syncline_executor.twoway.layout import Layout
 from syncline_executor.twoway.records import Record, equal, is_blank, moment_of
@@ -33,16 +33,41 @@ class Pair:
     origins: set[Side] = field(default_factory=set)
     """The sides whose values were sent, or were to be."""
     result: Result | None = None
+    ruling: Ruling | None = None
+    """It holds for this run only."""
+    ruled_on: int | None = None
+    """The fingerprint of the records that the person saw."""
+    before: Base = field(default_factory=Base)
+    taken: dict[Side, str | None] = field(default_factory=dict)
+    """The side that refused it because another record has one of its unique values, with the field if it named one."""
+    stranger: Side | None = None
+    """The side whose row, by the full read, may be another record."""
 
     @classmethod
     def of(cls, entry: Entry) -> "Pair":
         base, links = base_format.load(entry.groups)
         links |= {DESTINATION: entry.link} if entry.link is not None else {}
-        return cls(entry, base, links, resend=entry.open, owed=entry.owed)
+        ruling, base = base.ruling, replace(base, ruling=None)
+        return cls(
+            entry,
+            base,
+            links,
+            resend=entry.open,
+            owed=entry.owed,
+            ruling=ruling,
+            ruled_on=entry.fingerprint,
+            before=base,
+        )
 
     @property
     def unborn(self) -> bool:
         return self.entry.key.startswith(UNBORN)
+
+    def again(self, entry: Entry) -> "Pair":
+        """For a second round in the same run."""
+        return replace(
+            Pair.of(entry), missing=self.missing, notes=self.notes, ruling=self.ruling, ruled_on=self.ruled_on
+        )
 
     def fail(self, code: RecordCode, message: str, name: str | None = None) -> None:
         self.result = failed(code, message, name)

@@ -9,15 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from syncline_common.codes import RecordCode, RunCode
+from syncline_common.codes import RecordCode
 from syncline_common.specs.transfer import Transfer
 from syncline_executor.due import Due
 from syncline_executor.engine import rows, scalar
-from syncline_executor.interruptions import RunFailed
 from syncline_executor.ledger.ledger import BATCH, Ledger
-from syncline_executor.plan import too_many_removals
 from syncline_executor.twoway.ends import UNBORN, End
-from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side
+from syncline_executor.twoway.units import DESTINATION, SIDES, SOURCE, Side
 from syncline_executor.values.sql import literal
 
 IS_UNBORN = f"starts_with(l.key, {literal(UNBORN)})"
@@ -41,11 +39,12 @@ class Plan:
     due: Due
 
     def make(self, *, everything: bool) -> None:
-        """The table `due` has every key, with why it is looked at, if it is."""
+        """The table `due` has every key, with why it is looked at, if it is. `unborn` has the entries without one."""
         missing = "CASE WHEN s.key IS NULL THEN 'source' WHEN d.key IS NULL THEN 'destination' END"
         unsure = " OR ".join(f"missing = '{side}'" for side in SIDES if not self.ends[side].complete) or "false"
         self.ledger.engine.execute(f"""
-            CREATE TABLE due AS SELECT coalesce(s.key, l.key) AS key, s."row", s.link, s.twice, {missing} AS missing,
+            CREATE OR REPLACE TABLE due AS SELECT coalesce(s.key, l.key) AS key, s."row", s.link, s.twice,
+                l.link AS counterpart, d."row" AS counterpart_row, l.open, {missing} AS missing,
                 l.key IS NOT NULL AS known, l.status = 'failed' AS failed, l.attempted_at AS age,
                 if(missing IS NULL, true, coalesce(l.groups ->> 'paired', '') = 'true') AS paired,
                 missing IS NOT NULL AND (s.key IS NOT NULL OR d.key IS NOT NULL) AND paired
@@ -55,10 +54,16 @@ class Plan:
                     WHEN {everything} AND missing IS NULL OR s.twice AND l.status <> 'failed' THEN 'changed'
                     WHEN removal AND {self.spec.on_missing != "keep"} AND l.status = 'excluded' THEN 'changed'
                     ELSE {self._why("xor(coalesce(s.print, 0), coalesce(d.print, 0))")} END AS why,
-                l.status IN ('excluded', 'removed', 'skipped') AS rests
+                l.status IN ('excluded', 'removed', 'skipped') AS rests,
+                if(why IS NOT NULL OR failed, l.groups, NULL) AS groups
             FROM seen s FULL JOIN (FROM {self.ledger.sql} l WHERE NOT {IS_UNBORN}) l ON l.key = s.key
             LEFT JOIN there d ON d.key = l.link""")
-        self.ledger.engine.execute("CREATE TABLE removed (link VARCHAR)")
+        all_held = "SELECT count(counterpart_row) >= (SELECT count(*) FROM there) FROM due"
+        self.ledger.engine.execute(
+            "CREATE OR REPLACE TABLE unborn AS SELECT key, groups ->> '/links/destination' AS link, groups, open "
+            f"FROM {self.ledger.sql} l WHERE {'false' if scalar(self.ledger.engine, all_held) else IS_UNBORN}"
+        )
+        self.ledger.engine.execute("CREATE OR REPLACE TABLE removed (link VARCHAR)")
         if self.due.retry_limit is not None:
             later = f"SELECT key FROM due WHERE why = 'retry' ORDER BY age, key OFFSET {self.due.retry_limit}"
             self.ledger.engine.execute(f"UPDATE due SET why = NULL WHERE key IN ({later})")
@@ -72,21 +77,6 @@ class Plan:
     @property
     def resting_failures(self) -> int:
         return int(scalar(self.ledger.engine, "SELECT count(*) FROM due WHERE why IS NULL AND failed"))
-
-    def guard(self) -> None:
-        engine = self.ledger.engine
-        linked = scalar(engine, "SELECT count(*) FROM due WHERE removal OR missing IS NULL")
-        lacking: list[tuple[Side, int]] = rows(
-            engine, "SELECT missing, count(*) FROM due WHERE removal AND why IS NOT NULL GROUP BY 1 ORDER BY 1"
-        )
-        for side, removals in lacking:
-            if too_many_removals(removals, linked, self.spec.removal_guard):
-                raise RunFailed(
-                    RunCode.REMOVAL_GUARD,
-                    f"{removals:,} of the task's {linked:,} records are missing from the {side}, so nothing was "
-                    f"written. Check that the {side} is complete. If they should go from the {OTHER[side]} too, "
-                    "run once with --allow-removals.",
-                )
 
     def groups(self) -> Iterator[Iterator[Candidate]]:
         """A group is chosen only once the one before it is in the ledger."""
@@ -117,6 +107,7 @@ class Plan:
     def _why(self, fingerprint: str) -> str:
         return f"""CASE
             WHEN l.open OR l.intent IS NOT NULL THEN 'open'
+            WHEN l.status = 'failed' AND (l.groups ->> 'ruling') IS NOT NULL THEN 'open'
             WHEN l.held IS NOT NULL AND l.error_code = '{RecordCode.OUTCOME_UNKNOWN}' THEN NULL
             WHEN {fingerprint} IS DISTINCT FROM l.fingerprint THEN 'changed'
             WHEN l.status = 'failed' AND {self.due.retry} THEN 'retry' END"""

@@ -4,7 +4,6 @@ from typing import Any
 
 from syncline_common.runs import FieldChange, Previewed
 from syncline_executor.apply.change import Result
-from syncline_executor.apply.preview import MOST_LISTED
 from syncline_executor.comparison import Cell
 from syncline_executor.masking import Masking
 from syncline_executor.report import Report
@@ -19,7 +18,7 @@ _ACTIONS: dict[str, Any] = {"create": "create", "update": "modify", "remove": "r
 
 class Preview:
     def __init__(self, masking: Masking, report: Report) -> None:
-        self._masking, self._report, self._room = masking, report, MOST_LISTED
+        self._masking, self._report = masking, report
 
     def deliver(self, exchange: Exchange) -> None:
         exchange.prepare([pair for pair in exchange.chunk if pair.result is None])
@@ -35,10 +34,7 @@ class Preview:
             if not writes and pair.result.effect != "failed":
                 reason = " ".join(filter(None, pair.notes)) if pair.result.effect == "excluded" else None
                 listed.append(self._item(pair, "skip", reason or "Both sides already have these values."))
-        self._report.add("preview", listed[: self._room])
-        self._room = max(0, self._room - len(listed))
-        if not self._room:
-            self._report.warn(f"The preview lists the first {MOST_LISTED:,} records. The counts cover all.")
+        self._report.preview(listed)
 
     def _previewed(self, exchange: Exchange, pair: Pair, side: Side, write: Write) -> Previewed:
         item = self._item(pair, _ACTIONS[write.step], f"In the {side}. {write.note}".strip())

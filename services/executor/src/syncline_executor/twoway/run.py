@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from math import ceil
 
@@ -14,9 +15,10 @@ from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.errors import InvalidTask
-from syncline_connectors.protocol import Connection, Readable, Writable, Writer
+from syncline_connectors.protocol import Connection, Readable, ReadRequest, Writable, Writer
 from syncline_executor.apply.conclusion import Stamp
 from syncline_executor.apply.recorder import Recorder
+from syncline_executor.apply.untangling import Fields
 from syncline_executor.assertions import assert_destination, assert_source
 from syncline_executor.channels import OpenChannel
 from syncline_executor.context import RunContext
@@ -38,16 +40,18 @@ from syncline_executor.twoway.disabling import disablings
 from syncline_executor.twoway.doubts import settle_creations
 from syncline_executor.twoway.ends import End, read_all
 from syncline_executor.twoway.exchange import Exchange
+from syncline_executor.twoway.guarding import Guards
 from syncline_executor.twoway.holdings import Holdings
-from syncline_executor.twoway.layout import layout_of, named_fields
+from syncline_executor.twoway.layout import asked_of, layout_of, named_fields
 from syncline_executor.twoway.pair import Pair
 from syncline_executor.twoway.plan import Candidate, Plan
 from syncline_executor.twoway.preview import Preview
+from syncline_executor.twoway.relinking import Relinking
 from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side
 
 FIRST_CHUNK = 50
 CHUNK_TIME = timedelta(seconds=5)
-"""An edit between a record's second reading and its write goes unseen, so chunks are sized to take about this long."""
+"""Chunks are sized to take about this long, because some APIs cannot make a write conditional on what was read."""
 
 
 def next_size(size: int, took: timedelta, most: int) -> int:
@@ -75,13 +79,13 @@ class Sync:
         with report.phase("stage") as counts:
             ends = self._stage({SOURCE: source_writer, DESTINATION: writer}, counts)
             holdings = Holdings(self.ledger, ends[SOURCE])
+            if self.ledger.head.hides_links != holdings.hides_links:
+                self.ledger.commit(hides_links=holdings.hides_links)
             stamp = Stamp(to_millis(self.context.now()), self.context.token)
             counts["in_doubt"] = settle_creations(self.ledger, ends, holdings, stamp)
         with report.phase("plan") as counts:
             plan = Plan(self.ledger, spec, ends, due)
-            plan.make(everything=options.dry_run and options.limit is not None)
-            if spec.on_missing != "keep" and not options.allow_removals:
-                plan.guard()
+            self._make(plan, holdings)
             counts |= plan.counts()
             self._count(plan, counts, earlier)
             waiting = sum(counts.values()) - counts["unchanged"] - counts["resting"]
@@ -110,17 +114,18 @@ class Sync:
 
     def _stage(self, writers: Mapping[Side, Writer], counts: dict[str, int]) -> dict[Side, End]:
         context, spec, there = self.context, self.spec, self.spec.destination
-        reads, named = {}, named_fields(spec)
+        reads, named, described = {}, named_fields(spec), {side: writers[side].description for side in SIDES}
         for side, connection, source in (
             (SOURCE, self._source, spec.source),
             (DESTINATION, self._destination, Source(channel=there.channel, object=there.object)),
         ):
             if not isinstance(connection, Readable):
                 raise InvalidTask(f'The action "sync" reads both sides, and {source.channel} cannot be read.')
-            reads[side] = read_all(context, side, connection, source, named[side], self.report)
+            uses = asked_of(side, spec, described)
+            request = ReadRequest(source, context.workdir, named[side], params=context.params, uses=uses)
+            reads[side] = read_all(context, side, connection, request, self.report)
         counts["read"], counts["read_in_destination"] = (reads[side][0].size for side in SIDES)
         assert_source(spec, counts["read"])
-        described = {side: writers[side].description for side in SIDES}
         layout = layout_of(spec, described, {side: [f.name for f in reads[side][0].fields] for side in SIDES})
         masking = Masking(context.vault, context.run.workspace, layout.masked)
         salt, engine = context.vault.keyed_hash(context.run.workspace, "sync"), self.ledger.engine
@@ -134,6 +139,23 @@ class Sync:
                 self.report.warn(f"The {side} was not read completely, so no record counts as missing there.")
         return ends
 
+    def _make(self, plan: Plan, holdings: Holdings) -> None:
+        """Each step that corrects the ledger outdates the plan."""
+        options, relinking = self.context.run.options, Relinking(self.ledger, plan.ends, holdings)
+        make = partial(plan.make, everything=options.dry_run and options.limit is not None)
+        make()
+        if relinking.run():
+            make()
+        self._strangers = relinking.strangers
+        for side, count in relinking.moved.items():
+            if count:
+                self.report.warn(f"{count:,} records have other ids in the {side} now, and were linked again by match.")
+        guards = Guards(plan, holdings, options, self.report, len(self._strangers))
+        if guards.mend():
+            make()
+            guards = replace(guards)
+        guards.check()
+
     def _count(self, plan: Plan, counts: Mapping[str, int], earlier: int) -> None:
         self.report.counts.neutral += max(0, counts["unchanged"] - earlier) + counts["resting"]
         self.report.counts.skipped += counts["resting"]
@@ -141,18 +163,23 @@ class Sync:
 
     def _apply(self, plan: Plan, holdings: Holdings, waiting: int) -> None:
         context, spec, report, source = self.context, self.spec, self.report, plan.ends[SOURCE]
-        judge, disabling = Judge(spec, source.layout, source.masking), disablings(spec, plan.ends)
-        recorder = Recorder(context, source.mapper, source.spool, source.masking, report, keeps_payloads=False)
+        judge, disabling = (
+            Judge(spec, source.layout, source.masking, to_millis(context.now())),
+            disablings(spec, plan.ends),
+        )
+        recorder = Recorder(context, source.mapper, source.spool, source.masking, report, False, holdings.hides_links)
         preview, lost_in_a_row = Preview(source.masking, report), 0
-        for candidates in self._chunks(plan, waiting):
+        blocked: list[Pair] = []
+        for pairs, contested in self._rounds(plan, holdings, waiting, blocked):
             context.checkpoint()
-            pairs = self._pairs(candidates, holdings)
-            exchange = Exchange(context, plan.ends, judge, holdings, disabling, pairs)
+            exchange = Exchange(context, plan.ends, judge, holdings, disabling, pairs, contested)
             if context.run.options.dry_run:
                 preview.deliver(exchange)
             else:
                 exchange.deliver()
-            self._commit(pairs, holdings, recorder)
+            put_off = [] if contested else [pair for pair in pairs if pair.taken]
+            blocked += put_off
+            self._commit([pair for pair in pairs if contested or not pair.taken], put_off, holdings, recorder)
             report.chunks.failed += exchange.lost is not None
             report.chunks.completed += exchange.lost is None
             report.save_now_and_then()
@@ -160,6 +187,21 @@ class Sync:
             if lost_in_a_row >= context.settings.lost_after_chunks:
                 message = f"A side was lost for {lost_in_a_row} chunks in a row. The rest stays due. {exchange.lost}"
                 raise RunFailed(RunCode.DESTINATION_LOST, message)
+
+    def _rounds(
+        self, plan: Plan, holdings: Holdings, waiting: int, blocked: Sequence[Pair]
+    ) -> Iterator[tuple[list[Pair], dict[Side, list[Fields]]]]:
+        """Records whose unique values were taken come again last, when all others have given theirs up."""
+        for candidates in self._chunks(plan, waiting):
+            yield self._pairs(candidates, holdings), {}
+        if not blocked:
+            return
+        entries, contested = holdings.entries([pair.entry.key for pair in blocked]), {}
+        for side, end in plan.ends.items():
+            named = [(name,) for pair in blocked if (name := pair.taken.get(side))]
+            sets = [*map(tuple, end.writer.description.unique), tuple(end.layout.link_fields[side]), *named]
+            contested[side] = list(dict.fromkeys(sets))
+        yield [pair.again(entries[pair.entry.key]) for pair in blocked], contested
 
     def _chunks(self, plan: Plan, waiting: int) -> Iterator[list[Candidate]]:
         chunks, most, room = self.report.chunks, self.spec.chunk_size, self.context.run.options.limit
@@ -179,7 +221,7 @@ class Sync:
             if missing == SOURCE and key in holdings.given_up:
                 continue
             pair = Pair.of(entries[key])
-            pair.missing = missing
+            pair.missing, pair.stranger = missing, self._strangers.get(key)
             pair.links |= {
                 side: link for side, link in zip(SIDES, (source_link, destination_link), strict=True) if link
             }
@@ -189,16 +231,19 @@ class Sync:
             pairs.append(pair)
         return pairs
 
-    def _commit(self, pairs: Sequence[Pair], holdings: Holdings, recorder: Recorder) -> None:
+    def _commit(self, pairs: Sequence[Pair], put_off: Sequence[Pair], holdings: Holdings, recorder: Recorder) -> None:
         context = self.context
-        vanished = {pair for pair in pairs if pair.unborn and not pair.links}
+        vanished = {pair for pair in pairs if pair.unborn and not pair.links and pair.owed != "removed"}
         for pair in vanished:
             holdings.release(pair.entry)
         entries, outcomes = conclude([pair for pair in pairs if pair not in vanished], recorder)
         if not context.run.options.dry_run:
             again = [pair for pair in pairs if pair.owed == "created" and pair.entry.transferred_at is not None]
             self.links.made_again([pair.entry.key for pair in again if pair.entry.link != pair.links.get(DESTINATION)])
-        holdings.commit(entries, outcomes, tally=Tally(run_id=context.run.id, counts=self.report.counts))
+        entries += [pair.mark()._replace(fingerprint=None) for pair in put_off]
+        relinked = any(p.entry.transferred_at and p.links.get(DESTINATION) not in (None, p.entry.link) for p in pairs)
+        tally = Tally(run_id=context.run.id, counts=self.report.counts)
+        holdings.commit(entries, outcomes, tally=tally, relinks=self.ledger.head.relinks + relinked)
         self.links.learn(entries)
         removed = [pair.entry.link for pair in pairs if pair.entry.link is not None and not pair.records]
         with lent(self.ledger.engine, "left_now", texts(removed)):

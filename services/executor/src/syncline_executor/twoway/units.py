@@ -36,6 +36,11 @@ class Unit:
         return next((side for side in SIDES if not self.fields[side]), None)
 
 
+def watching(match: Collection[str]) -> Unit:
+    """Stands for match fields that nothing is made from, so that their values are remembered. It writes nothing."""
+    return _unit({SOURCE: (), DESTINATION: ()}, {SOURCE: (), DESTINATION: tuple(sorted(match))}, keyed=False)
+
+
 def units_of(made_from: Mapping[Side, Mapping[str, Collection[str]]], key: Collection[str]) -> list[Unit]:
     """`made_from` has, for each field that is written on a side, the other side's fields that it is made from."""
     edges = {
@@ -52,9 +57,12 @@ def units_of(made_from: Mapping[Side, Mapping[str, Collection[str]]], key: Colle
             side: tuple(sorted({name for field in fields[OTHER[side]] for name in made_from[OTHER[side]][field]}))
             for side in SIDES
         }
-        name = hashlib.sha256(json.dumps([fields, inputs]).encode()).hexdigest()[:10]
-        units.append(Unit(name, fields, inputs, len(circle) > 1 and not set(key).isdisjoint(fields[SOURCE])))
+        units.append(_unit(fields, inputs, keyed=len(circle) > 1 and not set(key).isdisjoint(fields[SOURCE])))
     return units
+
+
+def _unit(fields: Mapping[Side, tuple[str, ...]], inputs: Mapping[Side, tuple[str, ...]], *, keyed: bool) -> Unit:
+    return Unit(hashlib.sha256(json.dumps([fields, inputs]).encode()).hexdigest()[:10], fields, inputs, keyed)
 
 
 def _reachable(start: _Node, edges: Mapping[_Node, set[_Node]]) -> set[_Node]:

@@ -15,7 +15,16 @@ from syncline_common.specs.transfer import Transfer
 from syncline_scheduler.catalog.store import find_task
 from syncline_scheduler.catalog.wording import suggestion
 from syncline_scheduler.requests import failures, store
-from syncline_scheduler.requests.models import CursorView, Erase, Erasure, RequestView, Restart, Selection, SetCursor
+from syncline_scheduler.requests.models import (
+    CursorView,
+    Erase,
+    Erasure,
+    RequestView,
+    Resolve,
+    Restart,
+    Selection,
+    SetCursor,
+)
 from syncline_scheduler.routing import control_router
 from syncline_scheduler.runs import queue
 from syncline_scheduler.stored import Receipt
@@ -61,11 +70,16 @@ async def ignore_failures(
 
 @router.post("/tasks/{task_id}/failures/resolve", status_code=202)
 async def resolve_failures(
-    task_id: str, body: Selection, caller: Operator, runtime: CurrentRuntime, mode: Mode = "production"
+    task_id: str, body: Resolve, caller: Operator, runtime: CurrentRuntime, mode: Mode = "production"
 ) -> RequestView:
+    """Says that failures were put right. A sync's conflict stays listed until a run has ended it."""
     task = await find_task(runtime.db, caller.workspace, task_id)
-    await failures.settle_unkeyed(runtime.db, task, mode, body, None)
-    return await _submit(runtime, [task], RequestKind.RESOLVE, mode, **_selected(body))
+    _require_records(task)
+    if body.keep is None:
+        await failures.settle_unkeyed(runtime.db, task, mode, body, None)
+    elif task.transfer.destination.action != "sync":
+        raise Problem(409, f'"{task.id}" is not a two-way sync, so it has no conflicts in which to keep a side.')
+    return await _submit(runtime, [task], RequestKind.RESOLVE, mode, keep=body.keep, **_selected(body))
 
 
 @router.post("/tasks/{task_id}/erase", status_code=202)

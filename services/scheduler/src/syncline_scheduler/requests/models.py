@@ -16,7 +16,7 @@ Keys = Annotated[list[Key], Field(min_length=1, max_length=MAX_KEYS)]
 
 
 class Selection(Spec):
-    """`POST /v1/tasks/{id}/failures/ignore` and `/resolve`. An empty body never means every record."""
+    """`POST /v1/tasks/{id}/failures/ignore` and `/retry`. An empty body never means every record."""
 
     keys: Keys | None = None
     all: bool = False
@@ -29,7 +29,7 @@ class Selection(Spec):
     def _selects_something(self) -> Self:
         if self.keys and self.all:
             raise ValueError('give "keys" or "all", not both')
-        if not self.model_dump(exclude_defaults=True, exclude={"keep_link"}):
+        if not self.model_dump(exclude_defaults=True, exclude={"keep_link", "keep"}):
             raise ValueError('say which records: give "keys", a filter, or "all": true')
         return self
 
@@ -41,6 +41,13 @@ class Restart(Selection):
     """Only records whose trace is in this state."""
     keep_link: bool = False
     """For records that failed with `counterpart_changed`: the linked row is the same record, so write to it."""
+
+
+class Resolve(Selection):
+    """`POST /v1/tasks/{id}/failures/resolve`."""
+
+    keep: Literal["source", "destination"] | None = None
+    """For a sync's conflicts: the side whose values the next run gives to both. Other failures are left alone."""
 
 
 class Erase(Spec):

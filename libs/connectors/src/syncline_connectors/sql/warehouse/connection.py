@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from syncline_common import params as parameters
 from syncline_common.params import NO_PARAMS, Params
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.values import Scalar
 from syncline_connectors.errors import InvalidTask
-from syncline_connectors.fields import Description
-from syncline_connectors.protocol import Reading, ReadRequest, Writer
+from syncline_connectors.fields import Description, Field
+from syncline_connectors.protocol import Batch, Reading, ReadRequest, Writer
 from syncline_connectors.sql.connection import SqlConnection
 from syncline_connectors.sql.links import LinkKey
 from syncline_connectors.sql.names import require_distinct
@@ -60,7 +63,7 @@ class WarehouseConnection(SqlConnection[None]):
     @contextmanager
     def writer(self, destination: Destination, match: Sequence[str]) -> Iterator[Writer]:
         table = self._table(destination.object)
-        yield SqlWriter(table.keyed(LinkKey(table.description, match)))
+        yield SqlWriter(table.keyed(LinkKey(table.description, match)), _comparable)
 
     def _table(self, name: str) -> WarehouseTable:
         relation = self._driver.relation(name)
@@ -89,3 +92,16 @@ def _bound(statement: str, params: Params) -> tuple[str, list[Scalar]]:
         statement, params, lambda _, value: " NULL " if value is None else "?", backslashes=True
     )
     return marked, [value for value in values if value is not None]
+
+
+def _comparable(read: Batch) -> pa.Table:
+    """The columns whose values, as a client gives them, a warehouse finds equal to its own."""
+
+    def is_exact(field: Field, values: pa.ChunkedArray) -> bool:
+        if field.kind == "float":
+            return not pc.any(pc.is_nan(values)).as_py()
+        if field.kind in ("time", "timestamp", "timestamptz"):
+            return field.scale is not None and field.scale <= 6
+        return field.kind in ("text", "integer", "decimal", "boolean", "date", "binary")
+
+    return read.rows.select([field.name for field in read.fields[:-1] if is_exact(field, read.rows[field.name])])

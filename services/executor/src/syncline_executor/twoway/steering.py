@@ -1,0 +1,40 @@
+"""What a person's decision about a failure makes of a sync's entry. The next run acts on it, and ends the failure."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from syncline_common.codes import RecordCode
+from syncline_common.documents import Request, RequestKind
+from syncline_common.outcomes import Outcome
+from syncline_executor.ledger import standing
+from syncline_executor.ledger.entry import Entry
+from syncline_executor.twoway import base as base_format
+from syncline_executor.twoway.base import Ruling
+from syncline_executor.twoway.units import Side
+
+
+def rule_for(request: Request) -> Callable[[Entry], tuple[Entry, Outcome | None]] | None:
+    """None where a sync is like any other transfer."""
+    if request.kind == RequestKind.RESTART:
+        return partial(restarted, keep_link=request.keep_link)
+    return partial(resolved, keep=request.keep) if request.kind == RequestKind.RESOLVE else None
+
+
+def restarted(entry: Entry, *, keep_link: bool) -> tuple[Entry, Outcome | None]:
+    if entry.status != "failed" or entry.error_code != RecordCode.COUNTERPART_CHANGED:
+        return standing.restarted(entry)
+    return _ruled(entry, "same" if keep_link else "another")
+
+
+def resolved(entry: Entry, *, keep: Side | None) -> tuple[Entry, Outcome | None]:
+    """Only a run can tell that the sides agree, so a conflict stays on the list until one has."""
+    if entry.error_code in (RecordCode.CONFLICT, RecordCode.COUNTERPART_CHANGED):
+        return _ruled(entry, keep or "look")
+    return standing.resolved(entry)
+
+
+def _ruled(entry: Entry, ruling: Ruling) -> tuple[Entry, Outcome | None]:
+    base, links = base_format.load(entry.groups)
+    after, outcome = standing.restarted(entry._replace(groups=base_format.dump(replace(base, ruling=ruling), links)))
+    return after._replace(open=entry.open), outcome

@@ -1,0 +1,95 @@
+"""A side that was emptied, restored or blanked does not pass for people's edits."""
+
+import pytest
+
+from tests.executor.twoway.tables import OTHER, SIDES, Tables, products
+
+A, B, C, E = products("ABCE")
+
+
+def test_an_emptied_side_is_filled_again(server):
+    bench, side = server
+    tables = Tables(bench, side, chunk_size=2)
+    tables.in_step(A, B, C)
+    tables[side].load()
+    run = bench.run()
+    assert (run.status, run.counts.created) == ("success", 3)
+    assert f"The {side} seems to have been emptied" in run.warnings[0]
+    assert tables.both() == [A, B, C]
+    assert bench.run().idle
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_allowed_removals_stay_removed(bench, side):
+    tables = Tables(bench)
+    tables.in_step(A, B, C)
+    tables[side].load()
+    bench.did(allow_removals=True)
+    assert bench.run().idle
+    assert (tables[side].rows(), tables[OTHER[side]].rows()) == ([], [A, B, C])
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_an_emptied_side_does_not_empty_the_other_and_a_restart_fills_it(bench, side):
+    tables = Tables(bench, on_missing="delete")
+    tables.in_step(A, B, C)
+    tables[side].load(("X", "Mate", 9))
+    assert bench.run().error.code == "removal_guard"
+    tables[side].load()
+    assert bench.run().error.code == "removal_guard"
+    bench.request("restart")
+    assert bench.did()["created"] == 3
+    assert tables.both() == [A, B, C]
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("rule", ["fail", "own"])
+def test_a_restored_side_does_not_take_the_other_back_with_it(bench, side, rule):
+    tables, other = Tables(bench, on_missing="delete", conflict=side if rule == "own" else rule), OTHER[side]
+    tables.in_step(A, B, C)
+    tables[other].edit("A", price=5)
+    tables[side].edit("B", price=6)
+    bench.did()
+    tables[other].edit("A", price=7)
+    tables[other].add(E)
+    bench.did()
+    latest = tables.both()
+    tables[side].load(A, B, C)
+    run = bench.run()
+    assert (run.counts.failed, run.counts.created) == (2, 1)
+    assert f"The {side} seems to have been restored" in bench.failures()["1"].message
+    assert bench.did()["failed"] == 2
+    assert tables[other].rows() == latest
+    bench.request("resolve", keep=other)
+    assert bench.did()["modified"] == 2
+    assert tables.both() == latest
+    assert bench.run().idle
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_people_may_take_back_some_of_what_was_written(bench, side):
+    tables = Tables(bench)
+    tables.in_step(A, B, C)
+    for sku in "ABC":
+        tables[OTHER[side]].edit(sku, price=9)
+    bench.did()
+    tables[side].load(A, B, ("C", "Tea C", 9))
+    assert bench.did() == {"modified": 2, "neutral": 1}
+    assert tables.both()[:2] == [A, B]
+
+
+@pytest.mark.parametrize("side", SIDES)
+def test_a_column_that_is_blanked_on_either_side_stops_the_run(bench, side):
+    tables, rows = Tables(bench), products("ABCDEFGH")
+    tables.in_step(*rows)
+    tables[side].db.run("update products set price = null where id <= 6; update products set name = 'Chai'")
+    error = bench.run().error
+    assert (error.code, error.message.partition(" of ")[0]) == ("change_guard", f"The {side} would empty price in 6")
+    assert tables[OTHER[side]].rows() == rows
+    assert bench.did(allow_changes=True) == {"modified": 8}
+    assert [price for *_, price in tables.both()] == [None] * 6 + [7, 8]
+
+    tables[side].db.run("update products set price = 1")
+    assert bench.did() == {"modified": 8}
+    tables[side].db.run("update products set price = null where id <= 5; update products set name = 'Mate'")
+    assert bench.did() == {"modified": 8}
