@@ -1,6 +1,8 @@
 import itertools
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from syncline_common.deliveries import HOLDS_RECORDS, Delivery
@@ -155,3 +157,13 @@ def test_failed_records_of_runs_with_different_types_are_tried_again_together(be
         bench.run()
     bench.accept()
     assert (bench.did(), bench.shop_prices()) == ({"created": 2}, [("A", 1), ("B", 2.5)])
+
+
+def test_a_field_of_a_call_that_the_task_does_not_use_is_stored_nowhere(bench):
+    bench.refuse("new.sku = 'B'")
+    push(bench, product("A", 1, 1, card="hunter2"), product("B", 2, 1, card="hunter2"))
+    assert bench.did() == {"created": 1, "failed": 1}
+    assert [list(trace.history[0].read) for trace in bench.traces().values()] == [["sku", "price", "v"]] * 2
+    segments = bench.db.ledger_segments.find({"workspace": bench.workspace})
+    stored = [pq.read_table(pa.BufferReader(each["parquet"]))["payload"].drop_null().to_pylist() for each in segments]
+    assert any(stored) and "hunter2" not in repr(stored)

@@ -84,7 +84,9 @@ def stage(
     indexed = [name for text in spec.expression_texts.values() for name in expressions.parse(text).indexed]
     uses = usage.used(spec, destination)
     request = ReadRequest(spec.source, context.workdir, wanted, params=context.params, indexed=indexed, uses=uses)
-    by_cursor = spec.source.cursor and CursorRead.before(context, spec.source.cursor, source, request, ledger.head)
+    by_cursor = None
+    if spec.source.cursor:
+        by_cursor = CursorRead.before(context, spec.source.cursor, source, request, ledger.head)
     if by_cursor and by_cursor.horizon.open is None:
         report.warn("The source did not tell which transactions are open, so the cursor stays where it is.")
     if spec.source.incremental and not _starts_afresh(context, ledger, due, masking, needs):

@@ -35,7 +35,11 @@ def computed_from(spec: Transfer) -> list[str]:
     texts = [*(spec.mapping or {}).values(), spec.where, spec.delete_when]
     texts += [child.items for child in spec.children.values()]
     source = spec.source
-    return [*spec.key, *columns_of(texts), *filter(None, [source.cursor and source.cursor.field, source.version])]
+    return [
+        *spec.key,
+        *columns_of(texts),
+        *filter(None, [source.cursor.field if source.cursor else None, source.version]),
+    ]
 
 
 def needed(spec: Transfer, destination: Description) -> Uses:
