@@ -84,10 +84,14 @@ CAUSES = {
     "refused": ("Refused by the destination", "Each message is the destination's own."),
     "destination_unavailable": ("Destination unavailable", "It did not confirm them. Retry once it is back."),
     "outcome_unknown": ("Outcome unknown", "Look in the destination. Resolve what is there, and retry the rest."),
-    "conflict": ("Conflict", "Both sides changed the same field. Make them agree."),
+    "conflict": (
+        "Conflict",
+        "Both sides changed the same field. Say for each record whose value to keep, and run the task.",
+    ),
 }
 REMEDIES = {
     "counterpart_changed": {"keep-link": "It is the same record"},
+    "conflict": {"keep-source": "Keep the source's", "keep-destination": "Keep the destination's"},
 }
 CHANNEL_TYPES = {
     "files": ("Files", "CSV, Excel, JSON, XML or Parquet in a folder, on a server or in S3."),

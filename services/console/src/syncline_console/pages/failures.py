@@ -16,7 +16,7 @@ Standing = Literal["pending", "ignored", "resolved"]
 Action = Literal["retry", "resolve", "ignore", "keep-link", "keep-source", "keep-destination"]
 _ACTIONS: dict[Action, tuple[str, Json, str]] = {
     "retry": ("failures/retry", {}, "Tried again. Any that failed once more are still listed."),
-    "resolve": ("failures/resolve", {}, "Marked as resolved."),
+    "resolve": ("failures/resolve", {}, "Marked as resolved. A conflict stays until a run finds it ended."),
     "ignore": ("failures/ignore", {}, "Ignored until their content changes."),
     "keep-link": ("restart", {"keep_link": True}, "The next run writes to the linked row."),
     "keep-source": ("failures/resolve", {"keep": "source"}, "The next run writes the source's values."),

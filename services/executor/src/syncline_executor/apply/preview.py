@@ -16,8 +16,6 @@ from syncline_executor.mapping.mapper import Mapper, field_of
 from syncline_executor.masking import Masking
 from syncline_executor.report import Report
 
-MOST_LISTED = 10_000
-
 
 class Preview:
     def __init__(self, delivery: Delivery, mapper: Mapper, masking: Masking, report: Report) -> None:
