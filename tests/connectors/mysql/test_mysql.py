@@ -1,4 +1,5 @@
 import json
+import random
 import re
 from datetime import UTC, datetime
 
@@ -46,6 +47,18 @@ def test_json_number_is_kept_or_refused(my):
     # MariaDB keeps JSON as text.
     assert answers[1].effect == "refused" or my.rows("select doc from t where id = 2") == [("[12345678901234567.89]",)]
     assert json.loads(my.rows("select doc from t where id = 1")[0][0])[0] == 2**64 - 1
+
+
+def test_double_within_json_arrives_to_its_last_bit_or_is_refused(my):
+    rng = random.Random(15)
+    numbers = [rng.uniform(-100, 100) * 10.0 ** rng.choice([0, rng.randrange(-320, 300)]) for _ in range(2000)]
+    my.run("create table t (id integer primary key, doc json)")
+    docs = [json.dumps({"1e400": number}) for number in numbers]
+    links = [answer.link for answer in my.create("t", id=range(len(docs)), doc=docs) if answer.link]
+    held = {str(row): json.loads(doc)["1e400"] for row, doc in my.rows("select * from t")}
+    assert held == {link: numbers[int(link)] for link in links}
+    assert len(links) > 1980
+    assert set(effects(my.update("t", links, doc=[docs[int(link)] for link in links]))) == {"equal"}
 
 
 def test_unusual_types_read_back_as_written_and_are_then_equal(my):

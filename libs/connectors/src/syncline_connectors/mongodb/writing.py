@@ -16,6 +16,7 @@ from pymongo.errors import BulkWriteError
 from syncline_common.codes import RecordCode
 from syncline_connectors.errors import InvalidTask, TransientError
 from syncline_connectors.fields import BSON, Field
+from syncline_connectors.json_records import MISSING
 from syncline_connectors.mongodb.catalog import ID, Described
 from syncline_connectors.mongodb.client import PASSING, Document
 from syncline_connectors.mongodb.refusals import refusal_for
@@ -100,6 +101,7 @@ class MongoWriter:
 
     def update(self, links: Sequence[str], rows: pa.Table, witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         answers, operations, changes = [], {}, {}
+        exact = [column.name for column in rows.schema if _carries_bson(column)]
         proven = self._proven(links, rows.column_names, witness)
         for row, (link, stored, given) in enumerate(zip(links, proven, self._documents(rows), strict=True)):
             if isinstance(given, Refusal):
@@ -107,11 +109,11 @@ class MongoWriter:
             elif isinstance(stored, Answer):
                 answers.append(stored)
             else:
-                changed = _differing(given, stored, link)
+                changed = _differing(given, stored, link, exact)
                 answers.append(Answer("modified" if changed else "equal", link))
                 if changed:
                     operations[row], changes[row] = (
-                        UpdateOne(self._as_found(stored, witness), {"$set": changed}),
+                        UpdateOne(self._as_found(stored, witness), _operators(changed)),
                         changed,
                     )
         written = self._write(operations, answers)
@@ -122,7 +124,9 @@ class MongoWriter:
             after, before = still[links[row]], proven[row]
             if written[row].effect == "modified" and not after:
                 written[row] = Answer("absent")
-            elif written[row].effect == "modified" and _differing(changed, after[0], links[row]):
+            elif written[row].effect == "modified" and _differing(
+                changed, after[0], links[row], [name for name in exact if name in changed]
+            ):
                 assert not isinstance(before, Answer)
                 written[row] = written[row] if _agree(before, after[0], guarded) else Answer("changed")
             elif written[row].effect == "modified":
@@ -224,6 +228,8 @@ def _carries_bson(column: pa.Field) -> bool:
 
 
 def _differs(value: object, stored: Document, name: str, *, exactly: bool) -> bool:
+    if value is MISSING:
+        return name in stored
     if exactly:
         return name not in stored or encoded(value) != encoded(stored[name])
     return comparable(value, exactly=True) != comparable(stored.get(name), exactly=True)
@@ -238,13 +244,20 @@ def _storable_name(name: str) -> str:
     return name
 
 
-def _differing(given: Document, stored: Document, link: str) -> Document:
+def _differing(given: Document, stored: Document, link: str, exact: Sequence[str]) -> Document:
+    """The `exact` fields come from MongoDB. They differ by their type too, and are to go if `given` lacks them."""
     return {
         name: value
-        for name, value in given.items()
-        if comparable(value, exactly=True) != comparable(stored.get(name), exactly=True)
-        and not (name == ID and link_of(value) == link)
+        for name, value in (dict.fromkeys(exact, MISSING) | given).items()
+        if _differs(value, stored, name, exactly=name in exact)
+        and not (name == ID and (value is MISSING or link_of(value) == link))
     }
+
+
+def _operators(changed: Document) -> Document:
+    gone = {name: "" for name, value in changed.items() if value is MISSING}
+    operators = {"$set": {name: value for name, value in changed.items() if name not in gone}, "$unset": gone}
+    return {operator: fields for operator, fields in operators.items() if fields}
 
 
 def _agree(one: Document, other: Document, names: Sequence[str]) -> bool:
