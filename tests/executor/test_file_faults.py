@@ -7,6 +7,7 @@ import pytest
 from syncline_common.ledger_head import FileEnd
 from syncline_connectors.protocol import Ending
 from syncline_executor.file_ends import end_of
+from tests.connectors.files.test_formats import xlsx
 from tests.connectors.files.test_workbooks import shown_in_xlsx
 
 WHOLE = "sku,price\nA,1\nB,1299.00\nC,3\n"
@@ -181,6 +182,14 @@ def test_a_number_shown_with_leading_zeros_keeps_them_in_a_text_field(bench, put
     (bench.folder / "a.xlsx").write_bytes(shown_in_xlsx(1067, "00000"))
     bench.task(source={"object": "a.xlsx"}, mapping={"sku": "sku", "price": "sku"})
     assert (bench.did(), bench.shop_prices()) == ({"created": 1}, [("01067", 1067)])
+
+
+def test_an_error_cell_fails_its_row_only_in_a_column_that_is_sent(bench, put):
+    book = xlsx(["sku", "name", "note"], ["A", "#N/A", None], ["B", "Lamp", "#REF!"], ["C", "Desk", "=1+1"])
+    (bench.folder / "a.xlsx").write_bytes(book)
+    bench.task(source={"object": "a.xlsx"})
+    assert bench.did() == {"created": 2, "failed": 1}
+    assert bench.shop.rows("select sku, name from products order by sku") == [("B", "Lamp"), ("C", "Desk")]
 
 
 def test_equal_rows_without_a_key_are_so_many_records(bench, put):

@@ -71,8 +71,6 @@ class Listable(Protocol):
 class Draft(Protocol):
     """An object's next content. Nobody else sees it before `swap_in`."""
 
-    warnings: list[str]
-
     def add(self, rows: pa.Table) -> Mapping[int, Refusal]:
         """Leaves out the rows that the object cannot hold, and returns why, by their position."""
 

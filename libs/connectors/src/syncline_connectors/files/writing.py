@@ -69,7 +69,6 @@ class FileReplacer:
 class _Draft:
     def __init__(self, replacer: FileReplacer, writer: FormatWriter, open_writer: ExitStack, path: Path) -> None:
         self._replacer, self._writer, self._open_writer, self._path = replacer, writer, open_writer, path
-        self.warnings = writer.warnings
 
     def add(self, rows: pa.Table) -> Mapping[int, Refusal]:
         for place, field in enumerate(self._writer.fields):

@@ -15,6 +15,7 @@ from syncline_connectors.rest.reading import Reader, cursor_values
 from syncline_connectors.rest.settings import CURSOR_NAMES, RestObject, RestSettings, Write
 from syncline_connectors.rest.writing import RestWriter
 from syncline_connectors.shared import Shared
+from syncline_connectors.sql.names import spelled_as_in
 
 _NEEDS: dict[str, Sequence[Write]] = {
     "create": ["create"],
@@ -84,6 +85,8 @@ class RestConnection:
                 f'The action "sync" sends only the fields that changed, but the update of {name} needs the whole '
                 'record. In the channel, use "patch" with {{ record }} as its body, or "put" with read_first: true.'
             )
+        described = self._describe(name)
+        match = spelled_as_in(described, match)
         can_find = finder.can_find(match)
         if match and not can_find and (destination.match or finder.spec.find or action not in ("create", "upsert")):
             example = "&".join(f"{field}={{{{ {field} }}}}" for field in match)
@@ -91,7 +94,7 @@ class RestConnection:
                 f"{name} cannot be looked up by {' and '.join(match)}. "
                 f'In the channel, give it "list", or find: {{get: "/{name}?{example}"}}.'
             )
-        yield RestWriter(finder, self._describe(name).model_copy(update={"can_find": can_find}), match)
+        yield RestWriter(finder, described.model_copy(update={"can_find": can_find}), match)
 
     def _updates_in_part(self, spec: RestObject) -> bool:
         if batch := spec.batch_for("update"):

@@ -1,7 +1,7 @@
 """Excel workbooks. A cell keeps its type, and a row's line is its number in the sheet."""
 
 import io
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import chain, islice, zip_longest
 from typing import BinaryIO, NamedTuple
@@ -78,7 +78,7 @@ def _table(opened: _Opened, name: str, request: ReadRequest, warnings: list[str]
         rows = (row for row in chain(head[position + 1 :], rest) if row[1] != header or len(names) == 1)
     if any(filled(row) >= len(names) > 1 for row in texts[:position]):
         warnings.append(f"{name}: the header is in row {line}. The rows above it were not read.")
-    for batch in batches_of(_records(rows, names, start, name, request.wanted), name, request.source.decimal):
+    for batch in batches_of(_records(rows, names, start, name, request.uses), name, request.source.decimal):
         if not batch.fields:
             batch.rows = pa.table({column: pa.array([], pa.string()) for column in names})
             batch.fields = [Field(name=column, kind="any", inferred=True) for column in names]
@@ -117,9 +117,9 @@ def _listed(sheets: Sequence[Sheet]) -> str:
 
 
 def _records(
-    rows: Iterable[tuple[int, Cells]], names: Sequence[str], start: int, name: str, wanted: Sequence[str]
+    rows: Iterable[tuple[int, Cells]], names: Sequence[str], start: int, name: str, uses: Callable[[str], bool]
 ) -> Iterator[Found | BadRow]:
-    end, used = start + len(names), set(map(folded, wanted))
+    end = start + len(names)
     for line, cells in rows:
         record, fault = dict(zip_longest(names, cells[start:end])), None
         if not all(map(_is_blank, cells[:start] + cells[end:])):
@@ -127,9 +127,9 @@ def _records(
         for column, cell in record.items() if Broken in map(type, cells) else ():
             if isinstance(cell, Broken):
                 record[column] = cell.error
-                if cell.error is None:
+                if uses(column) and cell.error is None:
                     fault = f"{column} is a formula without a result. {_CALCULATE}"
-                elif folded(column) in used:
+                elif uses(column):
                     fault = f"{column} shows the error {cell.error}. Correct its formula."
         yield BadRow(f"{name}:{line}", fault) if fault else Found(record, line)
 

@@ -22,7 +22,6 @@ class FormatWriter(ABC):
 
     def __init__(self, path: Path, fields: Sequence[Field], destination: Destination) -> None:
         self.fields = fields
-        self.warnings: list[str] = []
 
     @abstractmethod
     def add(self, rows: pa.Table) -> Mapping[int, Refusal]:

@@ -22,6 +22,7 @@ class Writer(FormatWriter):
         self._file: pq.ParquetWriter | None = None
 
     def add(self, rows: pa.Table) -> Mapping[int, Refusal]:
+        rows, refusals = _with_durations(rows)
         try:
             self._file = self._file or pq.ParquetWriter(self._path, rows.schema, write_page_checksum=True)
         except pa.ArrowNotImplementedError as error:
@@ -29,8 +30,21 @@ class Writer(FormatWriter):
                 f"Parquet cannot hold a field's type ({error}). Cast it to text in the mapping."
             ) from None
         self._file.write_table(rows)
-        return {}
+        return refusals
 
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+
+def _with_durations(rows: pa.Table) -> tuple[pa.Table, dict[int, Refusal]]:
+    """Parquet has no interval that other programs read, so one is written as its length."""
+    refusals = {}
+    for at, column in enumerate(rows.schema):
+        if pa.types.is_interval(column.type):
+            spans = rows.column(at).to_pylist()
+            why = Refusal(f"{column.name} counts months, which have no fixed length. Cast it to text.", column.name)
+            refusals |= {place: why for place, span in enumerate(spans) if span and span.months}
+            lengths = [span and span.days * 86_400_000_000 + span.nanoseconds // 1000 for span in spans]
+            rows = rows.set_column(at, column.name, pa.array(lengths, pa.duration("us")))
+    return rows.filter([place not in refusals for place in range(rows.num_rows)]) if refusals else rows, refusals
