@@ -302,8 +302,10 @@ def website(certificate):
             self.send_response({"moved.csv": 302, "absent.csv": 404, "locked.csv": 403}.get(name, 200))
             self.send_header("Location", f"http://127.0.0.1:{port}/elsewhere.csv")
             self.send_header("Content-Length", "99" if name == "cut.csv" else "6")
+            if name == "polish.csv":
+                self.send_header("Content-Type", "text/csv; charset=windows-1250")
             self.end_headers()
-            self.wfile.write(b"sku\nA\n")
+            self.wfile.write(b"sku\n\xa3\n" if name == "polish.csv" else b"sku\nA\n")
 
         def log_message(self, *_):
             pass
@@ -318,6 +320,12 @@ def test_a_download_keeps_its_credentials_to_its_origin(website, tmp_path):
         assert rows_of(connection, source("a b.csv"), tmp_path) == [("a b.csv", "A")]
         assert rows_of(connection, source("moved.csv"), tmp_path) == [("moved.csv", "A")]
     assert (seen[0], seen[2]) == (("/in/a%20b.csv?v=1", "Bearer canary"), ("/elsewhere.csv", None))
+
+
+@pytest.mark.parametrize(("encoding", "sku"), [(None, "Ł"), ("windows-1252", "£")])
+def test_a_download_has_the_charset_it_came_with_unless_the_channel_names_one(website, tmp_path, encoding, sku):
+    with connect(website[0] | {"encoding": encoding}) as connection:
+        assert rows_of(connection, source("polish.csv"), tmp_path) == [("polish.csv", sku)]
 
 
 def test_a_download_that_fails_names_the_cause(website, tmp_path):

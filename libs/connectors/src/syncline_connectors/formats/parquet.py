@@ -130,7 +130,7 @@ def _plain(column: pa.Array) -> tuple[pa.Array, Kind]:
         in_utc = column.cast(pa.timestamp(of.unit, "UTC"))
         return in_utc.cast(pa.string()) if of.unit == "ns" else in_utc, "timestamptz"
     usual = _usual(of)
-    kind = next((kind for kind, test in _KINDS.items() if getattr(pa.types, test)(usual)), "any")
+    kind: Kind = next((kind for kind, test in _KINDS.items() if getattr(pa.types, test)(usual)), "any")
     return column if usual == of else column.cast(usual), kind
 
 

@@ -57,9 +57,8 @@ def _misfit(cells: int, layout: Layout) -> str:
 def _refuse_swallowed_rows(piece: Piece, starts: list[int], layout: Layout) -> None:
     """A cell that starts with a quote, and a later row's that ends in one, look like one cell of several lines."""
     lines = piece.data.replace(HIDDEN_BREAK.encode(), b"\n").splitlines()
-    whole_row = re.compile(
-        rb'(?!"|%b)[^%b]*(?:%b[^%b]*){%d}' % (*[re.escape(layout.delimiter.encode())] * 4, layout.width - 1)
-    )
+    mark = re.escape(layout.delimiter.encode())
+    whole_row = re.compile(rb'(?!"|%b)[^%b]*(?:%b[^%b]*){%d}' % (mark, mark, mark, mark, layout.width - 1))
     for start, end in pairwise([*starts, piece.first_line + piece.line_count]):
         if end - start > 1:
             first, *others = lines[start - piece.first_line : end - piece.first_line]

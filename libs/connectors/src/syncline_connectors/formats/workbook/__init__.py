@@ -47,7 +47,7 @@ def _sheets_of(stream: BinaryIO, name: str, encoding: str | None) -> AbstractCon
         raise UnreadableSource(f"{name} is larger than {MAX_XLS_BYTES >> 20} MB, the limit for xls. Save it as CSV.")
     if start.startswith(OLE):
         return xls.sheets_of(stream, name)
-    return (xml2003 if is_excel_xml(start) else html).sheets_of(stream, name, encoding)
+    return (xml2003.sheets_of if is_excel_xml(start) else html.sheets_of)(stream, name, encoding)
 
 
 def read_sheets(sheets: Sequence[Sheet], name: str, request: ReadRequest, warnings: list[str]) -> Generator[Batch]:

@@ -39,7 +39,7 @@ class Writer(FormatWriter):
 
 def _with_durations(rows: pa.Table) -> tuple[pa.Table, dict[int, Refusal]]:
     """Parquet has no interval that other programs read, so one is written as its length."""
-    refusals = {}
+    refusals: dict[int, Refusal] = {}
     for at, column in enumerate(rows.schema):
         if pa.types.is_interval(column.type):
             spans = rows.column(at).to_pylist()

@@ -48,7 +48,7 @@ def read(stream: BinaryIO, name: str, request: ReadRequest, warnings: list[str])
 
 def _records(walk: Walk, records: Sequence[Path], prefixed: Prefixed, name: str) -> Iterator[Element]:
     """The first path is that of the outermost. A record comes before those inside it."""
-    began, opened = 0, []
+    began, opened = 0, list[Element]()
     for opens, path, element in walk:
         if opened and walk.bytes_read - began > MAX_RECORD_BYTES:
             raise too_long(name, element.sourceline)
