@@ -251,3 +251,11 @@ def test_a_second_up_on_the_same_data_or_port_is_told_so(folder, running, tmp_pa
         pass
     with pytest.raises(CommandError, match="already in use"), running_machine(tmp_path, httpx.URL(running.url).port):
         pass
+
+
+def test_a_file_without_a_header_is_described_by_the_columns_given(syncline, folder):
+    write_aged(folder / "inbox/bare.tsv", 'A\t"Stool\nB\t24"\n')
+    shown = syncline(
+        "channel", "objects", "supplier", "bare.tsv", "--columns", "code, title", "--quote", "none", "--json"
+    )
+    assert [field["name"] for field in shown.json["fields"]] == ["code", "title"]
