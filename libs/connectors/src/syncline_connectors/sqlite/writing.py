@@ -196,5 +196,8 @@ class SqliteTable:
     def _blamed(self, message: str) -> str | None:
         """SQLite names the column, or quotes the check, only within its message."""
         _, _, subject = message.replace(f"{self.description.name}.", "").partition("constraint failed: ")
+        if index := re.fullmatch(r"index '(.+)'", subject):
+            made = self._database.execute("SELECT sql FROM sqlite_master WHERE name = ?", [index[1]]).fetchone()
+            subject = made[0].partition("(")[2].rsplit(" WHERE ", 1)[0] if made else ""
         named = [f.name for f in self.description.fields if re.search(rf"(?<!\w){re.escape(f.name)}(?!\w)", subject)]
         return named[0] if len(named) == 1 else None
