@@ -6,6 +6,7 @@ LONG_FIRST = (
     "tests/executor/twoway/",
     "tests/executor/test_life_of_a_record.py",
     "tests/executor/test_doubts.py",
+    "tests/executor/test_links.py",
     "tests/e2e/",
     "tests/console/",
     "tests/deploy/",

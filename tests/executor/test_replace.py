@@ -78,10 +78,9 @@ def test_a_file_that_is_written_again_to_repair_it_is_not_neutral(bench, export)
 def test_without_a_key_a_rows_content_is_its_key(bench, export):
     feed = export(key=[], mapping={"price": "price"})
     bench.prices(A=1, B=2, C=2)
-    run = bench.run()
-    assert (run.counts.created, "are left out: 1." in run.warnings[0]) == (2, True)
+    assert bench.did() == {"created": 3}
     bench.prices(X=1, B=3)
-    assert bench.did() == {"created": 1, "removed": 1, "neutral": 1}
+    assert bench.did() == {"created": 1, "removed": 2, "neutral": 1}
     assert feed.read_text().split() == ["price", "1", "3"]
 
 
@@ -94,13 +93,54 @@ def test_a_dated_name_gives_each_day_its_file(bench, export, out):
     assert sorted(path.name for path in out.iterdir()) == ["feed-20260601.csv", "feed-20260602.csv"]
 
 
+@pytest.mark.parametrize(
+    "broken",
+    [["B,-2"], ["B,two"], ["B,2", "B,7"], ["B,2,stray"], [",2"], ["€,2", "B,€"]],
+    ids=["check", "value", "duplicate", "malformed", "no key", "unwritable"],
+)
+def test_a_failing_record_never_drops_out_of_the_file(bench, export, broken):
+    feed = export(options={"encoding": "latin-1"}, checks=["price = '€' or price::int > 0"])
+    bench.prices(A=1, B=2, C=3)
+    bench.run()
+    bench.file("sku,price", "A,5", *broken, "C,3")
+    for trigger in ("manual", "scheduled"):
+        run = bench.run(trigger=trigger)
+        assert (run.error.code, run.counts.modified) == ("records_failed", 0)
+        assert run.counts.failed and feed.read_text().split() == ["sku,price", "A,1", "B,2", "C,3"]
+    bench.prices(A=5, B=2, C=3)
+    assert bench.run().status == "success"
+    assert feed.read_text().split() == ["sku,price", "A,5", "B,2", "C,3"]
+
+
+def test_an_ignored_failure_lets_the_file_be_written_without_its_record(bench, export):
+    feed = export(checks=["price <> '0'"])
+    bench.prices(A=1, B=2)
+    bench.run()
+    bench.prices(A=5, B=0)
+    assert bench.run().error.code == "records_failed"
+    bench.request("ignore", keys=["B"])
+    assert bench.did() == {"modified": 1, "neutral": 1, "skipped": 1}
+    assert feed.read_text().split() == ["sku,price", "A,5"]
+    bench.prices(A=5, B=2)
+    assert bench.did() == {"created": 1, "neutral": 1}
+
+
+def test_without_a_key_a_failing_row_may_be_any_that_is_absent(bench, export):
+    feed = export(key=[], checks=["price <> '0'"])
+    bench.prices(A=1, B=2)
+    bench.run()
+    bench.prices(A=1, B=0)
+    assert [bench.run().error.code for _ in range(2)] == ["records_failed"] * 2
+    assert feed.read_text().split() == ["sku,price", "A,1", "B,2"]
+
+
 def test_a_record_that_fails_is_left_out_alone_and_does_not_cause_rewrites(bench, export):
     feed = export(options={"encoding": "latin-1"})
     bench.prices(A=1, B=2, C=3, D="€", E=5)
     assert bench.did() == {"created": 4, "failed": 1}
     export(options={"encoding": "latin-1"}, checks=["price <> '2'"])
     bench.prices(A=1, B=2, C=4, D="€", E=5)
-    assert bench.did() == {"modified": 1, "neutral": 2, "failed": 2}
+    assert bench.did(allow_removals=True) == {"modified": 1, "neutral": 2, "failed": 2}
     assert {key: trace.error.code for key, trace in bench.traces().items() if trace.error} == {
         "B": "check_failed",
         "D": "refused",

@@ -11,7 +11,7 @@ from syncline_common.codes import RecordCode
 from syncline_connectors.http.fanout import refused, unconfirmed
 from syncline_connectors.http.replies import Reply, complaint
 from syncline_connectors.json_records import MISSING, at
-from syncline_connectors.protocol import Answer
+from syncline_connectors.protocol import Answer, Taken
 from syncline_connectors.rest.confirming import Record, holds, is_an_answer, link_of, same
 from syncline_connectors.rest.finding import Finder
 from syncline_connectors.rest.nesting import nested, picked
@@ -88,7 +88,8 @@ class Sender:
         # A 404 may be about something that the record refers to, or about a mistyped path.
         if reply.meaning == "absent" and item.link and not (self.finder.spec.get and self.finder.get(item.link)):
             return Answer("absent")
-        return refusal_of(reply.explained(error_path), item)
+        answer = refusal_of(reply.explained(error_path), item)
+        return answer._replace(refusal=Taken(*answer.refusal)) if answer.refusal and reply.status == 409 else answer
 
     def confirmed(self, item: Item, result: Any, reply: Reply, *, alone: bool = True) -> Answer:
         spec = self.finder.spec

@@ -22,7 +22,7 @@ class Neighbours:
 
     def keeping(self, links: Sequence[str]) -> dict[str, str]:
         """Those that a record in another task's source links to, each with that task's id."""
-        kept = {}
+        kept: dict[str, str] = {}
         for task, entries in self._holding(links):
             proofs = self._prover.prove_entries(entries)
             kept |= {
