@@ -113,3 +113,15 @@ def test_a_locked_row_stays_in_its_work_list_and_the_others_go(stocked):
     with transaction(stocked.shop, "update products set price = price where sku = 'P7'"):
         assert stocked.did("drain") == {"created": 60}
     assert stocked.shop_prices() == [("P7", 1)]
+
+
+def test_in_a_sync_only_the_locked_record_waits(shop):
+    shop.shop.run(
+        "create table stock (sku text primary key, price integer); insert into stock values ('A', 1), ('B', 1)"
+    )
+    shop.task("sync", {"channel": "shop", "object": "stock"}, {"action": "sync"}, retries=0)
+    shop.run("sync")
+    shop.shop.run("update stock set price = 2")
+    with transaction(shop.shop, "update products set price = price where sku = 'A'"):
+        assert (shop.did("sync"), shop.shop_prices()) == ({"modified": 1, "failed": 1}, [("A", 1), ("B", 2)])
+    assert shop.did("sync", trigger="scheduled") == {"modified": 1, "neutral": 1}

@@ -96,7 +96,7 @@ def test_a_consumed_record_is_not_sent_with_a_hole_where_a_field_was_left_out(be
 def test_a_user_needs_grants_only_on_the_columns_that_the_task_uses(request, name):
     bench = request.getfixturevalue(name)
     bench.shop.run(f"{USERS}; alter table people add salary integer")
-    reading = ("select (id, name) on users", "update (name) on users", "delete on users")
+    reading = ("select (id, name) on users", "insert (id, name), update (name) on users", "delete on users")
     writing = ("select (id, name), insert (id, name), update (id, name) on people", "delete on people")
     with limited_user(bench.shop, *reading, *writing) as url:
         bench.channel("shop", bench.shop.type, url=url)
@@ -108,6 +108,8 @@ def test_a_user_needs_grants_only_on_the_columns_that_the_task_uses(request, nam
         assert bench.did() == {"modified": 1}
         copy_users(bench, {"cursor": {"field": "id"}})
         assert bench.did() == {"modified": 1}
+        bench.task("sync", {"channel": "shop", "object": "users"}, {"object": "people", "action": "sync"}, key="id")
+        assert bench.did("sync") == {"neutral": 1}
         copy_users(bench, {"consume": True})
         assert bench.did() == {"neutral": 1}
     assert (bench.shop.rows("select id, name from people"), bench.shop.rows("select * from users")) == (

@@ -132,3 +132,11 @@ def test_policy_covers_the_servers_that_the_driver_finds_by_itself(mongo):
         pytest.raises(ServerSelectionTimeoutError, match="policy denies"),
     ):
         found.admin.command("ping")
+
+
+def test_a_match_value_that_a_document_has_in_another_type_is_refused_rather_than_doubled(mongo):
+    mongo.db.t.insert_many([{"_id": "number", "sku": 7}, {"_id": "text", "sku": "8"}, {"_id": "float", "sku": 9.0}])
+    with mongo.writer("t") as writer:
+        found = [*writer.find(pa.table({"sku": ["7", "07", "8", "9"]})), *writer.find(pa.table({"sku": [7, 8, 10]}))]
+    other = "ambiguous_match"
+    assert [getattr(each, "code", each) for each in found] == [other, [], ["text"], other, ["number"], other, []]

@@ -237,7 +237,7 @@ class OneWay:
 
     def _mapper(self, staged: Staged) -> Mapper:
         def new_values() -> Values:
-            query, fields, uses = Query(self.ledger.engine), staged.spool.fields, staged.uses
+            query, fields, uses = Query(self.ledger.engine), staged.spool.fields, staged.request.uses
             return Values(query, fields, self.spec.source, self.links, self._masking, staged.lacking, uses)
 
         if isinstance(self._writer, Target):

@@ -51,7 +51,6 @@ class Staged:
     keeps_payloads: bool
     bookmark: str | None
     cursor: CursorRead | None
-    uses: Uses
     skipped: int
     """Rows that are no records, such as totals."""
 
@@ -162,7 +161,6 @@ def stage(
         keeps_payloads,
         bookmark,
         by_cursor,
-        uses,
         skipped,
     )
 

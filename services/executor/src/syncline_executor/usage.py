@@ -6,12 +6,9 @@ from syncline_common import expressions
 from syncline_common.names import folded
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.fields import Description
+from syncline_connectors.protocol import every_field
 
 Uses = Callable[[str], bool]
-
-
-def every_field(_name: str) -> bool:
-    return True
 
 
 def among(names: Iterable[str]) -> Uses:

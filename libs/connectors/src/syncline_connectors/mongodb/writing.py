@@ -1,5 +1,6 @@
 """Writes a chunk as one unordered bulk, in which the server refuses each document alone."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -30,6 +31,11 @@ LARGEST_DOCUMENT = 16 * 2**20 - 1024
 VALUES_AT_ONCE = 2_000
 _FILLED_IN = "is an empty timestamp, which MongoDB would replace with the present time"
 _AMBIGUOUS = Refusal("Several documents have an _id that is spelled so.", ID, RecordCode.AMBIGUOUS_MATCH)
+_OTHER_TYPE = Refusal(
+    'A document has these match values, but as a number where the record has text, or the reverse, as 7 and "7". '
+    "A new one would be its duplicate. Give the field the documents' type, in source.types or the mapping.",
+    code=RecordCode.AMBIGUOUS_MATCH,
+)
 
 
 class MongoWriter:
@@ -52,8 +58,13 @@ class MongoWriter:
         def key(row: Document) -> Hashable:
             return tuple(link_of(row[ID]) if n == ID else comparable(row.get(n), exactly=False) for n in names)
 
-        def select(rows: Sequence[Document]) -> list[Document]:
-            wanted = {name: [row[name] for row in rows] for name in names}
+        def spelling(row: Document) -> Hashable:
+            return tuple(comparable(_forms(row.get(name))[-1], exactly=False) for name in names)
+
+        def select(rows: Sequence[Document], *, alike: bool = False) -> list[Document]:
+            wanted = {
+                name: [form for row in rows for form in (_forms(row[name]) if alike else [row[name]])] for name in names
+            }
             wanted |= {ID: [each for row in rows for each in ids_of(link_of(row[ID]))]} if ID in names else {}
             # $in would read a document whose first key starts with $ as an operator, and $eq does not.
             nested = any(isinstance(value, dict) for values in wanted.values() for value in values)
@@ -64,10 +75,15 @@ class MongoWriter:
         with self._classed_errors():
             if self._has_collation:
                 links |= {key(row): [link_of(found[ID]) for found in select([row])] for row in distinct}
-            else:
-                for identity, found in {link_of(d[ID]): d for some in _pieces(distinct) for d in select(some)}.items():
-                    links[key(found)].append(identity)
-        return [row if isinstance(row, Refusal) else [] if None in row.values() else links[key(row)] for row in given]
+            near = {link_of(d[ID]): d for some in _pieces(distinct) for d in select(some, alike=True)}
+        for identity, found in () if self._has_collation else near.items():
+            links[key(found)].append(identity)
+        spelled = set(map(spelling, near.values()))
+
+        def answer(row: Document) -> Sequence[str] | Refusal:
+            return [] if None in row.values() else links[key(row)] or (_OTHER_TYPE if spelling(row) in spelled else [])
+
+        return [row if isinstance(row, Refusal) else answer(row) for row in given]
 
     def fetch(self, links: Sequence[str], fields: Sequence[str]) -> Batch:
         documents = [
@@ -233,6 +249,14 @@ def _differs(value: object, stored: Document, name: str, *, exactly: bool) -> bo
     if exactly:
         return name not in stored or encoded(value) != encoded(stored[name])
     return comparable(value, exactly=True) != comparable(stored.get(name), exactly=True)
+
+
+def _forms(value: Any) -> list[Any]:
+    """A whole number as text and as a number, whichever it came as. Any other value alone."""
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(whole, str | int) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(whole)):
+        return [str(whole), int(whole)]
+    return [value]
 
 
 def _storable_name(name: str) -> str:

@@ -15,6 +15,7 @@ from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import Scalar
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field, Kind
+from syncline_connectors.protocol import every_field
 from syncline_executor.engine import scalar, types_of
 from syncline_executor.links import Links
 from syncline_executor.mapping import repeatable
@@ -23,7 +24,7 @@ from syncline_executor.mapping.operands import Operand, Operands
 from syncline_executor.mapping.query import Query
 from syncline_executor.masking import Masking
 from syncline_executor.names import find_name, require_name
-from syncline_executor.usage import Uses, every_field
+from syncline_executor.usage import Uses
 from syncline_executor.values import (
     ISO,
     Conversion,
