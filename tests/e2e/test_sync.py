@@ -155,3 +155,9 @@ def test_the_record_view_of_the_example_names_the_task_that_changed_the_price(st
     (price,) = (field for field in shop["fields"] if field["changed"])
     assert (price["field"], price["cause"], price["since_run"]) == ("price", "task", run["id"])
     assert [json.loads(price[which]) for which in ("previous", "value")] == [24.99, 2499]
+    way = stack.json("record", "product", "SKU-1", "--task", "hub-to-shop", "--field", "price")["way"]
+    assert [step["task"] for step in way] == ["hub-to-shop", "supplier-to-hub"]
+
+    dry = stack.json("run", "hub-to-shop", "--dry-run")
+    assert stack.json("run", "hub-to-shop", "--repeat", dry["id"])["previewed"] == dry["id"]
+    assert len(stack.json("failures", "retry", "hub-to-shop", "--all")["runs"]) == 1
