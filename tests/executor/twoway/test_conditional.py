@@ -4,6 +4,7 @@ import hashlib
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+import psycopg
 import pytest
 from pymongo.collection import Collection
 
@@ -187,3 +188,15 @@ def test_an_api_s_reply_shows_that_an_edit_came_after_the_write(bench, sides, sh
     shop.on("PATCH", edited_after, times=1)
     bench.did()
     assert sides.both() == {"A": ("Mate", 1)}
+
+
+def test_an_edit_that_is_not_committed_yet_holds_up_its_record_alone_and_is_not_lost(pg_bench):
+    bench, tables = pg_bench, Tables(pg_bench)
+    bench.shop.run(f"alter database {bench.shop.name} set lock_timeout = '50ms'")
+    tables.in_step(A, B)
+    tables[S].db.run("update products set price = 5")
+    with psycopg.connect(bench.shop.url) as editor:
+        editor.execute("update products set price = 6 where sku = 'A'")
+        assert bench.did() == {"failed": 1, "modified": 1}
+    bench.did()
+    assert (bench.failures()["1"].code, tables[D].rows()) == ("conflict", [("A", "Tea A", 6), ("B", "Tea B", 5)])

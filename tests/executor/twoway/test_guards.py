@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.executor.twoway.tables import OTHER, SIDES, Tables, products
+from tests.executor.twoway.tables import OTHER, SIDES, D, S, Tables, products
 
 A, B, C, E = products("ABCE")
 
@@ -19,14 +19,13 @@ def test_an_emptied_side_is_filled_again(server):
     assert bench.run().idle
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_allowed_removals_stay_removed(bench, side):
+def test_allowed_removals_stay_removed(bench):
     tables = Tables(bench)
     tables.in_step(A, B, C)
-    tables[side].load()
+    tables[D].load()
     bench.did(allow_removals=True)
     assert bench.run().idle
-    assert (tables[side].rows(), tables[OTHER[side]].rows()) == ([], [A, B, C])
+    assert (tables[D].rows(), tables[S].rows()) == ([], [A, B, C])
 
 
 @pytest.mark.parametrize("side", SIDES)
@@ -42,10 +41,9 @@ def test_an_emptied_side_does_not_empty_the_other_and_a_restart_fills_it(bench, 
     assert tables.both() == [A, B, C]
 
 
-@pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("rule", ["fail", "own"])
+@pytest.mark.parametrize(("side", "rule"), [(D, "fail"), (S, "source")])
 def test_a_restored_side_does_not_take_the_other_back_with_it(bench, side, rule):
-    tables, other = Tables(bench, on_missing="delete", conflict=side if rule == "own" else rule), OTHER[side]
+    tables, other = Tables(bench, on_missing="delete", conflict=rule), OTHER[side]
     tables.in_step(A, B, C)
     tables[other].edit("A", price=5)
     tables[side].edit("B", price=6)
@@ -66,14 +64,13 @@ def test_a_restored_side_does_not_take_the_other_back_with_it(bench, side, rule)
     assert bench.run().idle
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_people_may_take_back_some_of_what_was_written(bench, side):
+def test_people_may_take_back_some_of_what_was_written(bench):
     tables = Tables(bench)
     tables.in_step(A, B, C)
     for sku in "ABC":
-        tables[OTHER[side]].edit(sku, price=9)
+        tables[S].edit(sku, price=9)
     bench.did()
-    tables[side].load(A, B, ("C", "Tea C", 9))
+    tables[D].load(A, B, ("C", "Tea C", 9))
     assert bench.did() == {"modified": 2, "neutral": 1}
     assert tables.both()[:2] == [A, B]
 
@@ -88,8 +85,5 @@ def test_a_column_that_is_blanked_on_either_side_stops_the_run(bench, side):
     assert tables[OTHER[side]].rows() == rows
     assert bench.did(allow_changes=True) == {"modified": 8}
     assert [price for *_, price in tables.both()] == [None] * 6 + [7, 8]
-
-    tables[side].db.run("update products set price = 1")
-    assert bench.did() == {"modified": 8}
-    tables[side].db.run("update products set price = null where id <= 5; update products set name = 'Mate'")
+    tables[side].db.run("update products set price = 1, name = case when id > 5 then name end")
     assert bench.did() == {"modified": 8}

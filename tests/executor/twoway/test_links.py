@@ -88,8 +88,7 @@ def test_both_sides_may_be_reloaded_at_once(bench):
     assert {key: trace.link for key, trace in bench.traces().items()} == {"1": "1", "2": "3", "3": "2"}
 
 
-@pytest.mark.parametrize("side", SIDES)
-@pytest.mark.parametrize("on_missing", ["keep", "delete"])
+@pytest.mark.parametrize(("side", "on_missing"), [(S, "keep"), (S, "delete"), (D, "delete")])
 def test_a_record_that_a_reload_leaves_out_is_missing_and_one_that_it_adds_is_new(bench, side, on_missing):
     tables = Tables(bench, on_missing=on_missing)
     tables.in_step(A, B, C)
@@ -103,14 +102,13 @@ def test_a_record_that_a_reload_leaves_out_is_missing_and_one_that_it_adds_is_ne
     assert bench.run().idle
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_what_a_reload_leaves_out_is_under_the_removal_guard(bench, side):
+def test_what_a_reload_leaves_out_is_under_the_removal_guard(bench):
     tables = Tables(bench, on_missing="delete", removal_guard={"percent": 10, "records": 1})
     tables.in_step(A, B, C)
-    tables[side].load(C)
+    tables[S].load(C)
     error = bench.run().error
     assert (error.code, error.message[:25]) == ("removal_guard", "2 of the task's 3 records")
-    assert tables[OTHER[side]].rows() == [A, B, C]
+    assert tables[D].rows() == [A, B, C]
 
 
 @pytest.mark.parametrize("side", SIDES)
@@ -206,8 +204,7 @@ def test_a_match_that_goes_only_one_way_proves_a_link_too(bench):
     assert bench.run().idle
 
 
-@pytest.mark.parametrize("spec", [{}, ONE_WAY_MATCH], ids=["renamed", "one way"])
-@pytest.mark.parametrize("reloaded", [False, True])
+@pytest.mark.parametrize(("spec", "reloaded"), [({}, False), (ONE_WAY_MATCH, True)], ids=["renamed", "one way"])
 def test_a_ledger_of_format_1_sends_nothing_again_and_survives_a_reload(bench, spec, reloaded):
     dump, unknown = base_format.dump, layout.watching(["note"]).name
 

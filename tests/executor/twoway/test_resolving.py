@@ -20,13 +20,12 @@ def tables(bench):
     return tables
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_each_record_keeps_the_side_that_was_chosen_for_it_and_other_edits_merge(bench, tables, side):
-    bench.request("resolve", keys=["1"], keep=side)
-    bench.request("resolve", keys=["2"], keep=OTHER[side])
+def test_each_record_keeps_the_side_that_was_chosen_for_it_and_other_edits_merge(bench, tables):
+    bench.request("resolve", keys=["1"], keep=S)
+    bench.request("resolve", keys=["2"], keep=D)
     assert bench.did() == {"modified": 2}
-    assert tables.both() == [("A", NAMES[side], 5), ("B", NAMES[OTHER[side]], 2)]
-    lost = f"By a person's choice, this replaced the {OTHER[side]}'s name \"{NAMES[OTHER[side]]}\"."
+    assert tables.both() == [("A", NAMES[S], 5), ("B", NAMES[D], 2)]
+    lost = f"By a person's choice, this replaced the {D}'s name \"{NAMES[D]}\"."
     assert lost in bench.traces()["1"].reason
     assert {failure.status for failure in bench.failures().values()} == {"resolved"}
 

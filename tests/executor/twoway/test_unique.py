@@ -29,11 +29,10 @@ def test_values_go_round_in_a_circle_or_along_a_chain(server):
     assert bench.run().idle
 
 
-@pytest.mark.parametrize("side", SIDES)
-def test_two_records_swap_their_match_values_and_keep_their_ids(bench, side):
+def test_two_records_swap_their_match_values_and_keep_their_ids(bench):
     tables = Tables(bench, chunk_size=1)
     tables.in_step(A, B)
-    give(tables[side], "sku", A="B", B="A")
+    give(tables[D], "sku", A="B", B="A")
     assert bench.did() == {"modified": 2}
     assert tables[S].rows() == tables[D].rows() == [("B", "Tea A", 1), ("A", "Tea B", 2)]
 

@@ -15,11 +15,12 @@ from syncline_executor.apply.recorder import LONGEST_MESSAGE, Recorder
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.twoway.base import combined
 from syncline_executor.twoway.pair import Pair
+from syncline_executor.twoway.records import equal
 from syncline_executor.twoway.units import DESTINATION, SIDES, SOURCE
 
 
 def conclude(pairs: Sequence[Pair], recorder: Recorder) -> tuple[list[Entry], list[Outcome]]:
-    changes = [_change(pair) for pair in pairs]
+    changes = [_change(pair, recorder.mapper.match) for pair in pairs]
     concluded = zip(pairs, changes, *recorder.conclude(Chunk(changes, pa.table({}), pa.table({}))), strict=True)
     entries, outcomes = [], []
     for pair, change, entry, outcome in concluded:
@@ -33,7 +34,7 @@ def conclude(pairs: Sequence[Pair], recorder: Recorder) -> tuple[list[Entry], li
     return entries, outcomes
 
 
-def _change(pair: Pair) -> Change:
+def _change(pair: Pair, match: Sequence[str]) -> Change:
     result = pair.result
     assert result is not None, "an exchange gives every pair a result"
     source, destination = (pair.records.get(side) for side in SIDES)
@@ -43,7 +44,7 @@ def _change(pair: Pair) -> Change:
     # What a failure waits on is a change of either side. Anything else waits until a side differs from the base.
     fingerprint = combined(r.hashes for r in pair.records.values()) if failed else pair.base.fingerprint
     change = Change(pair.entry, "send", fingerprint=fingerprint, link=pair.links.get(DESTINATION), result=result)
-    change.owed = pair.owed
+    change.owed, change.witness = pair.owed, _witness(pair, match)
     change.hidden = [text for record in pair.records.values() for text in record.hidden or ()]
     change.origin = " and ".join(side for side in SIDES if side in (pair.origins or pair.records)) or None
     if source is None and not (pair.unborn and destination):
@@ -55,3 +56,11 @@ def _change(pair: Pair) -> Change:
     elif failed and destination and (source is None or pair.origins == {DESTINATION}):
         change.read = destination.written
     return change
+
+
+def _witness(pair: Pair, match: Sequence[str]) -> bytes | None:
+    """A counterpart that spells its match in its own way cannot be proven by the source's."""
+    source, destination = (pair.records.get(side) for side in SIDES)
+    if source and destination and pair.result and pair.result.effect != "failed":
+        return source.witness if all(equal(source.mapped[name], destination.own[name]) for name in match) else None
+    return pair.entry.witness if pair.links.get(DESTINATION) == pair.entry.link else None

@@ -129,6 +129,7 @@ class End:
         count, fields = batch.rows.num_rows, batch.fields[:-1]
         columns = {"__row": pa.arange(0, count), "__origin": pa.nulls(count), "__line": pa.nulls(count)}
         columns |= {f"__f{number}": batch.rows.column(number) for number in range(len(fields))}
+        columns |= {f"__t{n}": batch.own_types[f.name] for n, f in enumerate(fields) if f.name in batch.own_types}
         records, wanted = self._records(pa.table(columns), fields), set(links)
         asked = zip(batch.rows[LINK].to_pylist(), records, strict=True)
         return {link if link in wanted else record.link: record for link, record in asked}
@@ -200,14 +201,14 @@ class End:
         own = cells(self.engine, given.select([f"__f{n}" for n in places]), [fields[n] for n in places])
         sent = cells(self.engine, values, [self._as_sent(name, mapper) for name in names])
         units, times = [unit.name for unit in self.layout.units], Counter(link for link, _ in identities)
-        columns = (mapped[name].to_pylist() for name in ("key", "fault", "read", "written", "hidden"))
+        columns = (mapped[name].to_pylist() for name in ("key", "fault", "read", "written", "hidden", "match"))
         return [
             Record(
                 *(key, link, dict(zip(units, prints, strict=True)), own[index], sent[index], values, index),
                 fault and Failure(fault[0], self._placed(fault[1]), *fault[2:]),
-                *(read, written, hidden, times[link] > 1),
+                *(read, written, hidden, times[link] > 1, witness),
             )
-            for index, ((link, prints), key, fault, read, written, hidden) in enumerate(
+            for index, ((link, prints), key, fault, read, written, hidden, witness) in enumerate(
                 zip(identities, *columns, strict=True)
             )
         ]

@@ -36,6 +36,8 @@ class Record:
     hidden: list[str] | None
     twice: bool
     """Another record has the same link."""
+    witness: bytes | None
+    """The match values that it gives its counterpart, by which other tasks prove the link."""
 
 
 def is_blank(cell: Cell) -> bool:

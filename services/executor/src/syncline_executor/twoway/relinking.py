@@ -160,8 +160,11 @@ class Relinking:
             if key != old.key:
                 self.holdings.release(old, taken_over=False)
             if key:
-                carried = {"open": old.open, "owed": old.owed, "transferred_at": old.transferred_at}
-                pair.entry = targets[key]._replace(fingerprint=None, held=None, **carried)  # type: ignore[arg-type]
+                pair.entry = (
+                    targets[key]
+                    ._replace(open=old.open, owed=old.owed, transferred_at=old.transferred_at, witness=old.witness)
+                    ._replace(fingerprint=None, held=None)
+                )
                 entries.append(pair.stored(pair.entry))
         if moves:
             self.holdings.commit(entries, [], relinks=self.ledger.head.relinks + 1)

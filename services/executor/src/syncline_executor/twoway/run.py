@@ -30,6 +30,7 @@ from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ledger.requests import change_entries
+from syncline_executor.linking.witnesses import are_kept
 from syncline_executor.links import Links
 from syncline_executor.masking import Masking
 from syncline_executor.parameters import offer
@@ -79,8 +80,10 @@ class Sync:
         with report.phase("stage") as counts:
             ends = self._stage({SOURCE: source_writer, DESTINATION: writer}, counts)
             holdings = Holdings(self.ledger, ends[SOURCE])
-            if self.ledger.head.hides_links != holdings.hides_links:
-                self.ledger.commit(hides_links=holdings.hides_links)
+            head, match = self.ledger.head, spec.match_fields
+            witnessed = match if are_kept(writer.description, match) else None
+            if (head.hides_links, head.witnessed or None) != (holdings.hides_links, witnessed):
+                self.ledger.commit(hides_links=holdings.hides_links, witnessed=witnessed)
             stamp = Stamp(to_millis(self.context.now()), self.context.token)
             counts["in_doubt"] = settle_creations(self.ledger, ends, holdings, stamp)
         with report.phase("plan") as counts:
