@@ -80,7 +80,8 @@ class RestConnection:
                     f'The action "{action}" needs a call that {name} lacks. In the channel, give it "{write}", '
                     f"or a batch that has {write} among its actions."
                 )
-        if action == "sync" and not self._updates_in_part(finder.spec):
+        batch = finder.spec.batch_for("update")
+        if action == "sync" and (batch.put if batch else not finder.updates_in_part):
             raise InvalidTask(
                 f'The action "sync" sends only the fields that changed, but the update of {name} needs the whole '
                 'record. In the channel, use "patch" with {{ record }} as its body, or "put" with read_first: true.'
@@ -95,14 +96,6 @@ class RestConnection:
                 f'In the channel, give it "list", or find: {{get: "/{name}?{example}"}}.'
             )
         yield RestWriter(finder, described.model_copy(update={"can_find": can_find}), match)
-
-    def _updates_in_part(self, spec: RestObject) -> bool:
-        if batch := spec.batch_for("update"):
-            return not batch.put
-        call = spec.update
-        if call is None or call.put:
-            return bool(call and call.read_first)
-        return call.names <= {"record", *spec.id_names, *self._params}
 
     def _describe(self, name: str) -> Description:
         spec = self._objects[name]
