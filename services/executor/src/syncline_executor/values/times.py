@@ -57,7 +57,8 @@ def within_calendar(sql: str, of: DuckDBPyType) -> Conversion:
 def _outside_calendar(sql: str, of: DuckDBPyType, depth: int = 0) -> str | None:
     kind, item = family(of), f"__moment{depth}"
     if kind in (*TIMESTAMPS, "date", "timestamptz"):
-        return f"(NOT isfinite({sql}) OR year({sql}) NOT BETWEEN 1 AND 9999)"
+        moment = f"CAST({sql} AS TIMESTAMPTZ)" if kind == "timestamptz" else sql  # few functions take nanoseconds
+        return f"(NOT isfinite({moment}) OR year({moment}) NOT BETWEEN 1 AND 9999)"
     if kind == "time":
         return f"{sql} = TIME '24:00:00'"
     if kind in LISTS:
