@@ -55,13 +55,6 @@ class Links:
             return call.arguments, None
         return call.arguments[:-1], call.last_text
 
-    def table(self, function: str, record: str) -> str:
-        return self.lookup(Reference(function, record, (), ""), None, "SELECT 0 AS __row, '' AS wanted LIMIT 0")
-
-    @staticmethod
-    def not_found(function: str, record: str) -> tuple[str, str]:
-        return not_found(Reference(function, record, (), ""))
-
     def lookup(self, call: Reference, task: str | None, use: str) -> str:
         """A table of `__given`, `__found` and, instead where links disagree, their tasks in `__rivals`.
 

@@ -17,7 +17,7 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.protocol import every_field
 from syncline_executor.engine import scalar, types_of
-from syncline_executor.links import Links
+from syncline_executor.links import Links, ambiguous, not_found
 from syncline_executor.mapping import repeatable
 from syncline_executor.mapping.faults import Fault, about_inputs, any_of, in_quotes, invalid_value, shortened
 from syncline_executor.mapping.operands import Operand, Operands
@@ -310,7 +310,9 @@ class Values:
         try:
             operands = Operands(self.query, numbers)
             self.query.add(named)
-            unresolved = [self._look_up(call, operands, field, failing, inputs) for call in parsed.references]
+            unresolved = [
+                fault for call in parsed.references for fault in self._look_up(call, operands, field, failing, inputs)
+            ]
             result = self._computed(column, operands, parsed.sql, without=list(named))
         except duckdb.Error as error:
             raise InvalidTask(_unbound(place, error, used)) from None
@@ -331,19 +333,25 @@ class Values:
 
     def _look_up(
         self, call: expressions.Reference, operands: Operands, field: str, failed: str, inputs: frozenset[str]
-    ) -> Fault:
-        wanted = f"{call.column}_wanted"
+    ) -> list[Fault]:
+        wanted, rivals = f"{call.column}_wanted", f"{call.column}_rivals"
         if call.column not in self.references:
             self.references[call.column] = call
-            parts = [self._computed(self.new_column(), operands, sql).canonical for sql in call.arguments]
+            given, task = self._links.resolved(call)
+            parts = [self._computed(self.new_column(), operands, sql).canonical for sql in given]
             self.query.add({wanted: key_text(parts)})
-            join = f"LEFT JOIN {self._links.table(call.function, call.record)} AS found ON found.__given = {wanted}"
-            self.query.add({call.column: "found.__found"}, join=join)
+            links = self._links.lookup(call, task, f"SELECT __row, {wanted} AS wanted FROM {self.query.giving(wanted)}")
+            join = f"LEFT JOIN {links} AS found ON found.__given = {wanted}"
+            self.query.add({call.column: "found.__found", rivals: "found.__rivals"}, join=join)
         shown = self._masking.hashed_if(inputs, wanted)
-        before, after = self._links.not_found(call.function, call.record)
-        message = f"concat({literal(before)}, {in_quotes(shown)}, {literal(after)})"
-        condition = f"{failed} AND {wanted} IS NOT NULL AND {call.column} IS NULL"
-        return Fault(condition, RecordCode.MISSING_REFERENCE, field, shortened(shown), message)
+        (before, after), (start, middle, end) = map(literal, not_found(call)), map(literal, ambiguous(call))
+        lacking = f"{failed} AND {wanted} IS NOT NULL AND {call.column} IS NULL"
+        several = [start, in_quotes(shown), middle, rivals, end]
+        faults = (
+            (f"{lacking} AND {rivals} IS NOT NULL", RecordCode.AMBIGUOUS_REFERENCE, several),
+            (lacking, RecordCode.MISSING_REFERENCE, [before, in_quotes(shown), after]),
+        )
+        return [Fault(when, code, field, shortened(shown), f"concat({', '.join(text)})") for when, code, text in faults]
 
     def new_column(self) -> str:
         return f"__v{next(self._numbers)}"
