@@ -155,7 +155,7 @@ class SqliteTable:
 
     def _values(self, rows: pa.Table) -> tuple[list[str], Iterator[list[Stored]]]:
         """The quoted names, and each row."""
-        fields = [field_named(name, self.description) for name in rows.column_names]
+        fields = [field_named(column.name, self.description).as_marked(column.metadata) for column in rows.schema]
         columns = [column.to_pylist() for column in rows.columns]
         given = ([to_store(c[row], f) for c, f in zip(columns, fields, strict=True)] for row in range(len(rows)))
         return [quote(field.name) for field in fields], given

@@ -85,7 +85,7 @@ class Operands:
         """Without the shapes that DuckDB refuses, such as a product of more than 38 places. Their records fail."""
         with suppress(duckdb.Error):
             return self._types_of(sql, self._shapes)
-        types = {}
+        types: dict[Shape, Any] = {}
         for shape in self._shapes:
             with suppress(duckdb.Error):
                 types |= self._types_of(sql, [shape])
