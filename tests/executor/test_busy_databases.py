@@ -119,9 +119,10 @@ def test_in_a_sync_only_the_locked_record_waits(shop):
     shop.shop.run(
         "create table stock (sku text primary key, price integer); insert into stock values ('A', 1), ('B', 1)"
     )
-    shop.task("sync", {"channel": "shop", "object": "stock"}, {"action": "sync"}, retries=0)
+    shop.task("sync", {"channel": "shop", "object": "stock"}, {"action": "sync"}, retries=1)
     shop.run("sync")
     shop.shop.run("update stock set price = 2")
     with transaction(shop.shop, "update products set price = price where sku = 'A'"):
         assert (shop.did("sync"), shop.shop_prices()) == ({"modified": 1, "failed": 1}, [("A", 1), ("B", 2)])
+    assert len(shop.waits) == 1
     assert shop.did("sync", trigger="scheduled") == {"modified": 1, "neutral": 1}

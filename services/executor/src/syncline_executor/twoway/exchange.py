@@ -219,7 +219,7 @@ class Exchange:
             self._miss(pair, side)
             return False
         pair.origins.add(OTHER[side])
-        if answer.effect == "refused":
+        if answer.effect == "refused" and refusal.code != RecordCode.DESTINATION_UNAVAILABLE:
             pair.fail(refusal.code, f"In the {side}: {refusal.message}", refusal.field)
             # Most APIs tell that a value is taken only by the field that they name.
             unique = {*chain(*self.ends[side].writer.description.unique), *self.judge.layout.match[side]}
