@@ -101,6 +101,7 @@ def test_a_partial_run_exits_with_3_and_its_failures_can_be_ignored_or_resolved(
     assert "price > 0" in syncline("traces", "--task", task, "--state", "failed").out
 
     syncline("failures", "ignore", task, "[bold]B")
+    assert "not a two-way sync" in syncline("failures", "resolve", task, "C", "--keep", "source", code=1).err
     syncline("failures", "resolve", task, "C")
     for status, keys in {"pending": [], "ignored": ["[bold]B"], "resolved": ["C"]}.items():
         listed = syncline("failures", "--task", task, "--status", status, "--json").json

@@ -2,9 +2,25 @@
 
 import pytest
 
+from syncline_executor.twoway.guarding import was_emptied, was_restored
 from tests.executor.twoway.tables import OTHER, SIDES, D, S, Tables, products
 
 A, B, C, E = products("ABCE")
+
+
+@pytest.mark.parametrize(
+    ("missing", "linked", "emptied"), [(1, 1, False), (2, 2, True), (2, 3, True), (2, 4, False), (501, 1000, True)]
+)
+def test_a_side_counts_as_emptied_if_most_of_several_records_are_gone(missing, linked, emptied):
+    assert was_emptied(missing, linked) == emptied
+
+
+@pytest.mark.parametrize(
+    ("reverted", "vanished", "intact", "restored"),
+    [(1, 0, 0, False), (2, 0, 0, True), (1, 1, 0, True), (0, 5, 0, False), (9, 9, 1, False)],
+)
+def test_a_side_counts_as_restored_if_several_writes_and_all_since_are_undone(reverted, vanished, intact, restored):
+    assert was_restored(reverted=reverted, vanished=vanished, intact=intact) == restored
 
 
 def test_an_emptied_side_is_filled_again(server):

@@ -238,3 +238,14 @@ def test_records_are_paired_only_by_match(bench, key):
     bench.run()
     assert (tables[S].rows(), tables[D].rows()) == ([A], [("X", "Tea A", 9)])
     assert bench.failures()["(new) 1"].code == "match_clash"
+
+
+def test_ref_hands_out_no_stranger_s_id_before_the_sync_has_seen_a_reload(bench):
+    tables = Tables(bench, record="product")
+    tables.in_step(A, B)
+    tables[D].load(B, A)
+    bench.shop.run("create table lines (sku text primary key, product integer)")
+    bench.task("lines", destination={"object": "lines"}, mapping={"sku": "sku", "product": "ref('product', price)"})
+    bench.prices(L=1)
+    assert bench.did("lines") == {"created": 1}
+    assert bench.shop.rows("select p.sku from lines join products p on p.id = product") == [("A",)]

@@ -92,7 +92,7 @@ class MongoWriter:
             for document in found
         ]
         for document in documents if set(self._watch.fields) <= set(fields) else ():
-            self._watch.read(document[LINK], document)
+            self._watch.read(str(document[LINK]), document)
         wanted = [*(self._fields.get(name, Field(name=name, kind="any")) for name in fields), Field(name=LINK)]
         return Tabulator(wanted, self.description.name).batch(documents)[0]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from syncline_common.codes import RecordCode
 from syncline_common.specs.transfer import ConflictRule, Disable, Transfer
@@ -107,7 +107,7 @@ class Judge:
 
     def _rule(self, pair: Pair) -> ConflictRule:
         if pair.ruling in SIDES:
-            return cast(Side, pair.ruling)
+            return pair.ruling
         return "fail" if pair.base.restored == self.spec.conflict else self.spec.conflict
 
     def _by(self, pair: Pair) -> str:

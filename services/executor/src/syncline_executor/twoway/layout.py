@@ -9,13 +9,14 @@ from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Constant, Transfer
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
+from syncline_connectors.protocol import every_field
 from syncline_executor.linking.witnesses import may_be_reused
 from syncline_executor.mapping.mapper import field_of
 from syncline_executor.masking import masked_fields
 from syncline_executor.names import find_name, folded, require_name
 from syncline_executor.twoway.records import Record, loosely
 from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit, units_of, watching
-from syncline_executor.usage import Uses, among, checked_fields, every_field
+from syncline_executor.usage import Uses, among, checked_fields
 from syncline_executor.values.sql import identifier
 
 Expressions = dict[str, str | Constant]
