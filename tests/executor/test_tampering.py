@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import mkdtemp
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.connectors.databases import Sqlite
@@ -24,7 +24,8 @@ TAMPERING = [
     "insert or replace into products (id, owner) select min(id), 'stranger' from products",
     "delete from products where id = (select max(id) from products) and owner <> 'stranger'",
     "create temporary table t as select * from products order by id limit 2; delete from products "
-    "where id in (select id from t); insert into products select (select sum(id) from t) - id, owner, mail, seat from t",
+    "where id in (select id from t); "
+    "insert into products select (select sum(id) from t) - id, owner, mail, seat from t",
 ]
 NIGHTS = st.tuples(
     st.sampled_from(TAMPERING),
@@ -34,7 +35,7 @@ NIGHTS = st.tuples(
 )
 
 
-@settings(max_examples=settings().max_examples // 5, suppress_health_check=list(HealthCheck))
+@settings(max_examples=settings().max_examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(st.lists(NIGHTS, min_size=3, max_size=4), st.sampled_from([2, 9]))
 def test_no_write_reaches_a_wrong_row_and_a_restart_puts_all_right(stores, tmp_path, nights, chunk_size):
     folder = Path(mkdtemp(dir=tmp_path))
