@@ -89,6 +89,25 @@ def test_swap_with_a_refused_member_leaves_both_rows_and_spares_other_swaps(any_
     assert send(bench, "badc") == {"modified": 2, "neutral": 2}
 
 
+def test_values_swap_in_a_column_that_checks_their_form(each_bench):
+    bench = each_bench
+    people(bench, UNIQUE.replace("not null unique", "not null unique check (mail like '_@%.___')"))
+    send(bench, "ab")
+    assert send(bench, "ba") == {"modified": 2}
+    assert held(bench) == "ba"
+
+
+def test_swap_for_which_no_placeholder_fits_says_so(each_bench):
+    bench = each_bench
+    people(bench, UNIQUE.replace("not null unique", "not null unique check (mail like '_@example.org')"))
+    send(bench, "ab")
+    assert send(bench, "ba") == {"failed": 2}
+    assert held(bench) == "ab"
+    for failure in bench.failures().values():
+        assert "refused every placeholder" in failure.message
+        assert "check constraint" in failure.message.lower()
+
+
 def test_true_duplicate_still_fails_with_the_destinations_words(any_bench):
     bench = any_bench
     people(bench)

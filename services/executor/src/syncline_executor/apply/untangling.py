@@ -5,6 +5,7 @@ transactions nobody sees those. Elsewhere a circle that fails is put back as it 
 """
 
 import hashlib
+import string
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from syncline_executor.mapping.mapper import field_of
 Node = TypeVar("Node", bound=Hashable)
 Fields = tuple[str, ...]
 _THROUGH = ("modified", "equal")
+_LOOKALIKES = 3
+"""How many are tried, because a short one may be taken."""
 
 
 class Wait(NamedTuple):
@@ -104,6 +107,14 @@ def placeholder(value: object, field: Field, link: str, number: int) -> object:
     return (digest[:12] + value[max(0, len(value) + 12 - room) :])[:room]
 
 
+def lookalike(value: str, seed: str) -> str:
+    """Other letters and digits in the same places, for a column that checks the form of its texts."""
+    alphabets = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
+    picks = hashlib.shake_256(seed.encode()).digest(len(value))
+    kinds = (next((alphabet for alphabet in alphabets if letter in alphabet), letter) for letter in value)
+    return "".join(kind[pick % len(kind)] for kind, pick in zip(kinds, picks, strict=True))
+
+
 class _Undo(Exception):
     def __init__(self, answers: Mapping[int, Answer]) -> None:
         self.answers = answers
@@ -155,16 +166,18 @@ class Rotation:
         """Makes each holder give its values up. One field of several is enough, and a check may refuse a try."""
         for fields, left in _by_fields(waits):
             answers: dict[int, Answer] = {}
+            first: dict[int, Answer] = {}
             for name, column in self._tries(fields, left):
                 rows = [wait.holder for wait in left]
                 moved = {wait.holder for wait in parked}
                 witnesses = [self.witnesses[row] if proving and row not in moved else None for row in rows]
                 answers = self._update(rows, pa.table({name: column(left)}), links, witnesses)
+                first = first or answers
                 parked += [wait for wait in left if answers[wait.holder].effect in _THROUGH]
                 if not (left := [wait for wait in left if answers[wait.holder].effect not in _THROUGH]):
                     break
             if left:
-                raise _Undo({wait.holder: answers[wait.holder] for wait in left})
+                raise _Undo({wait.holder: _unparked(first[wait.holder], answers[wait.holder]) for wait in left})
 
     def _tries(
         self, fields: Fields, waits: Sequence[Wait]
@@ -179,7 +192,17 @@ class Rotation:
         def nulls(name: str) -> Callable[[Sequence[Wait]], pa.Array]:
             return lambda some: pa.nulls(len(some), self.rows[name].type)
 
-        return ((name, make(name)) for make in (placeholders, nulls) for name in reversed(fields))
+        def lookalikes(name: str, attempt: int) -> Callable[[Sequence[Wait]], pa.Array]:
+            values = self.rows[name].to_pylist()
+            return lambda some: pa.array(
+                [lookalike(values[wait.row], f"{attempt} {self.links[wait.holder]}") for wait in some],
+                self.rows[name].type,
+            )
+
+        yield from ((name, make(name)) for make in (placeholders, nulls) for name in reversed(fields))
+        for name in reversed(fields):
+            if all(isinstance(self.rows[name][wait.row].as_py(), str) for wait in waits):
+                yield from ((name, lookalikes(name, attempt)) for attempt in range(_LOOKALIKES))
 
     def _put_back(self, parked: Sequence[Wait], links: dict[int, str]) -> None:
         """What a holder had is what its waiter wanted."""
@@ -204,6 +227,17 @@ def _by_fields(waits: Sequence[Wait]) -> list[tuple[Fields, list[Wait]]]:
     for wait in waits:
         alike.setdefault(wait.fields, {}).setdefault(wait.holder, wait)
     return [(fields, list(by_holder.values())) for fields, by_holder in alike.items()]
+
+
+def _unparked(first: Answer, last: Answer) -> Answer:
+    """The destination's words are about a value that the user never sent, so they need a preface."""
+    if last.effect != "refused" or first.refusal is None:
+        return last
+    message = (
+        "It swaps a unique value with other records, and the destination refused every placeholder for that. "
+        f"Give one of them a free value for one run. The destination said: {first.refusal.message}"
+    )
+    return Answer("refused", refusal=Refusal(message, first.refusal.field))
 
 
 def _held_up(cause: Answer) -> Answer:
