@@ -58,6 +58,18 @@ def test_a_cut_last_cell_fails_in_every_run_and_nothing_is_removed(bench, put):
     assert bench.did() == {"neutral": 1, "modified": 1, "removed": 1}
 
 
+def test_an_upload_that_stalls_again_stays_in_doubt(bench, put):
+    bench.task(on_missing="delete")
+    put(WHOLE)
+    bench.run()
+    for stalled in ("sku,price\nA,1\nB,12", "sku,price\nA,1\nB,129"):
+        put(stalled)
+        assert bench.did() == {"neutral": 1, "failed": 1}
+    assert bench.shop_prices() == [("A", 1), ("B", 1299), ("C", 3)]
+    put("sku,price\nA,1\nB,1299.00\nC,35")
+    assert bench.did() == {"neutral": 2, "modified": 1}
+
+
 def test_a_supplier_who_drops_the_line_break_for_good_is_doubted_once(bench, put):
     bench.task(on_missing="delete")
     put(WHOLE)

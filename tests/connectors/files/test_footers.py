@@ -50,8 +50,9 @@ def test_subtotals_are_skipped_and_a_record_called_total_among_the_others_is_not
     )
 
 
-def test_a_total_is_found_above_a_note(read):
-    result = read("sku,price\nA,10\nB,20\nTotal,30\nPrices without VAT\n")
+@pytest.mark.parametrize("note", ["Prices without VAT", "Prices without VAT,"])
+def test_a_total_is_found_above_a_note_which_is_no_record(read, note):
+    result = read(f"sku,price\nA,10\nB,20\nTotal,30\n{note}\n")
     assert (len(result.rows), fate(result, 4), fate(result, 5)) == (2, TOTAL, DOUBT)
 
 

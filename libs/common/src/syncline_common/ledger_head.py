@@ -73,6 +73,9 @@ class FileEnd(BaseModel):
     line_break: bool
     doubted: str | None = None
     """The version that lost the line break. It counts as possibly cut short however often it is read."""
+    size: int = 0
+    whole_size: int = 0
+    """That of the last version that ended in a line break, for as long as the doubt lasts."""
 
 
 class Awaited(BaseModel):

@@ -120,6 +120,8 @@ class Ending(NamedTuple):
     """Tells this content from another."""
     in_last_row: bool
     """The batch's last row is the file's last line, so a cut would have hit it."""
+    size: int = 0
+    """Of its content, in bytes."""
 
 
 @dataclass

@@ -10,21 +10,29 @@ from syncline_executor.engine import rows, scalar
 from syncline_executor.ledger.ledger import Ledger
 
 MOST_REMEMBERED = 2000
-_CAUSE = "its last version ended in a line break, and this one does not"
+_CAUSE = "it used to end in a line break, and this version does not"
 _ADVICE = "Get the file again, or end it with a line break if it is whole."
 CUT_SHORT = f"This row is possibly cut short, with the file: {_CAUSE}. {_ADVICE}"
 _DATE = re.compile(r"\d{4}[\d_.:T-]*\d")
 
 
 def end_of(name: str, ending: Ending, known: Sequence[FileEnd]) -> FileEnd:
-    """A file with a new date in its name is a version of the one before."""
+    """A file with a new date in its name is a version of the one before.
+
+    An upload may stall more than once, so a doubted file stays so while it grows towards the size that it had.
+    """
     if ending.line_break:
-        return FileEnd(name=name, line_break=True)
+        return FileEnd(name=name, line_break=True, size=ending.size, whole_size=ending.size)
     undated = _DATE.sub("*", name)
     before = next((end for end in known if end.name == name), None)
     before = before or next((end for end in reversed(known) if _DATE.sub("*", end.name) == undated), None)
-    doubted = before is not None and (before.line_break or before.doubted == ending.version)
-    return FileEnd(name=name, line_break=False, doubted=ending.version if doubted else None)
+    if before and (
+        before.line_break or before.doubted == ending.version or before.size < ending.size < before.whole_size
+    ):
+        return FileEnd(
+            name=name, line_break=False, doubted=ending.version, size=ending.size, whole_size=before.whole_size
+        )
+    return FileEnd(name=name, line_break=False)
 
 
 class FileEnds:

@@ -19,7 +19,7 @@ from syncline_common.names import folded
 from syncline_connectors.protocol import BadRow, Batch, ReadRequest
 
 Table = Callable[[], Generator[Batch]]
-Verdict = Literal["total", "doubt"]
+Verdict = Literal["total", "doubt", "note"]
 
 _WORDS = (
     "total|totals|grand total|overall total|subtotal|sub total|sub-total|sum|summe|gesamt|gesamtsumme|gesamtergebnis|"
@@ -46,6 +46,8 @@ _MESSAGES: dict[Verdict, str] = {
     "total": "This row holds the totals of the rows above it. Set source.footer_rows to 0 if it is a record.",
     "doubt": "This row may be a row of totals. Set source.footer_rows to the number of rows at the end that are no "
     "records, or to 0 if all are.",
+    "note": "This row may be a note under the totals. Set source.footer_rows to the number of rows at the end that "
+    "are no records, or to 0 if all are.",
 }
 
 
@@ -121,11 +123,12 @@ def _without(batch: Batch, lines: set[int]) -> Batch:
 def _sorted_out(batch: Batch, verdicts: Mapping[int, Verdict]) -> Batch:
     assert batch.lines is not None
     lines = batch.lines.filter(pc.is_in(batch.lines, pa.array(list(verdicts), pa.int64()))).to_pylist()
-    totals, doubts = (
+    totals, doubts, notes = (
         [BadRow(f"{batch.origin}:{line}", message) for line in lines if verdicts[line] == verdict]
         for verdict, message in _MESSAGES.items()
     )
-    return replace(_without(batch, set(lines)), skipped=totals, bad_rows=[*batch.bad_rows, *doubts]) if lines else batch
+    bad_rows = [*batch.bad_rows, *doubts, *notes]
+    return replace(_without(batch, set(lines)), skipped=totals, bad_rows=bad_rows) if lines else batch
 
 
 def _suspects(batch: Batch, key: str | None, *, is_last: bool) -> dict[int, Suspect]:
@@ -200,6 +203,8 @@ def _judged(table: Table, key: str | None, columns: Sequence[str]) -> dict[int, 
             if verdict := verdict_on(suspect, added_up):
                 verdicts[batch.lines[place].as_py()] = verdict
                 start, section = place + 1, _Sums()
+                if suspect.is_last:
+                    verdicts |= dict.fromkeys(batch.lines[start:].to_pylist(), "note")
     return verdicts
 
 

@@ -40,13 +40,16 @@ def cut_into_pieces(blocks: Iterator[bytes], layout: Layout) -> Iterator[Piece]:
     """The rows under the header, in at least one piece. `blocks` start at the header."""
     cutter = _Cutter(layout)
     rest, line, ending = b"", layout.header_line, None
+    size = 0
     block: bytes | None = next(blocks)
     while block is not None:
+        size += len(block)
         data, block = rest + block, next(blocks, None)
         if block is None:
             data = data.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z
             line_break = data.rstrip(b" ")[-1:] in b"\r\n"
-            ending = Ending(line_break, f"{line}-{len(data)}-{zlib.crc32(data):x}", in_last_row=not line_break)
+            version = f"{line}-{len(data)}-{zlib.crc32(data):x}"
+            ending = Ending(line_break, version, in_last_row=not line_break, size=size)
             data += b"" if data.endswith(b"\n") else b"\n"
         data = cutter.unspaced(data)
         cutter.check_size(data, line)
