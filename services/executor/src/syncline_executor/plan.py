@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from syncline_common.codes import RecordCode, RunCode
 from syncline_common.runs import RunOptions
-from syncline_common.specs.transfer import Guard, Transfer
+from syncline_common.specs.transfer import Disable, Guard, Transfer
 from syncline_executor.due import Due
 from syncline_executor.engine import Engine, rows, scalar
 from syncline_executor.guards import too_many_removals
@@ -99,8 +99,9 @@ def plan(staged: Staged, mapper: Mapper, ledger: Ledger, due: Due, options: RunO
     unchanged = outdated + scalar(engine, "SELECT count(*) FROM seen") - sum(reasons.values()) - resting - leaving
     missing_sql, missing = _missing(due, removes), 0
     if absent or leaving:
-        # A removal that the destination refused has passed the guard before.
+        # A removal that the destination refused has passed the guard before, and so has one that is disabled again.
         first_time = "removing AND (present OR status <> 'failed')"
+        first_time += " AND status <> 'removed'" if isinstance(spec.on_missing, Disable) else ""
         counting = f"SELECT count(*), count(*) FILTER ({first_time}) FROM ({missing_sql})"
         ((missing, removals),) = rows(engine, counting.replace("{ledger}", ledger.sql))
         if removals and not options.allow_removals and not replacing:  # which guards the object's size instead

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from syncline_common.documents import Task
-from syncline_common.specs.transfer import Transfer
+from syncline_common.specs.transfer import Disable, Transfer
 from syncline_connectors.errors import ObjectNotFound
 from syncline_connectors.protocol import Writable
 from syncline_executor.ledger.entry import Entry
@@ -64,7 +64,8 @@ class LinkKeeper:
         destination, writer = self.spec.destination, self.prover.writer
         refills = destination.action == "upsert" and not destination.drained
         if refills and (self.prover.database or isinstance(writer, Target)):
-            found = review(self.ledger, self.prover, witnessed=self.witnessed)
+            disables = isinstance(self.spec.on_missing, Disable)
+            found = review(self.ledger, self.prover, witnessed=self.witnessed, disables=disables)
             self.warnings.extend([found.told(writer.description.name)] if found else [])
             self.report.warn(*self.warnings)
 

@@ -54,8 +54,10 @@ def is_lost(proofs: Samples[Proof]) -> bool:
     )
 
 
-def review(ledger: Ledger, prover: Prover, *, witnessed: bool) -> Review | None:
-    """None if a sample of the links holds. `witnessed`: a link without a witness may lead to a stranger."""
+def review(ledger: Ledger, prover: Prover, *, witnessed: bool, disables: bool) -> Review | None:
+    """None if a sample of the links holds. `witnessed`: a link without a witness may lead to a stranger.
+    `disables`: the counterparts of missing records were disabled, which an old dump undoes.
+    """
     samples = _samples(ledger)
     asked = {entry.key: entry for sample in samples for entry in sample}
     proofs = dict(zip(asked, prover.prove_entries(list(asked.values())), strict=True))
@@ -64,7 +66,8 @@ def review(ledger: Ledger, prover: Prover, *, witnessed: bool) -> Review | None:
     counts: Counter[str] = Counter()
     relinks = ledger.head.relinks + 1
     # First, so that a crash halfway leaves nothing to be taken for sent.
-    for entries in ledger.select("link IS NOT NULL AND present AND NOT open AND held IS NULL AND status <> 'excluded'"):
+    written = f"link IS NOT NULL AND (present OR {disables} AND status = 'removed') AND status <> 'excluded'"
+    for entries in ledger.select(f"{written} AND NOT open AND held IS NULL"):
         ledger.commit([standing.restarted(entry)[0] for entry in entries], relinks=relinks)
     for entries in ledger.select("link IS NOT NULL", size=5_000):
         ledger.context.checkpoint()
