@@ -234,6 +234,23 @@ def test_a_row_that_was_renamed_is_said_to_be_the_same_record(site, page, feed, 
     assert sql("SELECT id, sku, price FROM renamed ORDER BY id").fetchall() == [(1, "A", 2), (2, "B", 1), (3, "C", 1)]
 
 
+def test_a_changed_row_is_taken_for_another_record_only_after_a_question(site, page, feed, sql):
+    deliver = feed("usurped")
+    deliver("A,1", "B,1", "C,1")
+    site.run("usurped")
+    sql("UPDATE usurped SET sku = 'X' WHERE sku = 'A'")
+    deliver("A,2", "B,1", "C,1")
+    site.run("usurped")
+    page.goto("/tasks/usurped/trace?key=A")
+    expect(page.get_by_role("button", name="Restart")).to_have_count(0)
+    press(page, "It is another record")
+    expect(page.get_by_role("dialog")).to_contain_text("sends this record as a new one")
+    press(page.get_by_role("dialog"), "It is another record")
+    expect(page.get_by_text("The next run takes that row for another record.")).to_be_visible()
+    site.run("usurped")
+    assert sql("SELECT sku, price FROM usurped ORDER BY id").fetchall() == [("X", 1), ("B", 1), ("C", 1), ("A", 2)]
+
+
 def test_each_conflict_is_ended_by_the_side_that_was_chosen_for_it(site, page, sql):
     for table in ("here", "there"):
         sql(f"CREATE TABLE {table} (sku text PRIMARY KEY, price int); INSERT INTO {table} VALUES ('A', 1), ('B', 1)")

@@ -101,6 +101,8 @@ def test_stranger_at_a_link_fails_an_update_and_survives_a_removal(shop):
     assert 'had sku "K1"' in failure.message and 'now has sku "X"' in failure.message
     assert bench.did(full=True) == {"failed": 1, "neutral": 8}
     bench.request("restart", keys=["K1"])
+    assert bench.did() == {"failed": 1, "neutral": 8}
+    bench.request("restart", keys=["K1"], drop_link=True)
     assert bench.did() == {"created": 1, "neutral": 8}
     assert shop.prices() == without(TEN, "K2") | {"K1": 50, "X": 71, "Y": 72}
 
@@ -353,3 +355,12 @@ def test_which_links_need_proof(link, witness, needed):
 def test_when_a_destination_counts_as_lost(anywhere, newest, oldest, lost):
     names = {"a": "absent", "c": "changed", "h": "holds"}
     assert is_lost(Samples(*([names[letter] for letter in sample] for sample in (anywhere, newest, oldest)))) == lost
+
+
+def test_keeping_links_vouches_for_no_row_that_nobody_was_shown(shop):
+    bench = shop.bench
+    shop.synced()
+    shop.edit({1: ("X", 71)})
+    bench.request("restart", keep_link=True)
+    assert bench.did()["failed"] == 1
+    assert (1, "X", 71) in shop.rows()

@@ -60,7 +60,7 @@ def test_no_write_reaches_a_wrong_row_and_a_restart_puts_all_right(stores, tmp_p
             crash_at(bench, crash, allow_removals=True)
         assert (bench.shop.rows("select * from wrong"), bench.shop.rows(strangers)) == ([], before)
     for _ in range(2):
-        bench.request("restart")
+        bench.request("restart", drop_link=True)
         bench.run(allow_removals=True)
     held = bench.shop.rows("select owner, mail, seat from products where owner <> 'stranger'")
     assert (sorted(held), bench.shop.rows("select * from wrong")) == (sorted(wanted), [])

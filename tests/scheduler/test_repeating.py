@@ -101,3 +101,20 @@ async def test_rows_without_a_key_are_settled_by_their_cause(client, db, action,
     for selection in ({"keys": ["a"]}, {"code": "empty_key"}):
         (await client.post(f"/v1/tasks/prices/failures/{action}", json=selection)).raise_for_status()
     assert [await db.unkeyed_rows.distinct("status", {"code": code}) for code in codes] == [after, [before]]
+
+
+async def test_only_a_restart_that_names_a_changed_counterpart_takes_it_for_another_record(client, db):
+    await apply(client, PRICES)
+    named, code = {"keys": ["A"]}, {"code": "counterpart_changed"}
+    for route, body, drops in [
+        ("restart", named, True),
+        ("restart", code, True),
+        ("restart", named | {"keep_link": True}, False),
+        ("restart", {"all": True}, False),
+        ("restart", {"state": "failed"}, False),
+        ("failures/retry", named, False),
+        ("failures/retry", code, False),
+        ("failures/retry", {"all": True}, False),
+    ]:
+        await client.post(f"/v1/tasks/prices/{route}", json=body)
+        assert (await db.requests.find_one_and_delete({}))["drop_link"] is drops, (route, body)

@@ -121,7 +121,7 @@ class World:
         failures = self.bench.failures().items()
         if keys := [key for key, it in failures if (it.code, it.status) == ("counterpart_changed", "pending")]:
             assert self.removed
-            self.bench.request("restart", keys=keys)
+            self.bench.request("restart", keys=keys, drop_link=True)
             self.unsure = True  # it may be made again
             self.run()
             self.bench.sweep()

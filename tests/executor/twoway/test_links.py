@@ -121,7 +121,7 @@ def test_a_stranger_at_a_reused_id_is_not_the_record_and_a_restart_makes_a_new_r
     failure = bench.failures()["2"]
     assert failure.code == "counterpart_changed"
     assert failure.message.startswith(f'Its row in the {side} now has sku "X", and the {OTHER[side]} has sku "B".')
-    bench.request("restart", keys=["2"])
+    bench.request("restart", keys=["2"], drop_link=True)
     assert bench.did()["created"] == 2
     assert tables.both() == [A, ("B", "Tea B", 5), X]
     assert bench.run().idle
@@ -137,6 +137,20 @@ def test_a_restart_that_keeps_the_link_says_that_it_is_the_same_record(bench, si
         bench.request(kind, keys=["2"], keep_link=kind == "restart")
     assert bench.did() == {"modified": 1, "neutral": 1}
     assert tables[OTHER[side]].rows() == [A, X]
+
+
+def test_a_retry_neither_rules_on_a_changed_counterpart_nor_overrules_a_person(bench):
+    tables = Tables(bench, on_missing="delete")
+    tables.in_step(A, B)
+    tables[S].edit("B", sku="X", name="Mate", price=9)
+    assert bench.did()["failed"] == 1
+    assert "is deleted from the destination" in bench.failures()["2"].message
+    bench.request("restart", keys=["2"])
+    assert unwritten(bench).counts.failed == 1
+    bench.request("restart", keys=["2"], keep_link=True)
+    bench.request("restart", keys=["2"])
+    assert bench.did() == {"modified": 1, "neutral": 1}
+    assert tables[D].rows() == [A, X]
 
 
 @pytest.mark.parametrize("side", SIDES)

@@ -64,7 +64,11 @@ def restart(
     no_wait: NoWait = False,
     as_json: AsJson = False,
 ) -> None:
-    """Have the next run send records again."""
+    """Have the next run send records again.
+
+    After counterpart_changed, naming the key or that code without --keep-link says that the linked row is another
+    record. --all and --state do not.
+    """
     body = _selection(keys, everything, state=state, code=code) | {"keep_link": keep_link}
     outcome = f"The next run of {task} sends these records again."
     _request("POST", route("tasks", task, "restart"), body, outcome, no_wait, as_json, mode=mode)

@@ -178,6 +178,8 @@ class Request(Document):
     """Narrows it to failures with this status."""
     keep_link: bool = False
     """For RESTART: a person says that the linked counterpart is the record's, whatever its match values are now."""
+    drop_link: bool = False
+    """For RESTART: a person says that a changed counterpart is another record. Without either, it stays in doubt."""
     keep: Literal["source", "destination"] | None = None
     """For RESOLVE in a sync: the side whose values end each conflict. Other failures are left alone."""
     cursor: str | None = None

@@ -10,6 +10,7 @@ _PHRASES = {
     r"run once with --allow-removals": 'press "Preview the removals" on the run\'s page, and then "Run for real"',
     r"run once with --allow-changes": 'press "Preview the changes" on the run\'s page, and then "Run for real"',
     r"restart this one with --keep-link": 'press "It is the same record"',
+    r"restart it by its key": 'press "It is another record"',
     r"run with --full": 'tick "Read everything" under "Run with options"',
     r"run with --dry-run": 'press "Dry run"',
     r"--limit would leave": "A limit would leave",

@@ -79,7 +79,7 @@ CAUSES = {
     "match_clash": ("Match clash", "The counterpart that was found belongs to another record."),
     "counterpart_changed": (
         "Counterpart changed",
-        "The linked row has other match values now. Say that it is the same record, or retry to make a new row.",
+        "The linked row has other match values now. Say for each record whether that row is the same one or another.",
     ),
     "refused": ("Refused by the destination", "Each message is the destination's own."),
     "destination_unavailable": ("Destination unavailable", "It did not confirm them. Retry once it is back."),
@@ -90,9 +90,18 @@ CAUSES = {
     ),
 }
 REMEDIES = {
-    "counterpart_changed": {"keep-link": "It is the same record"},
+    "counterpart_changed": {"keep-link": "It is the same record", "drop-link": "It is another record"},
     "conflict": {"keep-source": "Keep the source's", "keep-destination": "Keep the destination's"},
 }
+ANOTHER_RECORD = {
+    False: "The next run leaves that row alone, and sends this record as a new one.",
+    True: (
+        "The next run copies that row to the other side as a new record. If the row is in the destination, this record "
+        "gets a new one there. If it is in the source, this record counts as removed, so a task that carries removals "
+        "over deletes or disables it in the destination."
+    ),
+}
+"""What follows from "It is another record", by whether the task is a two-way sync."""
 CHANNEL_TYPES = {
     "files": ("Files", "CSV, Excel, JSON, XML or Parquet in a folder, on a server or in S3."),
     "postgres": ("PostgreSQL", "Tables, views and queries."),

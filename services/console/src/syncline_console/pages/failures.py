@@ -13,12 +13,13 @@ from syncline_console.visit import Form, Visit, text
 
 router = APIRouter()
 Standing = Literal["pending", "ignored", "resolved"]
-Action = Literal["retry", "resolve", "ignore", "keep-link", "keep-source", "keep-destination"]
+Action = Literal["retry", "resolve", "ignore", "keep-link", "drop-link", "keep-source", "keep-destination"]
 _ACTIONS: dict[Action, tuple[str, Json, str]] = {
     "retry": ("failures/retry", {}, "Tried again. Any that failed once more are still listed."),
     "resolve": ("failures/resolve", {}, "Marked as resolved. A conflict stays until a run finds it ended."),
     "ignore": ("failures/ignore", {}, "Ignored until their content changes."),
     "keep-link": ("restart", {"keep_link": True}, "The next run writes to the linked row."),
+    "drop-link": ("restart", {"code": "counterpart_changed"}, "The next run takes that row for another record."),
     "keep-source": ("failures/resolve", {"keep": "source"}, "The next run writes the source's values."),
     "keep-destination": ("failures/resolve", {"keep": "destination"}, "The next run writes the destination's values."),
 }
@@ -47,7 +48,7 @@ async def list_failures(
         totals={each: sum(count[each] for count in counts["items"]) for each in ("pending", "ignored", "resolved")},
         causes=by_cause(counts["items"], status),
         failures=failures,
-        managed={each["id"] for each in tasks if visit.me.manages(each) and status != "resolved"},
+        managed={each["id"]: each for each in tasks if visit.me.manages(each) and status != "resolved"},
     )
 
 

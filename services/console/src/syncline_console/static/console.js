@@ -56,13 +56,22 @@ on("change", "[data-tick-all]", (box) => {
   for (const each of all("tbody [type=checkbox]", box.closest("table"))) each.checked = box.checked;
 });
 
-on("submit", "form[data-confirm]", (form, event) => {
+let confirmed = null;
+on("submit", "form", (form, event) => {
+  const button = event.submitter ?? one("button", form);
+  const question = button?.dataset.confirm ?? form.dataset.confirm;
+  if (!question || confirmed === form) return;
   event.preventDefault();
   const dialog = one("#confirm");
-  one("#question").textContent = form.dataset.confirm;
-  one("[value=yes]", dialog).textContent = one("button", form).textContent;
+  one("#question").textContent = question;
+  one("[value=yes]", dialog).textContent = button.textContent;
   dialog.returnValue = "no";
-  dialog.onclose = () => dialog.returnValue === "yes" && form.submit();
+  dialog.onclose = () => {
+    if (dialog.returnValue !== "yes") return;
+    confirmed = form;
+    form.requestSubmit(event.submitter);
+    confirmed = null;
+  };
   dialog.showModal();
 });
 

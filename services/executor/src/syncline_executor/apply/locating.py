@@ -58,7 +58,7 @@ def counterpart_changed(differences: Mapping[str, tuple[str | None, str | None]]
     name, (_, present) = next(iter(differences.items()))
     message = (
         f"Its counterpart had {listed(0)}, and the one at its link now has {listed(1)}. It was not touched. "
-        "If that is the same record, restart this one with --keep-link. If not, restart it to make a new one."
+        "If that is the same record, restart this one with --keep-link. If not, restart it by its key for a new one."
     )
     return Result("failed", Failure(RecordCode.COUNTERPART_CHANGED, message, name, present))
 

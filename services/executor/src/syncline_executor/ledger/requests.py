@@ -21,7 +21,7 @@ KEYS_PER_REQUEST = 5_000
 Rule = Callable[[Entry], tuple[Entry, Outcome | None]]
 
 _RULES: dict[RequestKind, tuple[Rule, str]] = {
-    RequestKind.RESTART: (standing.retried, "(present OR status = 'failed')"),
+    RequestKind.RESTART: (standing.restarted, "(present OR status = 'failed')"),
     RequestKind.IGNORE: (standing.ignored, "status = 'failed'"),
     RequestKind.RESOLVE: (standing.resolved, "status = 'failed'"),
     RequestKind.ERASE: (standing.erased, "true"),
@@ -69,6 +69,8 @@ def _apply(request: Request, ledger: Ledger) -> None:
     rule, condition = _RULES[request.kind]
     if request.keep_link:
         rule = standing.vouched
+    elif request.drop_link:
+        rule = standing.disowned
     if ledger.context.task.transfer.destination.action == "sync":
         rule = steering.rule_for(request) or rule
     if request.keep:

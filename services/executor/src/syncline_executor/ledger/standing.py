@@ -74,14 +74,18 @@ def restarted(entry: Entry) -> tuple[Entry, Outcome | None]:
     return after, outcome_of(after, "noted", entry) if entry.held and entry.status == "failed" else None
 
 
-def retried(entry: Entry) -> tuple[Entry, Outcome | None]:
-    """A person's restart. Where the counterpart has become another's, that asks for a new one."""
-    changed = entry.status == "failed" and entry.error_code == RecordCode.COUNTERPART_CHANGED
-    return restarted(entry._replace(link=None, witness=None) if changed else entry)
+def counterpart_in_doubt(entry: Entry) -> bool:
+    return entry.status == "failed" and entry.error_code == RecordCode.COUNTERPART_CHANGED
+
+
+def disowned(entry: Entry) -> tuple[Entry, Outcome | None]:
+    return restarted(entry._replace(link=None, witness=None) if counterpart_in_doubt(entry) else entry)
 
 
 def vouched(entry: Entry) -> tuple[Entry, Outcome | None]:
-    return restarted(entry if entry.link is None else entry._replace(witness=VOUCHED))
+    return restarted(
+        entry._replace(witness=VOUCHED) if counterpart_in_doubt(entry) and entry.link is not None else entry
+    )
 
 
 def ignored(entry: Entry) -> tuple[Entry, Outcome | None]:

@@ -16,11 +16,6 @@ from syncline_executor.twoway.pair import Pair, fields_of
 from syncline_executor.twoway.records import hashed, is_blank
 from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit
 
-_UNPROVEN = (
-    "Other values have changed too, so it may be another record that was given this id. Nothing was written. "
-    "Restart the record if it is another one, or restart it and keep its link if it is the same."
-)
-
 
 class Write(NamedTuple):
     step: Literal["create", "update", "remove", "disable"]
@@ -47,7 +42,7 @@ class Judge:
             if pair.result is not None:
                 return
             if side == pair.stranger:
-                self._fail_changed(pair, side, _UNPROVEN)
+                self._fail_changed(pair, side, self._unproven(side))
             elif (
                 not (
                     layout.needs_proof(side, record.key or record.link)
@@ -175,6 +170,20 @@ class Judge:
             advice = choose
         message = f"The source has {here}, and the destination has {there}. {advice}"
         pair.fail(RecordCode.CONFLICT, message, units[0].fields[DESTINATION][0])
+
+    def _unproven(self, side: Side) -> str:
+        if side == DESTINATION:
+            then = "the record then gets a new row in the destination"
+        elif self.spec.on_missing == "keep":
+            then = "the record then counts as removed from the source, and stays in the destination"
+        else:
+            done = "disabled in" if isinstance(self.spec.on_missing, Disable) else "deleted from"
+            then = f"the record then counts as removed from the source, and is {done} the destination"
+            then += " (an edit there makes that a conflict)"
+        return (
+            "Other values have changed too, so it may be another record that was given this id. Nothing was written. "
+            f"If that is the same record, restart this one with --keep-link. If not, restart it by its key: {then}."
+        )
 
     def _fail_changed(self, pair: Pair, side: Side, advice: str) -> None:
         shown = {at: self._shown(pair, at, self.layout.match_inputs(at)) for at in pair.records}

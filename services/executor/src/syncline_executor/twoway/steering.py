@@ -17,14 +17,15 @@ from syncline_executor.twoway.units import Side
 def rule_for(request: Request) -> Callable[[Entry], tuple[Entry, Outcome | None]] | None:
     """None where a sync is like any other transfer."""
     if request.kind == RequestKind.RESTART:
-        return partial(restarted, keep_link=request.keep_link)
+        return partial(restarted, ruling="same" if request.keep_link else "another" if request.drop_link else None)
     return partial(resolved, keep=request.keep) if request.kind == RequestKind.RESOLVE else None
 
 
-def restarted(entry: Entry, *, keep_link: bool) -> tuple[Entry, Outcome | None]:
-    if entry.status != "failed" or entry.error_code != RecordCode.COUNTERPART_CHANGED:
+def restarted(entry: Entry, *, ruling: Ruling | None) -> tuple[Entry, Outcome | None]:
+    """Without a ruling on a changed counterpart, one that is waiting for a run stands."""
+    if not standing.counterpart_in_doubt(entry):
         return standing.restarted(entry)
-    return _ruled(entry, "same" if keep_link else "another")
+    return _ruled(entry, ruling or base_format.load(entry.groups)[0].ruling or "look")
 
 
 def resolved(entry: Entry, *, keep: Side | None) -> tuple[Entry, Outcome | None]:

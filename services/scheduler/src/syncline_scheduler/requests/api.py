@@ -38,7 +38,7 @@ async def restart(
 ) -> RequestView:
     """Opens records, so that the next run sends them."""
     task = await find_task(runtime.db, caller.workspace, task_id)
-    details = _selected(body) | {"state": body.state, "keep_link": body.keep_link}
+    details = _selected(body) | {"state": body.state, "keep_link": body.keep_link, "drop_link": body.drops_link}
     return await _submit(runtime, [task], RequestKind.RESTART, mode, **details)
 
 

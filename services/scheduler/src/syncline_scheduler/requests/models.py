@@ -42,6 +42,11 @@ class Restart(Selection):
     keep_link: bool = False
     """For records that failed with `counterpart_changed`: the linked row is the same record, so write to it."""
 
+    @property
+    def drops_link(self) -> bool:
+        """Only a restart that names such records, or their code, says that the linked row is another record."""
+        return not self.keep_link and (bool(self.keys) or self.code == RecordCode.COUNTERPART_CHANGED)
+
 
 class Resolve(Selection):
     """`POST /v1/tasks/{id}/failures/resolve`."""
