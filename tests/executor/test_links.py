@@ -131,6 +131,18 @@ def test_few_renumbered_rows_are_found_again(shop):
     assert [bench.traces()[sku].link for sku in ("K1", "K2")] == ["2", "1"]
 
 
+def test_two_rows_that_swapped_ids_and_both_change_in_one_chunk_are_found_again(lite):
+    bench = lite.bench
+    lite.task(key="no", destination={"match": "sku"}, mapping={"sku": "sku", "price": "price"})
+    lines = [f"{number},{sku},1" for sku, number in TEN.items()]
+    bench.file("no,sku,price", *lines)
+    bench.run()
+    lite.edit({1: ("K2", 1), 2: ("K1", 1)})
+    bench.file("no,sku,price", "1,one,1", "2,two,1", *lines[2:])
+    assert bench.did() == {"modified": 2, "neutral": 8}
+    assert lite.rows()[:2] == [(1, "two", 1), (2, "one", 1)]
+
+
 def test_reload_in_another_order_from_an_old_dump_is_put_right_by_an_unchanged_source(shop):
     bench = shop.bench
     shop.synced()

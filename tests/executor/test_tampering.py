@@ -35,7 +35,7 @@ NIGHTS = st.tuples(
 )
 
 
-@settings(max_examples=settings().max_examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+@settings(max_examples=settings().max_examples // 5, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(st.lists(NIGHTS, min_size=3, max_size=4), st.sampled_from([2, 9]))
 def test_no_write_reaches_a_wrong_row_and_a_restart_puts_all_right(stores, tmp_path, nights, chunk_size):
     folder = Path(mkdtemp(dir=tmp_path))

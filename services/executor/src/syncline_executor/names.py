@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from syncline_common.names import caseless
-from syncline_common.names import folded as folded
+from syncline_common.names import caseless, folded
 from syncline_connectors.errors import InvalidTask
 
 LISTED = 30

@@ -1,5 +1,6 @@
 """The phases of a transfer that writes only to its destination."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import ceil
@@ -104,8 +105,11 @@ class OneWay:
         with report.phase("stage") as counts:
             if keeper := self._keeper:
                 counts["in_doubt"] = settle_doubts(context, ledger, keeper.prover, self._masking, report)
-                keeper.before_reading()
-                self._signature = signature_of(context, spec, self._source, self._writer.description)
+                # A source's files are hashed while the destination is asked.
+                with ThreadPoolExecutor(1) as pool:
+                    signing = pool.submit(signature_of, context, spec, self._source, self._writer.description)
+                    keeper.before_reading()
+                self._signature = signing.result()
             self._followed = self.links.relinks(spec) if spec.source.incremental else 0
             if self._followed != ledger.head.followed:
                 # Records that have not changed may refer to a link that has.

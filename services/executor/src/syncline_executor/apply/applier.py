@@ -148,7 +148,7 @@ class Applier:
         return self.masking.hashed(text) if self.masking.covers([name, *inputs]) else text
 
     def _mark_in_doubt(self, changes: Sequence[Change]) -> None:
-        marks = {change.entry.key: in_doubt(change, self.recorder.stored_match(change)) for change in changes}
+        marks = {change.entry.key: in_doubt(change, change.match) for change in changes}
         self._ledger.mark_in_doubt(list((self._locator.evicted | marks).values()))
 
     def _close_chunk(self, lost: str | None, *, answered: bool) -> None:

@@ -213,12 +213,10 @@ class Locator:
             holder.entry.key: holder
             for holders in rivals.values()
             for holder in holders
-            # A write in doubt may have changed its match values.
-            if needs_proof(holder.entry.link or "", holder.entry.witness) and holder.entry.intent is None
+            if needs_proof(holder.entry.link or "", holder.entry.witness)
         }
-        entries = [holder.entry for holder in doubtful.values()]
-        proofs = self._prover.prove_entries(entries)
-        stale = {key for key, proof in zip(doubtful, proofs, strict=True) if proof != "holds"}
+        held = self._prover.still_held([holder.entry for holder in doubtful.values()])
+        stale = {key for key, holds in zip(doubtful, held, strict=True) if not holds}
         self._relink([doubtful[key] for key in stale])
         return {key: [each for each in holders if each.entry.key not in stale] for key, holders in rivals.items()}
 

@@ -40,9 +40,6 @@ class Recorder:
     def __post_init__(self) -> None:
         self._samples_wanted = SAMPLES if self.mapper.spec.debug else 0
 
-    def stored_match(self, change: Change) -> bytes | None:
-        return change.match and self.masking.for_ledger(change.match)
-
     def conclude(self, chunk: Chunk) -> tuple[list[Entry], list[Outcome]]:
         spec, counts, context = self.mapper.spec, self.report.counts, self.context
         stamp = Stamp(to_millis(context.now()), context.token, spec.where, spec.max_attempts, list(self.mapper.groups))
@@ -56,9 +53,7 @@ class Recorder:
             if change.verdict == "unkeyed":
                 continue
             if result.effect in ("failed", "absent"):
-                entry, outcome = conclude(
-                    change, result, stamp, self.stored_match(change), self._payload(change, chunk)
-                )
+                entry, outcome = conclude(change, result, stamp, change.match, self._payload(change, chunk))
             else:
                 entry, outcome = conclude(change, result, stamp)
             entries.append(entry)

@@ -12,7 +12,7 @@ from syncline_common.vault import Vault
 from syncline_executor.ledger.entry import SCHEMA
 from syncline_executor.ledger.segments import encode
 
-_SECRET = ("link", "witness", "groups")
+_SECRET = ("link", "witness", "groups", "match", "recheck")
 _KEY = b"sealed"
 
 

@@ -24,13 +24,8 @@ class Neighbours:
         """Those that a record in another task's source links to, each with that task's id."""
         kept: dict[str, str] = {}
         for task, entries in self._holding(links):
-            proofs = self._prover.prove_entries(entries)
-            kept |= {
-                entry.link or "": task.id
-                for entry, proof in zip(entries, proofs, strict=True)
-                # A write in doubt may have changed its match values.
-                if proof == "holds" or (proof == "changed" and entry.intent)
-            }
+            held = zip(entries, self._prover.still_held(entries), strict=True)
+            kept |= {entry.link or "": task.id for entry, holds in held if holds}
         return kept
 
     def removed(self, links: Sequence[str]) -> None:

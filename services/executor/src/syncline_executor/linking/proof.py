@@ -53,6 +53,16 @@ class Prover:
     def prove_entries(self, entries: Sequence[Entry]) -> list[Proof]:
         return self.prove([entry.link or "" for entry in entries], [entry.witness for entry in entries])
 
+    def still_held(self, entries: Sequence[Entry]) -> list[bool]:
+        """Whether each link holds, with or without its write in doubt, which may have changed the match values."""
+        proofs = self.prove_entries(entries)
+        doubtful = [place for place, proof in enumerate(proofs) if proof == "changed" and entries[place].intent]
+        # Format 1 sealed those of a task with masks. Without them, the link gets the benefit of the doubt.
+        written = [match if (match := entries[place].match or b"").startswith(b"{") else None for place in doubtful]
+        for place, proof in zip(doubtful, self.prove([entries[p].link or "" for p in doubtful], written), strict=True):
+            proofs[place] = proof
+        return [proof == "holds" for proof in proofs]
+
     def update(self, links: Sequence[str], rows: pa.Table, witnesses: Witnesses) -> Sequence[Answer]:
         def update(places: list[int], witness: pa.Table | None) -> Sequence[Answer]:
             given = [links[place] for place in places], rows if len(places) == len(links) else rows.take(places)

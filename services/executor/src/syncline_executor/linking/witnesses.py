@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from syncline_common.names import folded
 from syncline_connectors.fields import Description
 from syncline_executor.engine import Engine, lent, table
 from syncline_executor.ledger.entry import VOUCHED
-from syncline_executor.names import folded
 from syncline_executor.values.sql import identifier, literal
 
 _NEVER_REUSED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=.*[a-f])[0-9a-f]{24}", re.IGNORECASE)

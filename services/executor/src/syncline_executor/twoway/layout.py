@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from syncline_common import expressions
+from syncline_common.names import folded
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Constant, Transfer
@@ -13,7 +14,7 @@ from syncline_connectors.protocol import every_field
 from syncline_executor.linking.witnesses import may_be_reused
 from syncline_executor.mapping.mapper import field_of
 from syncline_executor.masking import masked_fields
-from syncline_executor.names import find_name, folded, require_name
+from syncline_executor.names import find_name, require_name
 from syncline_executor.twoway.records import Record, loosely
 from syncline_executor.twoway.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit, units_of, watching
 from syncline_executor.usage import Uses, among, checked_fields
