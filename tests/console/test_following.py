@@ -229,7 +229,7 @@ def test_a_row_that_was_renamed_is_said_to_be_the_same_record(site, page, feed, 
     page.goto("/tasks/renamed/trace?key=A")
     expect(page.locator("main .note.bad")).to_contain_text('press "It is the same record"')
     press(page, "It is the same record")
-    expect(page.get_by_text("The next run writes to the linked row.")).to_be_visible()
+    expect(page.get_by_text("The next run keeps the link, and brings the two in step.")).to_be_visible()
     site.run("renamed")
     assert sql("SELECT id, sku, price FROM renamed ORDER BY id").fetchall() == [(1, "A", 2), (2, "B", 1), (3, "C", 1)]
 
@@ -249,6 +249,19 @@ def test_a_changed_row_is_taken_for_another_record_only_after_a_question(site, p
     expect(page.get_by_text("The next run takes that row for another record.")).to_be_visible()
     site.run("usurped")
     assert sql("SELECT sku, price FROM usurped ORDER BY id").fetchall() == [("X", 1), ("B", 1), ("C", 1), ("A", 2)]
+
+
+def test_a_page_stops_asking_once_it_is_told_to_load_again(site, page, feed):
+    feed("awaited")("A,1")
+    site.run("awaited")
+    page.clock.install()
+    page.route("**/requests?*", lambda route: route.fulfill(headers={"HX-Redirect": "#still-loading"}))
+    page.goto("/tasks/awaited/trace?key=A")
+    press(page, "Restart")
+    page.wait_for_url("**#still-loading")
+    page.evaluate("window.asked = 0; document.addEventListener('htmx:beforeSend', () => window.asked++)")
+    page.clock.run_for(2_000)
+    assert page.evaluate("window.asked") == 0
 
 
 def test_each_conflict_is_ended_by_the_side_that_was_chosen_for_it(site, page, sql):

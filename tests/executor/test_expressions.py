@@ -30,7 +30,7 @@ def test_columns_that_an_expression_uses(text, columns):
     ("text", "message"),
     [
         ("1; drop table seen", "not an SQL expression"),
-        ("a), (b", "not an SQL expression"),
+        ("a), (b", "not an SQL expression: syntax error"),
         ("(select max(key) from seen)", "subquery"),
         ("sum(price)", "combines many records"),
         ("row_number() over ()", "window"),

@@ -95,7 +95,8 @@ def parse(text: str) -> Parsed:
         rewritten = walk.visit(node, frozenset())
         sql = _sql(rewritten)
     except duckdb.Error as error:
-        raise ValueError(f"this is not an SQL expression: {str(error).splitlines()[0]}") from None
+        reason = str(error).splitlines()[0].removeprefix("Parser Error: ")
+        raise ValueError(f"this is not an SQL expression: {reason}") from None
     except RecursionError:
         raise ValueError("this expression is nested too deeply") from None
     plain = node["class"] == "COLUMN_REF" and len(node["column_names"]) == 1 and bool(walk.columns)

@@ -18,7 +18,7 @@ _ACTIONS: dict[Action, tuple[str, Json, str]] = {
     "retry": ("failures/retry", {}, "Tried again. Any that failed once more are still listed."),
     "resolve": ("failures/resolve", {}, "Marked as resolved. A conflict stays until a run finds it ended."),
     "ignore": ("failures/ignore", {}, "Ignored until their content changes."),
-    "keep-link": ("restart", {"keep_link": True}, "The next run writes to the linked row."),
+    "keep-link": ("restart", {"keep_link": True}, "The next run keeps the link, and brings the two in step."),
     "drop-link": ("restart", {"code": "counterpart_changed"}, "The next run takes that row for another record."),
     "keep-source": ("failures/resolve", {"keep": "source"}, "The next run writes the source's values."),
     "keep-destination": ("failures/resolve", {"keep": "destination"}, "The next run writes the destination's values."),

@@ -94,6 +94,12 @@ document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
 });
 document.addEventListener("htmx:sendError", () => showTrouble("Syncline does not answer, so this page may be out of date."));
 
+// Once an answer leads to another page, a further one would begin that page's load anew, and a slow page never came.
+let leaving = false;
+document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr } }) => (leaving ||= !!xhr.getResponseHeader("HX-Redirect")));
+on("htmx:beforeRequest", "[hx-trigger^=every]", (part, event) => leaving && event.target === part && event.preventDefault());
+addEventListener("pageshow", () => (leaving = false));
+
 // A part that keeps itself up to date must not pull away what the reader is using.
 const FOCUSABLE = "a, button, summary";
 const isInUse = (part) =>
