@@ -19,6 +19,8 @@ FIRST_SURE_DAY = 61
 """Excel counts a 29 February 1900, which is day 60."""
 _LITERAL = r'"[^"]*"|[\\_*].'
 _DECORATION = r"\[(?![<>=]|(?i:h+|m+|s+)\])[^\]]*\]"
+_PREFIX = re.compile(r'(?:"[^"]*"|\\.)+(?=0{3,}(?:;|$))')
+"""Text before a row of zeros, as in `"D-"00000`."""
 _CODE = re.compile(r"(?:\[(<=|<|>=|>)(\d+)\])?([0#o+()/ -]+)")
 
 
@@ -59,7 +61,7 @@ def number_in(look: str, number: float, *, from_1904: bool = False) -> Any:
 def _code_patterns(look: str) -> list[re.Match[str]]:
     """Such as `00000` or `000-00-0000`. A format may have one for short numbers and one for long ones."""
     # A literal zero is kept apart from the zeros that stand for digits.
-    plain = re.sub(_LITERAL, lambda found: found[0].strip('"\\').replace("0", "o"), re.sub(_DECORATION, "", look))
+    plain = re.sub(_LITERAL, lambda found: found[0].strip('"\\').replace("0", "o"), _split(look)[1])
     patterns = []
     for section in plain.split(";"):
         found = _CODE.fullmatch(section)
@@ -86,4 +88,13 @@ def _as_code(look: str, number: int) -> str:
             shown, digits = (taken or mark.strip("#")) + shown, digits[:-1]
         else:
             shown = mark.replace("o", "0") + shown
-    return shown
+    return _split(look)[0] + shown
+
+
+def _split(look: str) -> tuple[str, str]:
+    """The text that a code begins with, and the rest of its format."""
+    bare = re.sub(_DECORATION, "", look)
+    prefix = _PREFIX.match(bare)
+    if prefix is None:
+        return "", bare
+    return re.sub(r'"([^"]*)"|\\(.)', r"\1\2", prefix[0]), bare[prefix.end() :]
