@@ -110,8 +110,9 @@ def trace_is_right(trace, sku, row, *, written, emptied):
     if trace is None or written != (trace["changed_at"] is not None):
         return False
     if trace["error"]:
-        # One that left the source before it could be sent keeps its last failure.
-        return not written and not trace["present"] and trace["error"]["code"] == "destination_unavailable"
+        # One that left the source before it could be sent, or sent again, keeps its last failure.
+        rowless = not written or (emptied and row is None)
+        return rowless and not trace["present"] and trace["error"]["code"] == "destination_unavailable"
     if row is None and emptied and not trace["present"]:
         return trace["link"] is None  # its row may have been gone before it could be removed
     if row is None:
