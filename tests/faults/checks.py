@@ -107,14 +107,14 @@ class Checks:
 
 def trace_is_right(trace, sku, row, *, written, emptied):
     """`row` is the id and price in the destination, and `written` whether the record has ever been there."""
+    if row is None and emptied:
+        # Its row may have gone before it was confirmed or removed. If it then leaves, it keeps its last failure.
+        return trace is None or (trace["link"] is None and not (trace["present"] and trace["error"]))
     if trace is None or written != (trace["changed_at"] is not None):
         return False
     if trace["error"]:
-        # One that left the source before it could be sent, or sent again, keeps its last failure.
-        rowless = not written or (emptied and row is None)
-        return rowless and not trace["present"] and trace["error"]["code"] == "destination_unavailable"
-    if row is None and emptied and not trace["present"]:
-        return trace["link"] is None  # its row may have been gone before it could be removed
+        # One that left the source before it could be sent keeps its last failure.
+        return not written and not trace["present"] and trace["error"]["code"] == "destination_unavailable"
     if row is None:
         return trace["state"] == ("removed" if written else "neutral")
     link, price = row
