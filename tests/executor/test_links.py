@@ -325,6 +325,8 @@ def test_masked_primary_key_is_in_neither_the_ledger_nor_a_trace(each_bench):
     bench.task(**spec, mask=["mail"])
     for some in (lines, lines[1:], ["1,de,canary1@example.org,2", *lines[2:]]):
         bench.file("no,site,mail,price", *some)
+        previewed = bench.listed(bench.run(dry_run=True), "preview")
+        assert previewed and "canary" not in repr(previewed)
         assert "failed" not in bench.did()
     assert bench.shop.rows("select price from products order by mail limit 2") == [("0",), ("2",)]
     segments = bench.db.ledger_segments.find({"workspace": bench.workspace, "replaced_at": None})

@@ -92,7 +92,7 @@ class Applier:
         self._delivery = Delivery(
             self.context, spec, self.prover, self._locator, self.mapper.groups, self._disabling(), self._mark_in_doubt
         )
-        self._preview = Preview(self._delivery, self.mapper, self.masking, self.report)
+        self._preview = Preview(self._delivery, self.mapper, self.masking, self.report, self._ledger.shown_link)
         self._lost_in_a_row = 0
 
     def apply_all(self, chunks: Chunks) -> None:

@@ -1,6 +1,6 @@
 """A dry run's stand-in for the delivery: it finds and compares as a real run would, and writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -16,9 +16,14 @@ from syncline_executor.mapping.mapper import Mapper, field_of
 from syncline_executor.masking import Masking
 from syncline_executor.report import Report
 
+ShownLink = Callable[[str | None], str | None]
+
 
 class Preview:
-    def __init__(self, delivery: Delivery, mapper: Mapper, masking: Masking, report: Report) -> None:
+    def __init__(
+        self, delivery: Delivery, mapper: Mapper, masking: Masking, report: Report, shown_link: ShownLink
+    ) -> None:
+        self._shown_link = shown_link
         self._delivery, self._mapper, self._masking, self._report = delivery, mapper, masking, report
         self._engine = mapper.query.engine
 
@@ -39,7 +44,7 @@ class Preview:
 
     def _previewed(self, change: Change, old: dict[str, Cell], new: list[dict[str, Cell]]) -> Previewed | None:
         intent, change.intent, change.owed = change.intent, None, None
-        item = Previewed(key=change.entry.key or "", link=change.link, action="skip")
+        item = Previewed(key=change.entry.key or "", link=self._shown_link(change.link), action="skip")
         if intent == "remove" and not (new and change.verdict == "missing"):
             change.result, item.action, change.link = Result("removed"), "remove", None
         elif intent is not None:
