@@ -11,6 +11,7 @@ from bson import json_util
 
 from syncline_common.documents import Task
 from syncline_common.migrations import COLLECTION, migrate, new_stamp
+from syncline_executor.ledger import segments
 from tests.connectors.databases import Sqlite
 from tests.executor.bench import Bench, Stores
 from tests.executor.faults import watching
@@ -64,7 +65,9 @@ def test_every_trace_and_link_is_there_and_nothing_is_sent_again(bench):
     assert (bench.head("events").cursor, list(bench.failures("products"))) == ("3", ["bad"])
 
 
-def test_records_in_doubt_are_not_created_twice(bench):
+@pytest.mark.parametrize("merged_beforehand", [0, 2_000], ids=["as a large ledger", "as a small one"])
+def test_records_in_doubt_are_not_created_twice(bench, monkeypatch, merged_beforehand):
+    monkeypatch.setattr(segments, "MERGED_BEFOREHAND", merged_beforehand)
     assert bench.did("unsure") == {"created": 11}
     assert bench.shop.rows("select count(*) from unsure") == [(11,)]
 

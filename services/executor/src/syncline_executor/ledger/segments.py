@@ -1,6 +1,8 @@
 """Segments as files in the run's folder, and the SQL that reads them as one ledger."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +14,8 @@ from syncline_executor.values.sql import literal
 
 MAX_SEGMENT_BYTES = 8 * 2**20
 """Half of what a MongoDB document may hold. Sealing adds up to seven ninths."""
+MERGED_BEFOREHAND = 2_000
+"""So few entries are merged sooner than DuckDB plans the query that would do it."""
 _REPEATING = ["status", "state", "reason", "intent", "owed", "error_code", "error_message", "error_field", "held"]
 
 
@@ -53,6 +57,9 @@ class SegmentFolder:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         self._folder = folder
+        self._read = lru_cache(maxsize=64)(
+            lambda segment_id: pq.ParquetFile(self._path(segment_id)).read(use_threads=False)
+        )
         self.put("empty", encode(SCHEMA.empty_table()))
 
     def put(self, segment_id: str, parquet: bytes) -> None:
@@ -63,6 +70,8 @@ class SegmentFolder:
 
     def latest(self, segments: Sequence[SegmentRef], keys: str = "true") -> str:
         """A query for each key's latest entry in these segments, erased ones included. `keys` is a condition."""
+        if sum(segment.entries for segment in segments) <= MERGED_BEFOREHAND:
+            return f"SELECT * FROM read_parquet({literal(str(self._merged(segments)))}) WHERE {keys}"
         pages = f"SELECT * FROM {self._scan([s for s in segments if s.page is not None])} WHERE {keys}"
         changes = [segment for segment in segments if segment.page is None]
         if not changes:
@@ -86,6 +95,15 @@ class SegmentFolder:
     def about_how_many(self, segments: Sequence[SegmentRef]) -> str:
         """A query for the number of keys."""
         return f"SELECT approx_count_distinct(key) FROM {self._scan(segments)}"
+
+    def _merged(self, segments: Sequence[SegmentRef]) -> Path:
+        ids = ["empty", *(segment.id for segment in segments)]
+        name = hashlib.sha256(" ".join(ids).encode()).hexdigest()[:24]
+        if not self.has(name):
+            entries = pa.concat_tables(map(self._read, ids), promote_options="default")
+            newest = {key: row for row, key in enumerate(entries["key"].to_pylist())}
+            self.put(name, encode(entries.take(pa.array(newest.values(), pa.int64()))))
+        return self._path(name)
 
     def _scan(self, segments: Sequence[SegmentRef]) -> str:
         """The empty segment gives the columns that an older release's segments lack."""
