@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.fields import Description, Field
 
 
@@ -11,6 +12,17 @@ class Describable(Protocol):
     """Of a connection. Without it, an object is described by reading its first records."""
 
     def describe(self, name: str) -> Description: ...
+
+
+@runtime_checkable
+class Defining(Protocol):
+    """Of a connection whose catalogue tells how its tables are defined."""
+
+    def definitions(self) -> list[TableDefinition]:
+        """Of every table and view, partitions included, in a number of queries that does not grow with theirs."""
+
+    def definition(self, name: str) -> TableDefinition:
+        """Raises ObjectNotFound."""
 
 
 @runtime_checkable
