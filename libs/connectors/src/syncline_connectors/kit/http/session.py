@@ -175,7 +175,9 @@ class Session:
     def _once(self, request: Request, refused_token: str | None) -> tuple[Reply, str | None]:
         url, token, auth, own = request.url, None, self.settings.auth, self._is_own(request.url)
         self._take_turn(counted=own)
-        headers = httpx.Headers({"Content-Type": "application/json"} if request.body is not None else {})
+        # Of the request's headers, another origin gets only the one that says what the body is.
+        media = request.headers.get("Content-Type", "application/json")
+        headers = httpx.Headers({"Content-Type": media} if request.body is not None else {})
         headers["Accept"] = request.accept
         key = auth.api_key if auth else None
         if own:
