@@ -13,7 +13,6 @@ from platformdirs import user_cache_path
 from syncline.errors import CommandError
 from syncline.stack.locks import open_private, try_lock, wait_for_lock
 
-INSTALLERS = ("micromamba", "mamba", "conda")
 _FINISHED = ".finished"
 
 
@@ -62,33 +61,35 @@ def _installed(program: Program) -> Path:
     prefix = user_cache_path("syncline") / "programs" / re.sub(r"[^\w.]+", "-", program.package)
     if (prefix / _FINISHED).exists():
         return prefix
-    installer = next(filter(None, map(shutil.which, INSTALLERS)), None)
-    if installer is None:
-        version = f" {'.'.join(map(str, program.oldest))} or later" if program.oldest else ""
-        raise ProgramMissing(
-            f"{program.command}{version} is not on PATH. Install it, or install micromamba, mamba or conda, "
-            f"with which Syncline fetches {program.package} from conda-forge by itself."
-        )
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with open_private(prefix.with_name(f"{prefix.name}.lock")) as lock:
         if not try_lock(lock):
             print(f"Waiting for another process to install {program.package}", file=sys.stderr)
             wait_for_lock(lock)
         if not (prefix / _FINISHED).exists():
-            _install(installer, program, prefix, lock.fileno())
+            _install(program, prefix, lock.fileno())
     return prefix
 
 
-def _install(installer: str, program: Program, prefix: Path, lock: int) -> None:
+def _install(program: Program, prefix: Path, lock: int) -> None:
     # A conda environment cannot be moved into place, so a mark that is written last tells a finished one.
-    shutil.rmtree(prefix, ignore_errors=True)
+    downloads = prefix.with_name(f"{prefix.name}.downloads")
+    for left in (prefix, downloads):
+        shutil.rmtree(left, ignore_errors=True)
     print(f"Installing {program.package} from conda-forge into {prefix}. This happens once.", file=sys.stderr)
-    command = [installer, "create", "--yes", "--prefix", str(prefix), "--override-channels", "-c", "conda-forge"]
+    command = [sys.executable, "-P", "-m", "syncline.stack.installer", program.package, str(prefix), str(downloads)]
     # The installer shares the lock, so that nobody starts afresh while it outlives a killed parent.
-    done = subprocess.run([*command, program.package], stdin=subprocess.DEVNULL, stdout=2, pass_fds=[lock])
-    if done.returncode or not (prefix / "bin" / program.command).exists():
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, pass_fds=[lock]) as run:
+        try:
+            reason = run.communicate()[0].strip()
+        finally:
+            run.terminate()
+            run.wait()
+            shutil.rmtree(downloads, ignore_errors=True)
+    if run.returncode or not (prefix / "bin" / program.command).exists():
+        version = f" {'.'.join(map(str, program.oldest))} or later" if program.oldest else ""
         raise ProgramMissing(
-            f"{Path(installer).name} could not install {program.package}; its reason is above. "
-            f"Try again, or put {program.command} on PATH."
+            f"{program.package} could not be installed: {reason or f'the installer left no {program.command}.'}\n"
+            f"To do without the download, put {program.command}{version} on PATH."
         )
     (prefix / _FINISHED).touch()
