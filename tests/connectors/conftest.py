@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.connectors.databases import Mongo, Mysql, Postgres, Sqlite
+from tests.executor.conftest import bench, pg_bench, stores  # noqa: F401  for the systems that load reports
 from tests.servers import databases
 
 

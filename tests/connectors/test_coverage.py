@@ -12,9 +12,11 @@ def suites_needed(name):
     connector = registry.connector_for(name)
     yield conformance.ConnectionConformance
     if connector.source_options and name != PUSHED:
-        yield conformance.Conformance, conformance.SourceConformance
+        yield conformance.Conformance, conformance.SourceConformance, conformance.ReportConformance
     if connector.actions - {"append", "replace"}:
-        yield conformance.Conformance if connector.source_options else conformance.WriteOnlyConformance
+        only_reports = connector.has_keys and not connector.runs_sql
+        writes_only = (conformance.WriteOnlyConformance,) if only_reports or not connector.source_options else ()
+        yield conformance.Conformance, *writes_only
     if "append" in connector.actions:
         yield conformance.AppendConformance
     if "replace" in connector.actions:

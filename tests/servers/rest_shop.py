@@ -36,6 +36,8 @@ class MisbehavingShop(_example["Shop"]):
         super().__init__()
         self.origin = None
         self.calls = []
+        self.breaches = []
+        """Of the vendor's description. See `contracts`."""
         self.closing = threading.Event()
         self._rules = []
         self._rules_lock = threading.Lock()
@@ -112,3 +114,5 @@ def running_shop(shop=None, tls=None):
             shop.closing.set()
             server.shutdown()
             thread.join()
+    breaches = list(dict.fromkeys(getattr(shop, "breaches", ())))
+    assert not breaches, "\n".join(["Against the vendor's description:", *breaches[:20]])

@@ -39,7 +39,7 @@ from syncline_connectors.protocol import (
     Writer,
 )
 from syncline_connectors.registry import connector_for
-from syncline_connectors.structure import Buildable
+from syncline_connectors.structure import Buildable, Describable, default_key
 
 TEXTS = ["\ufeffa", "", "NULL", "007", "Größe 🧵", " a ", "A", "a", 'x,"y"\r\n\\N\t{z}\'%s $1', "\\."]
 _FROM_TEXT: dict[Kind, Callable[[str], object]] = {
@@ -53,6 +53,7 @@ _FROM_TEXT: dict[Kind, Callable[[str], object]] = {
     "json": lambda text: ("json", json.loads(text)),
 }
 Fill = Callable[[list[dict[str, str]]], object]
+Publish = Callable[[str, dict[tuple[date, int], int]], object]
 Received = Callable[[], Sequence[str]]
 
 
@@ -125,6 +126,55 @@ class SourceConformance(_Reads):
         fill([])
         with pytest.raises(ObjectNotFound, match=f"{self.name[1:]}.*{self.name}"):
             read(self.name[1:])
+
+
+class ReportConformance(ConnectionConformance):
+    """For ready reports and lists. The fixture `publish` takes a report's name and `{(day, item): figure}`, and makes
+    those its rows. An item is a number that stands for a campaign, an app or a post, and is on one day only.
+    """
+
+    figures: ClassVar[dict[str, str]] = {}
+    """For each report, the field in which a row's figure arrives."""
+    days: ClassVar[Sequence[date]] = [date(2026, 5, 30), date(2026, 5, 31), date(2026, 6, 1)]
+    """Three in a row."""
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "report" in metafunc.fixturenames:
+            metafunc.parametrize("report", self.figures)
+
+    def test_row_keeps_its_key_when_its_figure_is_corrected(
+        self, connection: Readable, publish: Publish, report: str, tmp_path: Path
+    ) -> None:
+        source, (a, b, c) = Source(channel="subject", object=report), self.days
+        key = default_key(connection, source)
+
+        def read(first: date, last: date) -> dict[object, tuple[object, ...]]:
+            period = {"start_date": str(first), "end_date": str(date.fromordinal(last.toordinal() + 1))}
+            with connection.read(ReadRequest(source, tmp_path, params=period)) as reading:
+                batches = list(reading.batches)
+            assert reading.complete and not [bad for batch in batches for bad in batch.bad_rows]
+            assert [field.name for batch in batches for field in batch.fields if not field.description] == []
+            rows = [row for batch in batches for row in records(batch)]
+            if days := reading.days:
+                assert days[1:] == (first, last) and all(str(first) <= str(r[days.field]) <= str(last) for r in rows)
+            keys = {row[self.figures[report]]: tuple(row[name] for name in key) for row in rows}
+            assert len(set(keys.values())) == len(rows) and not [k for k in keys.values() if None in k or "" in k]
+            return keys
+
+        publish(report, {})
+        assert key and read(a, b) == {}
+        publish(report, {(a, 1): 11, (b, 2): 22, (b, 3): 23})
+        before = read(a, b)
+        publish(report, {(b, 2): 25, (b, 3): 23, (c, 4): 34})
+        after = read(b, c)
+        assert (before.keys(), after.keys()) == ({11, 22, 23}, {25, 23, 34})
+        assert (after[25], after[23]) == (before[22], before[23])
+
+    def test_missing_report_is_named_with_the_nearest(self, connection: Describable) -> None:
+        name = next(iter(self.figures))
+        assert connection.describe(name).primary_key
+        with pytest.raises(ObjectNotFound, match=name[1:]):
+            connection.describe(name[1:])
 
 
 class AppendConformance(ConnectionConformance):

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
@@ -172,6 +173,15 @@ def literals(flags: Sequence[bool] | pa.Array) -> pa.Array:
     return pa.StructArray.from_arrays([pa.array(flags, pa.bool_())], ["literal"])
 
 
+class DaysRead(NamedTuple):
+    """A read gives every record of these days, so one that had such a day before and is absent now has left."""
+
+    field: str
+    """Has each record's day, as a date."""
+    first: date
+    last: date
+
+
 @dataclass
 class Reading:
     batches: Iterator[Batch]
@@ -187,6 +197,8 @@ class Reading:
     """The fields that were left out, because the task does not use them."""
     by_params: bool = False
     """A parameter in the channel's own settings shaped it, so it is not the whole source."""
+    days: DaysRead | None = None
+    """It is not the whole source, but all of these days."""
     paged: bool = False
     """It came in pieces, between which the source may have changed. An absence is then confirmed by a second read."""
     bookmark: Callable[[], str | None] = lambda: None
@@ -307,6 +319,10 @@ class Connector(Generic[Settings]):
     destination_options: frozenset[str] = frozenset()
     """The keys of `destination` that it acts on, beyond channel, object, action and match."""
     runs_sql: bool = False
+    has_keys: bool = False
+    """A task that reads it may leave `key` out. See `structure.default_key`."""
+    personal: frozenset[str] = frozenset()
+    """The fields, read or written, that hold personal data. Traces mask them unless a task lists them in `unmask`."""
     title: str = ""
     """The system's name in the console. Unset: the type."""
     description: str = ""

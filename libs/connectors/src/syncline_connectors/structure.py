@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from syncline_common.specs.source import Source
 from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.fields import Description, Field
 
@@ -23,6 +24,22 @@ class Defining(Protocol):
 
     def definition(self, name: str) -> TableDefinition:
         """Raises ObjectNotFound."""
+
+
+@runtime_checkable
+class Keyed(Protocol):
+    """Of a connection whose keys are not simply those of `describe`, as with a query."""
+
+    def default_key(self, source: Source) -> Sequence[str]: ...
+
+
+def default_key(connection: object, source: Source) -> Sequence[str]:
+    """The key of a task that names none. Empty if the source has none."""
+    if isinstance(connection, Keyed):
+        return connection.default_key(source)
+    return (
+        connection.describe(source.object).primary_key if source.object and isinstance(connection, Describable) else ()
+    )
 
 
 @runtime_checkable

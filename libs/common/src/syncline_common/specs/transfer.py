@@ -1,10 +1,10 @@
 """A transfer moves one object from a source to a destination."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from syncline_common.names import folded
 from syncline_common.specs import expressions, params
@@ -60,7 +60,8 @@ class Transfer(TaskBasics):
     source: Source
     destination: Destination
     key: Names = []
-    """The source fields that identify a record. `append` and `replace` need none: a row's content is then its key."""
+    """The source fields that identify a record. Default: the source's own key, if it has one. `append` and `replace`
+    need none: a row's content is then its key."""
     record: Name | None = None
     """The record type. Default: the destination object's name."""
     transform: Transform | None = None
@@ -95,11 +96,37 @@ class Transfer(TaskBasics):
     """After this many failures a record is set aside for a person."""
     mask: Names = []
     """Fields that traces, errors and samples hold only as a keyed hash."""
+    unmask: Names = []
+    """Fields that a channel masks by default, as personal data, and that traces may show."""
     trace_fields: Names = []
     """Source fields that traces keep although the task does not use them."""
     debug: bool = False
     """Keep a run's first records as read and as written."""
     assertions: list[MinRows | QueryAssertion] = []
+    _personal: tuple[str, ...] = PrivateAttr(())
+
+    @property
+    def lacks_key(self) -> bool:
+        """A run then takes the source's."""
+        return not self.key and self.destination.action not in UNLINKED
+
+    def with_key(self, key: Iterable[str]) -> Self:
+        """Raises ValidationError if the rest of the task does not suit it."""
+        keyed = self.model_validate(self.model_dump(mode="json", exclude_unset=True) | {"key": list(key)})
+        keyed._personal = self._personal
+        return keyed
+
+    @property
+    def personal(self) -> tuple[str, ...]:
+        """What is masked beyond `mask`. These names may be no fields at all."""
+        return self._personal
+
+    def masking(self, read: Collection[str], written: Collection[str]) -> Self:
+        """With the personal fields of its source and of its destination."""
+        shown, mapped = set(map(folded, self.unmask)), set(map(folded, self.mapping or written))
+        names, masked = [*read, *(name for name in written if folded(name) in mapped)], self.model_copy()
+        masked._personal = tuple(sorted(name for name in names if folded(name) not in shown))
+        return masked
 
     @property
     def record_type(self) -> str:
@@ -192,8 +219,6 @@ class Transfer(TaskBasics):
     @model_validator(mode="after")
     def _suits_the_action(self) -> Self:
         action = self.destination.action
-        if action not in UNLINKED and not self.key:
-            raise ValueError(f'"key" is missing. The action "{action}" needs the source fields that identify a record')
         if action in UNLINKED and (self.destination.match is not None or self.field_groups):
             raise ValueError(f'the action "{action}" looks for no counterpart, so it takes no match or field_groups')
         if self.children and action not in ("create", "upsert", "update"):
@@ -210,7 +235,7 @@ class Transfer(TaskBasics):
 
     @model_validator(mode="after")
     def _match_is_mapped(self) -> Self:
-        if not self.match_fields and self.destination.action not in ("create", *UNLINKED):
+        if self.key and not self.match_fields and self.destination.action not in ("create", *UNLINKED):
             raise ValueError(
                 "the key is not mapped to a field as it is, so nothing finds an existing record. "
                 'Name the fields that do in "destination.match"'

@@ -247,6 +247,7 @@ def _rules(wizard: Wizard) -> Sections:
             _key("change_guard.percent", "Change guard, in percent", "number", emptied, placeholder="25"),
             _key("change_guard.records", "Change guard, in records", "number", placeholder="5"),
             _key("mask", "Masked fields", "names", "Traces and errors hold only a hash of them."),
+            _key("unmask", "Unmasked fields", "names", "Personal data that a channel masks by default."),
             _key("trace_fields", "Further fields in traces", "names", "Source fields that the task does not use."),
             _key("max_attempts", "Set a record aside after", "number", "So many failures.", placeholder="Never"),
             _key("chunk_size", "Records in a chunk", "number", placeholder="5000"),
@@ -325,7 +326,7 @@ def step_of(path: list[str | int]) -> str:
         "destination": "destination record",
         "mapping": "mapping reverse_mapping",
         "rules": "where checks on_missing duplicates renew on_mapping_change delete_when removal_guard mask "
-        "change_guard trace_fields max_attempts chunk_size retries debug conflict",
+        "unmask change_guard trace_fields max_attempts chunk_size retries debug conflict",
         "schedule": "schedule enabled not_before timeout depends_on notify",
         "steps": "steps",
     }

@@ -16,10 +16,11 @@ _SEALED = b"\x01"
 
 def masked_fields(spec: Transfer) -> list[str]:
     """Masking a destination field masks the source fields that it is made from, or they would give it away."""
-    named = {folded(name) for name in spec.mask}
+    masked = [*spec.mask, *spec.personal]
+    named = {folded(name) for name in masked}
     texts = [text for name, text in (spec.mapping or {}).items() if folded(name) in named and isinstance(text, str)]
     texts += [child.items for name, child in spec.children.items() if folded(name) in named]
-    return [*spec.mask, *(column for text in texts for column in expressions.parse(text).columns)]
+    return [*masked, *(column for text in texts for column in expressions.parse(text).columns)]
 
 
 class Masking:

@@ -47,8 +47,10 @@ def target_faults(old: TaskSpec, new: TaskSpec) -> Iterator[Fault]:
         "destination.channel": (old.destination.channel, new.destination.channel),
         "destination.object": (old.destination.object, new.destination.object),
         "destination.action": (old.destination.action, new.destination.action),
-        "key": (old.key, new.key),
     }
+    # Only a run knows the source's own key, and it fails if that is not the one of the ledger.
+    if not (old.lacks_key or new.lacks_key):
+        fixed["key"] = old.key, new.key
     if old.destination.action == "sync":
         fixed["source.object"] = old.source.object, new.source.object
     for place, (before, after) in fixed.items():
