@@ -2,7 +2,7 @@ import pytest
 
 from syncline_common.security.policy.policy import Denied
 from syncline_connectors.errors import ConnectionFailed
-from syncline_executor.ports.channels import load_channel
+from syncline_executor.host.stored import load_channel
 from tests.scheduler.shop import apply, get
 from tests.servers.settings import deployed
 

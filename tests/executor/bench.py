@@ -20,6 +20,7 @@ from syncline_common.stores.runs import Run, RunOptions
 from syncline_common.stores.store import create_indexes, declared
 from syncline_common.stores.tasks import Task
 from syncline_executor.host.execution import execute
+from syncline_executor.host.stored import stored_ports
 from syncline_executor.ports.context import RunContext
 from syncline_executor.settings import ExecutorSettings
 from syncline_tracer import lists
@@ -144,16 +145,16 @@ class Bench:
             **own,
         )
         return RunContext(
-            db=self.db,
+            *stored_ports(
+                self.db, VAULT, OWN_MACHINE, self.settings, run, token, lambda: self.now, self.in_flight.append
+            ),
             vault=VAULT,
-            policy=OWN_MACHINE,
             settings=self.settings,
             run=self._store(run),
             token=token,
             task=task,
             workdir=workdir,
             now=lambda: self.now,
-            publish=self.in_flight.append,
             check_lease=lambda: None,
             checkpoint=lambda: None,
             wait=self.waits.append,

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from syncline_connectors.errors import TransientError
 from syncline_connectors.systems.sqlite.connection import SqliteConnection
-from syncline_executor.ledger.store import LedgerStore
+from syncline_executor.host.ledger_store import LedgerStore
 
 WRITES = ("create", "update", "delete")
 

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from syncline_connectors.kit.records.writer import StoreWriter
 from syncline_connectors.sql.writer import SqlWriter
-from syncline_executor.ledger.store import LedgerStore
+from syncline_executor.host.ledger_store import LedgerStore
 from syncline_executor.write.sync.plan import Plan
 from tests.executor.faults import WRITES, Crash
 from tests.servers.rest_shop import MisbehavingShop

@@ -15,11 +15,12 @@ from syncline_common.specs.params import ParamError, Params, Placeholder
 from syncline_common.specs.source import Source
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.channels import Channels
+from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.runs import Runs, StepResult
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import Queryable
 from syncline_executor.engine import open_engine, scalar
-from syncline_executor.ports.channels import load_channel
+from syncline_executor.host.stored import StoredInstallation
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import LeaseLost
 from syncline_executor.ports.parameters import bind, with_tmp_dir
@@ -42,19 +43,24 @@ def run_step(context: RunContext, report: Report) -> None:
         result = _on_channel(context, work.step, work.step.query, values, report)
     else:
         result = StepResult(stops=not _is_true(_computed(context, str(work.step and work.step.continue_if), values)))
-    if not Runs(context.db).record(run.id, context.token, result=result):
+    if not Runs(_database(context)).record(run.id, context.token, result=result):
         raise LeaseLost
 
 
+def _database(context: RunContext) -> BlockingDatabase:
+    assert isinstance(context.installation, StoredInstallation), "only the service runs jobs"
+    return context.installation.db
+
+
 def _channel_uid(context: RunContext, name: str) -> str:
-    if (uid := Channels(context.db).read_uid(context.run.workspace, name)) is None:
+    if (uid := Channels(_database(context)).read_uid(context.run.workspace, name)) is None:
         raise InvalidTask(f'There is no channel "{name}". Apply it again.')
     return uid
 
 
 def _on_channel(context: RunContext, step: Step, asked: ChannelQuery, values: Params, report: Report) -> StepResult:
     run, uid = context.run, _channel_uid(context, asked.channel)
-    channel = load_channel(context.db, context.vault, context.policy, run.workspace, uid, run.mode)
+    channel = context.installation.channel(uid)
     report.secrets += channel.secrets
     if step.sql:
         channel.require_writable(run)

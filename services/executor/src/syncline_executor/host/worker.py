@@ -24,6 +24,7 @@ from syncline_executor.host.execution import execute
 from syncline_executor.host.messages import LENGTH, Assignment, Ending, LeaseHolds, PleaseStop, framed
 from syncline_executor.host.observing import configure_worker, observed_in_worker
 from syncline_executor.host.rates import limiters
+from syncline_executor.host.stored import stored_ports
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import HandBack, LeaseLost
 
@@ -53,17 +54,16 @@ class Worker:
             return Ending(Status.CANCELLED)
         if task.archived and run.kind != "upkeep":
             return Ending(Status.CANCELLED, ARCHIVED)
+        vault, policy = load_vault(db, settings), Policy.of(settings, run.workspace)
         context = RunContext(
-            db=db,
-            vault=load_vault(db, settings),
-            policy=Policy.of(settings, run.workspace),
+            *stored_ports(db, vault, policy, assignment.executor, run, assignment.token, clock.now, self._send),
+            vault=vault,
             settings=assignment.executor,
             run=run,
             token=assignment.token,
             task=task,
             workdir=assignment.workdir,
             now=clock.now,
-            publish=self._send,
             check_lease=self._check_lease,
             checkpoint=self._checkpoint,
             wait=self._wait,

@@ -21,7 +21,6 @@ from syncline_executor.engine import Engine, rows
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.merging import to_merge
-from syncline_executor.ledger.ports import Publish, Store, Unstored
 from syncline_executor.ledger.sealing import opened, sealed
 from syncline_executor.ledger.segments import (
     MAX_SEGMENT_BYTES,
@@ -31,7 +30,6 @@ from syncline_executor.ledger.segments import (
     page_of,
     split_by_bytes,
 )
-from syncline_executor.ledger.store import LedgerStore, download, read_head
 from syncline_executor.ledger.update import Note, Update
 from syncline_executor.ports.context import RunContext
 from syncline_executor.values.masking import Masking
@@ -48,26 +46,14 @@ Rule = Callable[[Entry], tuple[Entry, Note | None]]
 class Ledger:
     """Leaving it as a context waits for a commit that is still being stored."""
 
-    def __init__(self, context: RunContext, engine: Engine, store: Store, publish: Publish) -> None:
-        self.context, self.engine, self._store, self._publish = context, engine, store, publish
+    def __init__(self, context: RunContext, engine: Engine) -> None:
+        self.context, self.engine, self._store = context, engine, context.store
         self.folder = SegmentFolder(context.workdir / "ledger")
         self.is_secret = isinstance(context.task.spec, Transfer) and bool(context.task.spec.mask)
         self._in_doubt: set[str] = set()
         self._thread = ThreadPoolExecutor(1)
         self._storing: Future[Any] | None = None
-        self._head = store.take_over()
-
-    @classmethod
-    def taken_over(cls, context: RunContext, engine: Engine) -> Self:
-        store = LedgerStore(context.db, context.run, context.token, context.settings.republish_after)
-        return cls(context, engine, store, context.publish)
-
-    @classmethod
-    def unstored(cls, context: RunContext, engine: Engine) -> Self:
-        """The task's ledger as it is, of which no change is stored or published."""
-        run = context.run
-        blank = Head(workspace=run.workspace, scope=run.scope, task_uid=run.task_uid)
-        return cls(context, engine, Unstored(read_head(context.db, run.scope) or blank), lambda _: None)
+        self._head = self._store.take_over()
 
     def __enter__(self) -> Self:
         return self
@@ -115,9 +101,15 @@ class Ledger:
         self._storing = self._thread.submit(self.fetched, segments)
 
     def fetched(self, segments: Sequence[SegmentRef]) -> SegmentFolder:
-        context = self.context
-        download(context.db, segments, self.folder, lambda stored: opened(stored, context.vault, context.run.workspace))
-        return self.folder
+        context, folder = self.context, self.folder
+        wanted = {segment.id: segment.sealed for segment in segments if not folder.has(segment.id)}
+        for segment_id, stored in context.installation.segments(wanted) if wanted else ():
+            folder.put(
+                segment_id, opened(stored, context.vault, context.run.workspace) if wanted[segment_id] else stored
+            )
+        if lost := [segment_id for segment_id in wanted if not folder.has(segment_id)]:
+            raise LookupError(f"The ledger segment {lost[0]} is not in MongoDB. Restore the database from a backup.")
+        return folder
 
     def select(self, condition: str, size: int = BATCH) -> Iterator[list[Entry]]:
         """The entries that meet the condition now. Committing while they are read is safe."""
@@ -209,11 +201,13 @@ class Ledger:
             head["written"] = True
         if entries.num_rows:
             head["last_read"] = None
-        events = list(self._events(update.outcomes)) if update.outcomes.num_rows else []
+        events = (
+            list(self._events(update.outcomes)) if update.outcomes.num_rows and self.context.outcomes.traced else []
+        )
         self._swap([*kept, *self.add_segments(entries)], events, head)
         self._in_doubt = set()
         for event in events:
-            self._publish(event)
+            self.context.outcomes.publish(event)
         while newest := to_merge(self._head.segments):
             merged = self.add_segments(newest_of(self.fetched(newest).read(newest)))
             self._swap([*self._head.segments[: -len(newest)], *merged], [], {})
@@ -222,7 +216,7 @@ class Ledger:
         replaced = {segment.id for segment in self._head.segments} - {segment.id for segment in segments}
         changes = changes | {"segments": segments, "sequence": self._head.sequence + len(events)}
         head = self._head.model_copy(update=changes)
-        head.outbox = self._store.commit(head.model_dump(include=set(changes)), events, list(replaced)).outbox
+        self._store.commit(head.model_dump(include=set(changes)), events, list(replaced))
         self._head = head
 
     def _events(self, outcomes: pa.Table) -> Iterator[RecordOutcomes]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from syncline_common.ids import new_uid
 from syncline_common.stores.documents import scope_of
-from syncline_common.stores.requests import Request, RequestKind, Requests
+from syncline_common.stores.requests import Request, RequestKind
 from syncline_executor.ports.context import RunContext
 
 KEYS_PER_REQUEST = 5_000
@@ -23,4 +23,4 @@ def ask_to_restart(context: RunContext, task_uid: str, keys: Sequence[str]) -> N
             keys=list(keys[start : start + KEYS_PER_REQUEST]),
             created_at=context.now(),
         )
-        Requests(context.db).put(request)
+        context.installation.put_request(request)

@@ -10,7 +10,6 @@ from syncline_connectors.errors import InvalidTask
 from syncline_executor.ledger import transitions
 from syncline_executor.ledger.compaction import rewrite_pages
 from syncline_executor.ledger.ledger import Ledger
-from syncline_executor.ports.channels import load_channel
 from syncline_executor.ports.context import RunContext
 
 _NOTATION = {"types": True, "decimal": True, "date_format": True}
@@ -32,10 +31,7 @@ def _development_addresses(context: RunContext) -> list[str]:
         return []
     two_way = task.transfer.destination.action == "sync"
     linked = [task.channel_uid, *([task.source_channel_uid] if two_way else [])]
-    return [
-        load_channel(context.db, context.vault, context.policy, run.workspace, uid, run.mode).settings.address()
-        for uid in linked
-    ]
+    return [context.installation.channel(uid).settings.address() for uid in linked]
 
 
 def adopt_revision(ledger: Ledger, task: Task, params: Params) -> None:

@@ -7,15 +7,13 @@ import pyarrow as pa
 
 from syncline_common.specs.expressions import Reference, parse
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.documents import scope_of
 from syncline_common.stores.ledger_heads import Head
-from syncline_common.stores.tasks import Task, Tasks
+from syncline_common.stores.tasks import Task
 from syncline_connectors.errors import InvalidTask
 from syncline_executor.engine import lent
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.ledger import BATCH, Ledger
 from syncline_executor.ledger.restarts import ask_to_restart
-from syncline_executor.ledger.store import read_head
 from syncline_executor.ports.context import RunContext
 from syncline_executor.values.sql import literal
 
@@ -151,13 +149,13 @@ class Links:
         return in_source or self._makers(record, task.channel_uid)
 
     def _makers(self, record: str | None, channel_uid: str | None) -> list[Task]:
-        return Tasks(self._context.db).read_writers(self._context.task.workspace, [channel_uid], record=record)
+        return self._context.installation.writers(channel_uid, record)
 
     def _head(self, task: Task) -> Head | None:
         if task.uid == self._context.task.uid:
             return self._ledger.head
         if task.uid not in self._heads:
-            self._heads[task.uid] = read_head(self._context.db, scope_of(task.uid, self._context.run.mode))
+            self._heads[task.uid] = self._context.installation.head(task.uid)
         return self._heads[task.uid]
 
     def _entries(self, task: Task) -> str:

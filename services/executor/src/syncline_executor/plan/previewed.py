@@ -11,8 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.run_pages import RunPages
-from syncline_common.stores.runs import FieldChange, Runs
+from syncline_common.stores.runs import FieldChange
 from syncline_executor.engine import lent, scalar
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.context import RunContext
@@ -67,10 +66,6 @@ def hold_to_preview(ledger: Ledger, report: Report, harm: Harm, harmed: str) -> 
 
 
 def _shown(context: RunContext, harm: Harm) -> pa.Table:
-    """The dry run may be a job's, which has invoked this task any number of times."""
-    run = context.run
-    dry = Runs(context.db).read_under(run.task_uid, run.previewed)
-    pages = RunPages(context.db).read_listing(run.task_uid, dry, "shown")
-    parts = (Shown.model_validate(item) for page in pages for item in page.items)
+    parts = map(Shown.model_validate, context.installation.shown())
     digests = [pa.array(part.digests, pa.uint64()) for part in parts if part.harm == harm]
     return pa.table({"digest": pa.chunked_array(digests, pa.uint64())})

@@ -5,29 +5,29 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from syncline_common.bus.events import RecordOutcomes
-from syncline_common.security.policy.policy import Policy
 from syncline_common.security.vault import Vault
 from syncline_common.specs.params import Params
-from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.runs import Run
 from syncline_common.stores.tasks import Task
 from syncline_connectors.shared import Limiter, LocalLimiter
+from syncline_executor.ports.installation import Installation
+from syncline_executor.ports.outcomes import Outcomes
+from syncline_executor.ports.store import Store
 from syncline_executor.settings import ExecutorSettings
 
 
 @dataclass(frozen=True)
 class RunContext:
-    db: BlockingDatabase
+    installation: Installation
+    store: Store
+    outcomes: Outcomes
     vault: Vault
-    policy: Policy
     settings: ExecutorSettings
     run: Run
     token: int
     task: Task
     workdir: Path
     now: Callable[[], datetime]
-    publish: Callable[[RecordOutcomes], None]
     check_lease: Callable[[], None]
     """Called before every write to a channel. Raises LeaseLost."""
     checkpoint: Callable[[], None]

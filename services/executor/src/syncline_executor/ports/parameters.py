@@ -9,21 +9,14 @@ from syncline_common.specs.params import Params, Placeholder
 from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.source import Condition
 from syncline_common.specs.transfer import Disable, Transfer
-from syncline_common.specs.workspace import WorkspaceSpec
-from syncline_common.stores.workspaces import Workspaces
 from syncline_connectors.protocol import Connection, TakesParams
 from syncline_executor.engine import Engine
 from syncline_executor.ports.context import RunContext
 from syncline_executor.values.sql import identifier
 
 
-def workspace_of(context: RunContext) -> WorkspaceSpec:
-    saved = Workspaces(context.db).read(context.run.workspace)
-    return saved.spec if saved else WorkspaceSpec()
-
-
 def params_of(context: RunContext) -> RunParams:
-    return RunParams.of(context.task.spec, context.run, workspace_of(context).timezone)
+    return RunParams.of(context.task.spec, context.run, context.installation.timezone())
 
 
 def with_tmp_dir(context: RunContext, values: Params) -> Params:

@@ -4,20 +4,17 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
 
 from pydantic import BaseModel
 
 from syncline_common.security.redaction import redact
 from syncline_common.service import spans
-from syncline_common.stores.run_pages import RunPage, RunPages
-from syncline_common.stores.runs import Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed, Runs
-from syncline_common.stores.unkeyed_rows import MOST_UNKEYED, UnkeyedRows, unkeyed_id
+from syncline_common.stores.runs import Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed
+from syncline_common.stores.unkeyed_rows import MOST_UNKEYED, unkeyed_id
 from syncline_common.time.clock import MILLISECOND
 from syncline_executor.ports.context import RunContext
-from syncline_executor.ports.interruptions import LeaseLost
+from syncline_executor.ports.outcomes import Listing, Progress
 
-Listing = Literal["failures", "preview", "samples", "shown"]
 SAVE_EVERY_SECONDS = 0.25
 MOST_WARNINGS = 50
 MOST_PREVIEWED = 10_000
@@ -45,7 +42,7 @@ class Report:
         # A rescued run lists its records afresh, from the slice at which it goes on.
         self._pages.update(self.loop.pages if self.loop else {})
         kept = [self._page_id(listing, number) for listing, count in self._pages.items() for number in range(count)]
-        RunPages(context.db).keep_only(context.run, kept)
+        context.outcomes.keep_only_pages(kept)
 
     @property
     def totals(self) -> tuple[Counts, Chunks]:
@@ -88,14 +85,13 @@ class Report:
     def fail(self, records: Sequence[FailedRecord]) -> None:
         self.counts.failed += len(records)
         self.add("failures", records)
-        if not self._context.run.options.dry_run and (unkeyed := [each for each in records if each.key is None]):
+        if unkeyed := [each for each in records if each.key is None]:
             self._keep_unkeyed(unkeyed[: MOST_UNKEYED - self._unkeyed.total()])
 
     def forget_mended_rows(self) -> None:
-        run = self._context.run
-        if self.read_all and not run.options.dry_run:
+        if self.read_all:
             self._context.check_lease()
-            UnkeyedRows(self._context.db).keep_only_those_of(run)
+            self._context.outcomes.forget_other_unkeyed()
 
     def preview(self, items: Sequence[Previewed]) -> None:
         """Skipped records are listed after all changes."""
@@ -128,15 +124,15 @@ class Report:
     def save(self) -> None:
         context = self._context
         counts, chunks = self.totals
-        progress = {
+        progress: Progress = {
+            "task_version": context.task.version,
             "counts": counts,
             "chunks": chunks,
             "loop": self.loop,
             "phases": self.phases,
             "warnings": self.warnings,
         }
-        if not Runs(context.db).record(context.run.id, context.token, task_version=context.task.version, **progress):
-            raise LeaseLost
+        context.outcomes.save(progress)
         self._saved_at = time.monotonic()
 
     def _page_id(self, listing: str, number: int) -> str:
@@ -147,18 +143,9 @@ class Report:
         for row in rows:
             self._unkeyed[row.origin, row.message] += 1
             met[unkeyed_id(run.scope, row, self._unkeyed[row.origin, row.message])] = row
-        UnkeyedRows(self._context.db).record(run, met, self._context.now())
+        self._context.outcomes.put_unkeyed(met)
 
     def _store_page(self, listing: Listing, part: str, items: Sequence[BaseModel]) -> None:
-        run = self._context.run
         self._context.check_lease()
-        page = RunPage(
-            workspace=run.workspace,
-            id=self._page_id(listing + part, self._pages[listing + part]),
-            task_uid=run.task_uid,
-            run_id=run.id,
-            listing=listing,
-            items=[item.model_dump(mode="json") for item in items],
-        )
-        RunPages(self._context.db).replace(page)
+        self._context.outcomes.put_page(self._page_id(listing + part, self._pages[listing + part]), listing, items)
         self._pages[listing + part] += 1

@@ -7,7 +7,7 @@ from syncline_executor.engine import open_engine
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.context import RunContext
-from syncline_executor.ports.parameters import workspace_of
+from syncline_executor.ports.store import Unstored
 from syncline_executor.source import payloads
 from syncline_executor.values.masking import Masking
 
@@ -15,14 +15,17 @@ from syncline_executor.values.masking import Masking
 def leftovers(context: RunContext) -> list[tuple[Params, list[bytes]]]:
     """The payloads that are due and that this run has not tried yet, by their parameters."""
     run, spec, folder = context.run, context.task.transfer, context.workdir / "leftovers"
-    due = Due.at(context.now(), spec, run.trigger, workspace_of(context).timezone)
+    due = Due.at(context.now(), spec, run.trigger, context.installation.timezone())
     masking = Masking(context.vault, run.workspace, ())
+    head = context.installation.head(run.task_uid)
+    if head is None or all(segment.settled for segment in head.segments):
+        return []
     folder.mkdir()
     with open_engine(folder, context.settings.engine_memory) as engine:
         waiting = f"payload IS NOT NULL AND present AND token <> {context.token} AND (open OR {due.retry})"
         entries = [
             entry
-            for some in Ledger.unstored(replace(context, workdir=folder), engine).unsettled(waiting)
+            for some in Ledger(replace(context, workdir=folder, store=Unstored(head)), engine).unsettled(waiting)
             for entry in some
         ]
     groups: dict[str, tuple[Params, list[bytes]]] = {}

@@ -9,14 +9,11 @@ from syncline_common.specs.params import Params
 from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.runs import Chunks, Counts, Loop
 from syncline_common.time.loops import Slice, slices_of
 from syncline_connectors.capabilities import Listable
 from syncline_connectors.errors import InvalidTask, QuotaExhausted
 from syncline_executor.engine import open_engine
-from syncline_executor.ledger.store import read_head
-from syncline_executor.ports.channels import load_channel
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import bind, filled, params_of, with_tmp_dir
 from syncline_executor.ports.report import Report
@@ -32,7 +29,7 @@ def run_slices(context: RunContext, report: Report) -> None:
     else:
         _run_loop(context, spec, whole, report)
     options = context.run.options
-    if spec.retries_apart and options.limit is None and not options.dry_run and _has_failures(context):
+    if spec.retries_apart and options.limit is None and not options.dry_run:
         for stored, payloads in leftovers(context):
             values = with_tmp_dir(context, {**whole.values(), **stored, "run_id": context.run.id})
             _run_again(replace(context, leftovers=payloads, workdir=context.workdir / "again"), spec, values, report)
@@ -41,7 +38,7 @@ def run_slices(context: RunContext, report: Report) -> None:
 def _run_again(context: RunContext, spec: Transfer, values: Params, report: Report) -> None:
     """The run keeps the phases of its read, and adds these counts to that read's."""
     context.checkpoint()
-    _clear_tally(context)
+    context.store.clear_tally()
     context.workdir.mkdir()
     counts, chunks, phases = report.counts, report.chunks, report.phases
     report.counts, report.chunks, report.phases = Counts(), Chunks(), []
@@ -82,7 +79,7 @@ def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Rep
                 "If no run gets through all slices, give it fewer."
             ) from None
         shutil.rmtree(own.workdir)
-        _clear_tally(context)
+        context.store.clear_tally()
         report.end_slice()
         if limit is not None and loop.counts.read >= limit:
             break
@@ -90,13 +87,8 @@ def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Rep
         report.read_all = True
 
 
-def _clear_tally(context: RunContext) -> None:
-    """The tally lets a rescued slice keep its counts. The next slice must not take it for its own."""
-    Heads(context.db).commit(context.run.scope, context.token, {"tally": None})
-
-
 def _has_failures(context: RunContext) -> bool:
-    head = read_head(context.db, context.run.scope)
+    head = context.installation.head(context.run.task_uid)
     return head is not None and not all(segment.settled for segment in head.segments)
 
 
@@ -105,7 +97,7 @@ def _require_development_settings(context: RunContext, spec: Transfer) -> None:
     writes_back = spec.source.consume or spec.destination.action == "sync"
     if run.mode == "development":
         for uid in (task.channel_uid, *([task.source_channel_uid] if writes_back else [])):
-            load_channel(context.db, context.vault, context.policy, run.workspace, uid, run.mode).require_writable(run)
+            context.installation.channel(uid).require_writable(run)
 
 
 def remaining(slices: Sequence[Slice], loop: Loop, *, by_name: bool) -> Sequence[Slice]:
@@ -123,8 +115,7 @@ def remaining(slices: Sequence[Slice], loop: Loop, *, by_name: bool) -> Sequence
 
 def matching(context: RunContext, channel_uid: str | None, source: Source, values: Params, report: Report) -> list[str]:
     """The files that a loop goes over."""
-    run = context.run
-    channel = load_channel(context.db, context.vault, context.policy, run.workspace, channel_uid, run.mode)
+    channel = context.installation.channel(channel_uid)
     report.secrets += channel.secrets
     with channel.connect(context) as connection:
         if not isinstance(connection, Listable):

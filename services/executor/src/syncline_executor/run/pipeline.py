@@ -13,9 +13,9 @@ from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ledger.revision import adopt_revision
 from syncline_executor.mapping.references import Links
 from syncline_executor.plan.assertions import assert_destination
-from syncline_executor.ports.channels import OpenChannel, load_channel
+from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.context import RunContext
-from syncline_executor.ports.parameters import offer, workspace_of
+from syncline_executor.ports.parameters import offer
 from syncline_executor.ports.report import Report
 from syncline_executor.run.requests import apply_requests
 from syncline_executor.write.loop import write_chunks
@@ -30,11 +30,11 @@ _STRATEGIES: dict[str, Callable[[TransferRun], Strategy[Any, Any, Any]]] = {"rep
 def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Report) -> None:
     with ExitStack() as held:
         with report.phase("start"):
-            ledger = held.enter_context(_ledger(context, engine))
+            ledger = held.enter_context(Ledger(context, engine))
             earlier = _earlier_attempts(context, ledger.head, report)
             apply_requests(context, ledger)
             adopt_revision(ledger, context.task, context.params)
-            due = Due.at(context.now(), spec, context.run.trigger, workspace_of(context).timezone)
+            due = Due.at(context.now(), spec, context.run.trigger, context.installation.timezone())
             reading, writing = _channels(context, report)
         with report.phase("connect_source"):
             source = held.enter_context(reading.connect(context))
@@ -60,26 +60,21 @@ def _transfer(run: TransferRun, strategy: Strategy[Any, Any, Any]) -> None:
         counts["chunks"] = write_chunks(run, strategy, changes)
     with report.phase("finish") as counts:
         strategy.finish(changes, counts)
-        if not run.context.run.options.dry_run:
+        if run.context.store.lasts:
             compact(run.ledger)
+        if not run.context.run.options.dry_run:
             assert_destination(run.spec, run.destination, run.context.params)
 
 
 def run_upkeep(context: RunContext, engine: Engine) -> None:
-    with _ledger(context, engine) as ledger:
+    with Ledger(context, engine) as ledger:
         apply_requests(context, ledger)
         compact(ledger)
 
 
-def _ledger(context: RunContext, engine: Engine) -> Ledger:
-    return (Ledger.unstored if context.run.options.dry_run else Ledger.taken_over)(context, engine)
-
-
 def _channels(context: RunContext, report: Report) -> list[OpenChannel]:
-    run, task = context.run, context.task
     channels = [
-        load_channel(context.db, context.vault, context.policy, run.workspace, uid, run.mode)
-        for uid in (task.source_channel_uid, task.channel_uid)
+        context.installation.channel(uid) for uid in (context.task.source_channel_uid, context.task.channel_uid)
     ]
     report.secrets += [secret for channel in channels for secret in channel.secrets]
     return channels

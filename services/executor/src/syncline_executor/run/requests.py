@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from syncline_common.codes import RecordCode
 from syncline_common.stores.ledger_heads import Head
-from syncline_common.stores.requests import Request, RequestKind, Requests
+from syncline_common.stores.requests import Request, RequestKind
 from syncline_executor.engine import lent, texts
 from syncline_executor.ledger import transitions
 from syncline_executor.ledger.compaction import rewrite_pages
@@ -25,11 +25,9 @@ _FAILURE_STATUS = "CASE WHEN status <> 'failed' THEN NULL WHEN held = 'ignored' 
 
 def apply_requests(context: RunContext, ledger: Ledger) -> None:
     """Each is deleted only after its commit. Applying one twice, after a crash, does no harm."""
-    requests = Requests(context.db)
-    for request in requests.read_waiting(context.run.task_uid, context.run.scope):
+    for request in context.installation.requests():
         _apply(request, ledger)
-        if not context.run.options.dry_run:
-            requests.finish(request)
+        context.installation.finish_request(request)
 
 
 def _apply(request: Request, ledger: Ledger) -> None:

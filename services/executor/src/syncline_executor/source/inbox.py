@@ -7,7 +7,6 @@ next one reads them again.
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 
-from syncline_common.stores.deliveries import Deliveries
 from syncline_connectors import json_records
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
 from syncline_executor.ports.context import RunContext
@@ -15,7 +14,7 @@ from syncline_executor.ports.context import RunContext
 
 class Inbox:
     def __init__(self, context: RunContext) -> None:
-        self._context, self._calls = context, Deliveries(context.db)
+        self._context = context
         self._read: list[str] = []
 
     def read(self, request: ReadRequest) -> AbstractContextManager[Reading]:
@@ -24,14 +23,13 @@ class Inbox:
     def discard_read(self) -> None:
         """Oldest first, so that a crash cannot leave an old call to be read again without the newer ones."""
         run = self._context.run
-        if self._read and run.mode == "production" and not run.options.dry_run and run.options.limit is None:
-            self._calls.discard_bodies(self._read)
+        if self._read and run.mode == "production" and run.options.limit is None:
+            self._context.installation.discard_calls(self._read)
 
     def _batches(self) -> Iterator[Batch]:
         tabulator = json_records.Tabulator()
         yield tabulator.batch([], "the webhook")
-        for call in self._calls.read_due(self._context.run):
-            text = self._context.vault.open(call.workspace, call.body or b"")
-            records = json_records.at(json_records.parse(text), call.records_path)
-            yield tabulator.batch(records if isinstance(records, list) else [records], f"call {call.run_id}")
-            self._read.append(call.run_id)
+        for call in self._context.installation.calls():
+            records = json_records.at(json_records.parse(call.body), call.records_path)
+            yield tabulator.batch(records if isinstance(records, list) else [records], f"call {call.id}")
+            self._read.append(call.id)

@@ -20,8 +20,7 @@ def write_chunks(run: TransferRun, strategy: Strategy[Any, Changes, Any], change
         for chunk in chunks:
             context.checkpoint()
             written = strategy.write(chunk)
-            if not context.run.options.dry_run:
-                run.links.made_again(written.made_again)
+            run.links.made_again(written.made_again)
             tally = Tally(run_id=context.run.id, counts=report.counts.model_copy())
             ledger.begin_commit(written.update, tally=tally, relinks=ledger.head.relinks + written.relinked)
             report.end_chunk(failed=written.lost is not None)

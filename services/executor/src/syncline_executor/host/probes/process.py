@@ -19,11 +19,11 @@ from syncline_common.stores.probes import Probe, Probes
 from syncline_common.stores.runs import Error, Status
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
-from syncline_executor.host.execution import explained
 from syncline_executor.host.messages import LENGTH, Ending, framed
 from syncline_executor.host.probes.answers import ask
 from syncline_executor.host.rates import limiters
-from syncline_executor.ports.channels import load_channel
+from syncline_executor.host.stored import load_channel
+from syncline_executor.run.faults import explained
 
 MOST_BYTES = 15 * 2**20
 _DESCRIPTIONS = TypeAdapter(list[Description])

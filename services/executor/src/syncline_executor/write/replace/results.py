@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from syncline_common.stores.runs import FieldChange, Previewed
-from syncline_common.stores.traces import Traces
 from syncline_connectors.protocol import Refusal
 from syncline_executor.columns import Column, among, computed, differs, repeated, when, with_columns
 from syncline_executor.engine import scalar
@@ -96,7 +95,7 @@ def _last_written(context: RunContext, changes: Sequence[Change]) -> dict[str, d
     modified = {c.entry.key: c.entry for c in changes if c.result and c.result.effect == "modified"}
     return {
         key: json.loads(sent[0])
-        for key, history in Traces(context.db).read_histories(context.run.scope, modified).items()
+        for key, history in context.installation.histories(modified).items()
         if history[0]["number"] == modified[key].content
         and (sent := [each["written"] for each in history if each["written"] and "error" not in each])
     }

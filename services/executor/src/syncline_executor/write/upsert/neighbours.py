@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.channels import Channels
-from syncline_common.stores.documents import scope_of
-from syncline_common.stores.tasks import Task, Tasks
+from syncline_common.stores.tasks import Task
 from syncline_executor.engine import lent, table, texts
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ledger.restarts import ask_to_restart
-from syncline_executor.ledger.store import read_head
 from syncline_executor.write.proof import Prover
 
 _MAKES_ROWS = ("upsert", "create", "sync")
@@ -42,7 +39,7 @@ class Neighbours:
         context, ledger, found = self._context, self._ledger, []
         own = self._prover.writer.description.name, context.task.transfer.destination.object
         for task in self._tasks if links else ():
-            head = read_head(context.db, scope_of(task.uid, context.run.mode))
+            head = context.installation.head(task.uid)
             if head is None or (head.object or task.transfer.destination.object) not in own:
                 continue
             entries = ledger.fetched(head.segments).current(head.segments)
@@ -55,7 +52,6 @@ class Neighbours:
     @cached_property
     def _tasks(self) -> list[Task]:
         """Two channels may lead to one system."""
-        db, task = self._context.db, self._context.task
-        channels = Channels(db).read_same_system(task.channel_uid)
-        tasks = [t for t in Tasks(db).read_writers(task.workspace, channels, archived=False) if t.uid != task.uid]
+        task = self._context.task
+        tasks = [t for t in self._context.installation.writers_to_system(task.channel_uid) if t.uid != task.uid]
         return [t for t in tasks if isinstance(t.spec, Transfer) and t.spec.destination.action in _MAKES_ROWS]

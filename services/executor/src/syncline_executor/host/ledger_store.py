@@ -4,36 +4,23 @@ Segments and outcome batches are stored first, and mean nothing until the head l
 point leaves either the whole commit or none of it, without a transaction.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 from syncline_common.bus.events import RecordOutcomes
-from syncline_common.stores.ledger_heads import Head, Heads, SegmentRef, Waiting
+from syncline_common.stores.ledger_heads import Head, Heads, Waiting
 from syncline_common.stores.ledger_segments import Segment, Segments
 from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.outbox import OutboxBatch, OutboxBatches
 from syncline_common.stores.runs import Run
 from syncline_common.time import clock
-from syncline_executor.ledger.segments import SegmentFolder
 from syncline_executor.ports.interruptions import LeaseLost
 
 
-def read_head(db: BlockingDatabase, scope: str) -> Head | None:
-    return Heads(db).read(scope)
-
-
-def download(
-    db: BlockingDatabase, segments: Iterable[SegmentRef], folder: SegmentFolder, opened: Callable[[bytes], bytes]
-) -> None:
-    wanted = {segment.id: segment.sealed for segment in segments if not folder.has(segment.id)}
-    for segment in Segments(db).read_all(wanted) if wanted else ():
-        folder.put(segment.id, opened(segment.parquet) if wanted[segment.id] else segment.parquet)
-    if lost := [segment_id for segment_id in wanted if not folder.has(segment_id)]:
-        raise LookupError(f"The ledger segment {lost[0]} is not in MongoDB. Restore the database from a backup.")
-
-
 class LedgerStore:
+    lasts = True
+
     def __init__(self, db: BlockingDatabase, run: Run, token: int, republish_after: timedelta) -> None:
         self._db, self._run, self._token, self._republish_after = db, run, token, republish_after
         self._owner = {"workspace": run.workspace, "task_uid": run.task_uid, "scope": run.scope, "token": token}
@@ -49,14 +36,16 @@ class LedgerStore:
         segment = Segment.load(self._owner | {"id": segment_id, "parquet": parquet})
         Segments(self._db).put(segment)
 
-    def commit(self, changes: Mapping[str, Any], events: Sequence[RecordOutcomes], replaced: Sequence[str]) -> Head:
+    def commit(self, changes: Mapping[str, Any], events: Sequence[RecordOutcomes], replaced: Sequence[str]) -> None:
         publish_at = clock.now() + self._republish_after
         for event in events:
             batch = OutboxBatch.load(self._owner | {"id": event.id, "event": event.encode(), "publish_at": publish_at})
             OutboxBatches(self._db).put(batch)
         waiting = [Waiting(id=event.id, run_id=event.run_id, token=event.token) for event in events]
-        if (head := Heads(self._db).commit(self._run.scope, self._token, changes, waiting)) is None:
+        if Heads(self._db).commit(self._run.scope, self._token, changes, waiting) is None:
             raise LeaseLost
         if replaced:
             Segments(self._db).retire(self._run.task_uid, self._run.scope, replaced)
-        return head
+
+    def clear_tally(self) -> None:
+        Heads(self._db).commit(self._run.scope, self._token, {"tally": None})

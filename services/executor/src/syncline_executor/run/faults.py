@@ -1,0 +1,33 @@
+"""Words the fault that has ended a run."""
+
+import logging
+from traceback import format_exception
+
+import duckdb
+
+from syncline_common.codes import RunCode
+from syncline_common.security.policy.policy import Denied
+from syncline_common.security.redaction import redact
+from syncline_common.security.vault import WrongKey
+from syncline_common.specs.params import ParamError
+from syncline_common.stores.runs import Error
+from syncline_connectors.errors import ConnectorError
+from syncline_executor.ports.interruptions import RunFailed
+
+log = logging.getLogger(__name__)
+
+
+def explained(fault: Exception, run_id: str, secrets: list[str]) -> Error:
+    match fault:
+        case RunFailed() | ConnectorError():
+            return Error(code=fault.code, message=redact(str(fault), secrets))
+        case ParamError():
+            return Error(code=RunCode.INVALID_TASK, message=redact(str(fault), secrets))
+        case WrongKey() | Denied():
+            return Error(code=RunCode.CONNECTION_FAILED, message=redact(str(fault), secrets))
+        case duckdb.OutOfMemoryException() | MemoryError():
+            message = "The run ran out of memory. Lower chunk_size, or give the executor more SYNCLINE_ENGINE_MEMORY."
+            return Error(code=RunCode.CRASHED, message=message)
+    log.error("Run %s failed unexpectedly:\n%s", run_id, redact("".join(format_exception(fault)), secrets))
+    message = f"Something went wrong in Syncline ({type(fault).__name__}). The executor's log has the cause."
+    return Error(code=RunCode.INTERNAL, message=message)
