@@ -67,6 +67,17 @@ def test_a_number_is_in_doubt_again_once_the_file_that_settled_it_has_changed(be
     assert bench.did() == {"neutral": 1, "failed": 1}
 
 
+@pytest.mark.parametrize("price", ["replace(note, 'EUR ', '')", "string_split(note, ' ')[2]"])
+def test_the_other_files_settle_a_number_that_only_an_expression_brings_out(bench, price):
+    with_task(bench, mapping={"sku": "sku", "price": price})
+    put(bench, "a", "a,1,2026-01-02,EUR 1.5")
+    put(bench, "b", 'b,1,2026-01-02,"EUR 0,5"')
+    bench.run()
+    put(bench, "b", 'b,1,2026-01-02,"EUR 1,234"')
+    assert bench.did() == {"neutral": 1, "modified": 1}
+    assert bench.shop_prices() == [("a", 1.5), ("b", 1234)]
+
+
 class Supplier:
     def __init__(self, seed):
         self.chance, self.count = random.Random(seed), 0

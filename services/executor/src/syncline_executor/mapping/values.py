@@ -131,6 +131,8 @@ class Values:
         for name, value in self._repeatable.items():
             self.as_read[name] = self.converted(name, value, infallible(repeatable.as_text(value.column)))
         self.references: dict[str, expressions.Reference] = {}
+        self.computed_numbers: list[Value] = []
+        """Text, or lists of it, that an expression gives and that is read as numbers."""
 
     def of_items(self, table: str, fields: Sequence[Field], types: Mapping[str, TypeName], owner: str) -> "Values":
         """For the items of the records' lists, which are written in the same notation."""
@@ -196,15 +198,14 @@ class Values:
         return self._own[name]
 
     def as_kind(self, name: str, value: Value, kind: Kind) -> Value:
-        return self._as_type(
-            name, self._shortened(value) if kind == "boolean" else value, kind, self._notation_of(value)
-        )
+        notation = self._notation_of(value, kind)
+        return self._as_type(name, self._shortened(value) if kind == "boolean" else value, kind, notation)
 
     def as_decimal(self, name: str, value: Value) -> Value:
         """Each with its own places."""
         if value.type.id == "decimal":
             return value
-        rows, notation = self._asked(value, numbers=True), self._notation_of(value)
+        rows, notation = self._asked(value, numbers=True), self._notation_of(value, "decimal")
         own = self.converted(
             name, value, to_own_decimal(self.query.engine, rows, value.column, notation, of=value.type)
         )
@@ -250,7 +251,7 @@ class Values:
         if value.picked and field.kind in ("text", "other"):
             text = json_text.unwrapped(spelled(value.column, value.type))
             value = replace(self.converted(field.name, value, infallible(text)), picked=False)
-        notation = self._notation_of(value)
+        notation = self._notation_of(value, field.element or field.kind)
         value = self._shortened(value) if field.kind == "boolean" else value
         rows = self._asked(value, numbers=field.kind in ("integer", "decimal", "float"))
         conversion = to_field(self.query.engine, rows, value.column, field, notation, of=value.type, hasty=hasty)
@@ -280,7 +281,10 @@ class Values:
         read, several = self.as_read[name], self._repeatable.get(name)
         return self.converted(name, read, repeatable.as_one(several.column, name)) if several else read
 
-    def _notation_of(self, value: Value) -> Notation:
+    def _notation_of(self, value: Value, read_as: Kind) -> Notation:
+        is_text = not value.kind and "VARCHAR" in str(value.type)
+        if is_text and read_as in ("integer", "decimal", "float") and value.column not in self.query.read:
+            self.computed_numbers.append(value)
         return ISO if value.kind else self.notation
 
     def _shortened(self, value: Value) -> Value:

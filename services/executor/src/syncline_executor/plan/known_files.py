@@ -61,12 +61,14 @@ class Parsed:
     def shape(self) -> int | None:
         """A hash of all that the rows decide together. None if it need not hold for rows in between."""
         values, query = self.mapper.values, self.mapper.values.query
-        commas = [
-            f"contains({text}, ',') AND {matches(text, _WITH_A_COMMA)}" for text in self.staged.spool.text_columns
-        ]
-        any_comma = f"SELECT EXISTS (FROM {query.whole} WHERE {' OR '.join(commas) or 'false'})"
+        computed = values.computed_numbers
+        texts = [*self.staged.spool.text_columns, *(value.column for value in computed)]
+        commas = " OR ".join(f"contains({text}, ',') AND {matches(text, _WITH_A_COMMA)}" for text in texts) or "false"
         # One more row can settle whether 1,234 is a thousand, and the next can unsettle it.
-        if not values.notation.decimal and scalar(query.engine, any_comma):
+        if not values.notation.decimal and (
+            any(value.type.id != "varchar" for value in computed)
+            or scalar(query.engine, f"SELECT EXISTS (FROM {query.giving(commas)} WHERE {commas})")
+        ):
             return None
         fields = [field.model_dump(mode="json") for field in self.staged.spool.fields]
         return salt_of(self.task, fields, self.digests.salt, query.over(), self.ledger.head.witnessed)
