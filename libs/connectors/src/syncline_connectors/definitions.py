@@ -33,7 +33,8 @@ class ColumnDefinition:
     generated: str | None = None
     """The clause that computes it."""
     numbering: Numbering | None = None
-    on_update: str | None = None
+    options: str = ""
+    """What else ends its definition: `ON UPDATE CURRENT_TIMESTAMP`."""
     base_type: str = ""
     """The bare name of its type, or of its items' type, beneath any domains: `int4`, `enum`, `mediumtext`."""
     labels: tuple[str, ...] = ()
@@ -86,7 +87,9 @@ class SharedObject:
     name: str
     """Spelled for SQL, with its schema."""
     sql: str = ""
-    """What follows its name when it is made. For an extension, its own name: `name` is then a member's."""
+    """What follows its name when it is made. Empty: it comes with what it needs. Of an extension's member, the
+    extension's name."""
+    needs: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     checks: tuple[Constraint, ...] = ()
     nullable: bool = True
@@ -138,7 +141,7 @@ class TableDefinition:
         return self.primary_key or next((names for names in self.unique if not self.allows_null(names)), ())
 
     def allows_null(self, names: tuple[str, ...]) -> bool:
-        return any(column.nullable for column in self.columns if column.name in names)
+        return not set(names) <= {column.name for column in self.columns if not column.nullable}
 
     @property
     def _unique(self) -> list[Constraint]:

@@ -20,10 +20,16 @@ class Defining(Protocol):
     """Of a connection whose catalogue tells how its tables are defined."""
 
     def definitions(self) -> list[TableDefinition]:
-        """Of every table and view, partitions included, in a number of queries that does not grow with theirs."""
+        """Of every table and view, partitions included, in a number of queries that does not grow with theirs.
+
+        They lack the positions of sequences, and their SQL is only good for telling whether a table has changed.
+        """
 
     def definition(self, name: str) -> TableDefinition:
         """Raises ObjectNotFound."""
+
+    def extras(self) -> list[str]:
+        """What the database holds beside its tables and views: `the function total`."""
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@ from typing import Any
 from pymongo.collection import Collection
 from pymongo.database import Database
 
+from syncline_connectors.definitions import ColumnDefinition, Constraint, TableDefinition
 from syncline_connectors.fields import Description, Field, Kind
 from syncline_connectors.systems.mongodb.client import Document
 
@@ -56,6 +57,22 @@ def describe(database: Database[Document], name: str, entry: Document | None) ->
         unique=[[ID], *unique],
     )
     return Described(database[name], description, is_view, "collation" in options)
+
+
+def definition(described: Described) -> TableDefinition:
+    """Only the fields that a validator names are known, and any of them but the id may be missing."""
+    description = described.description
+    key, *unique = (tuple(names) for names in description.unique)
+    columns = [ColumnDefinition(each, each.native_type or "", each.name != ID) for each in description.fields]
+    indexes = [Constraint("unique index", "_".join(names), names) for names in unique]
+    return TableDefinition(
+        description.name,
+        "mongodb",
+        tuple(columns),
+        "view" if described.is_view else "table",
+        constraints=(*([] if described.is_view else [Constraint("primary key", "_id_", key)]), *indexes),
+        comment=description.description,
+    )
 
 
 def _field(name: str, rule: Document, required: bool) -> Field:

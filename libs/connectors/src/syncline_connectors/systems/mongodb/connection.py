@@ -11,13 +11,14 @@ import pyarrow as pa
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
 from syncline_connectors.capabilities import Settled
+from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.names import object_named
 from syncline_connectors.kit.records.batches import guarded, in_batches
 from syncline_connectors.protocol import Batch, Reading, ReadRequest, Writer
 from syncline_connectors.systems.mongodb import work_list
-from syncline_connectors.systems.mongodb.catalog import ID, Described, describe, listing
+from syncline_connectors.systems.mongodb.catalog import ID, Described, definition, describe, listing
 from syncline_connectors.systems.mongodb.client import Document, classed_errors, open_client
 from syncline_connectors.systems.mongodb.selection import match_stages, parsed_query
 from syncline_connectors.systems.mongodb.settings import MongoSettings
@@ -54,6 +55,17 @@ class MongoConnection:
     def describe(self, name: str) -> Description:
         with self._classed_errors():
             return self._sampled(self._existing(name))
+
+    def definitions(self) -> list[TableDefinition]:
+        with self._classed_errors():
+            return [definition(describe(self._database, *entry)) for entry in listing(self._database).items()]
+
+    def definition(self, name: str) -> TableDefinition:
+        with self._classed_errors():
+            return definition(self._existing(name))
+
+    def extras(self) -> list[str]:
+        return []
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:

@@ -19,6 +19,7 @@ from syncline_connectors.systems.mysql.errors import reason_of
 from syncline_connectors.systems.mysql.literals import literal, quote
 from syncline_connectors.systems.mysql.session import Session
 
+_NAMES = "SELECT table_name FROM information_schema.tables WHERE {} ORDER BY 1"
 _TABLES = """
     SELECT table_name, IF(table_type = 'VIEW', '', table_comment), COALESCE(transactions, 'YES')
     FROM information_schema.tables LEFT JOIN information_schema.engines USING (engine) WHERE {} ORDER BY 1
@@ -75,16 +76,29 @@ def all_relations(cursor: Cursor, session: Session) -> list[Relation]:
 
 
 def relation_named(cursor: Cursor, session: Session, name: str) -> Relation:
-    """A name with a dot is one in another database, unless the channel's own has such a table."""
-    tables: dict[str, tuple[str, str]] = {}
-    for schema in dict.fromkeys([name.partition(".")[0] if "." in name else session.database, session.database]):
-        prefix = f"{schema}." if name.startswith(f"{schema}.") else ""
-        listing = f"SELECT table_name FROM information_schema.tables WHERE table_schema = {literal(schema)} ORDER BY 1"
-        tables |= {prefix + table: (schema, table) for (table,) in _rows(cursor, listing)}
-    found = _relations(cursor, session, *table_named(name, tables, session.name))
+    found = _relations(cursor, session, *table_called(cursor, session, name))
     if not found:
         raise InvalidTask(f'{session.name} shows no column of "{name}". If it is a view, check that it still works.')
     return found[0]
+
+
+def table_called(cursor: Cursor, session: Session, name: str) -> tuple[str, str]:
+    """Its database and its name. A name with a dot is one in another database, unless the channel's own has such a
+    table. Only a name that is not spelled exactly takes a list of all tables.
+    """
+    for schema, table in [(session.database, name), *([name.split(".", 1)] if "." in name else [])]:
+        if [table] in rows_of(cursor, _NAMES.format(about(schema, table))):
+            return schema, table
+    tables: dict[str, tuple[str, str]] = {}
+    for schema in dict.fromkeys([name.partition(".")[0] if "." in name else session.database, session.database]):
+        prefix = f"{schema}." if name.startswith(f"{schema}.") else ""
+        tables |= {prefix + table: (schema, table) for (table,) in rows_of(cursor, _NAMES.format(about(schema)))}
+    return table_named(name, tables, session.name)
+
+
+def about(schema: str, table: str | None = None) -> str:
+    """A condition on information_schema."""
+    return f"table_schema = {literal(schema)}" + (f" AND table_name = {literal(table)}" if table else "")
 
 
 def query_relation(cursor: Cursor, query: str) -> Relation:
@@ -114,17 +128,17 @@ def _column(name: str, declared: str, collation: str | None = None, comment: str
     return Column(Field(name=name, **(traits(declared, comment) | attributes)), type_name(declared), collation)
 
 
-def _rows(cursor: Cursor, select: str) -> list[list[Any]]:
+def rows_of(cursor: Cursor, select: str) -> list[list[Any]]:
     cursor.execute(select)
     return [[value.decode() if isinstance(value, bytes) else value for value in row] for row in cursor.fetchall()]
 
 
 def _relations(cursor: Cursor, session: Session, schema: str, table: str | None = None) -> list[Relation]:
-    where = f"table_schema = {literal(schema)}" + (f" AND table_name = {literal(table)}" if table else "")
+    where = about(schema, table)
     found: list[dict[str, list[list[Any]]]] = []
     for select in (_COLUMNS, _UNIQUE, _FOREIGN_KEYS, _CHECKS):
         found.append(defaultdict(list))
-        for name, *row in _rows(cursor, select.format(where)):
+        for name, *row in rows_of(cursor, select.format(where)):
             found[-1][name].append(row)
     prefix = "" if schema == session.database else f"{schema}."
     return [
@@ -134,7 +148,7 @@ def _relations(cursor: Cursor, session: Session, schema: str, table: str | None 
             transactions == "YES",
             *(rows[name] for rows in found),
         )
-        for name, comment, transactions in _rows(cursor, _TABLES.format(where))
+        for name, comment, transactions in rows_of(cursor, _TABLES.format(where))
         if name in found[0] and table in (None, name)
     ]
 

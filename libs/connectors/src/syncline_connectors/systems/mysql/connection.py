@@ -11,6 +11,8 @@ from syncline_common.specs import params as parameters
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.params import NO_PARAMS, Params
 from syncline_connectors.capabilities import Horizon
+from syncline_connectors.definitions import TableDefinition
+from syncline_connectors.errors import ObjectNotFound
 from syncline_connectors.fields import Description, Kind
 from syncline_connectors.kit.records.batches import guarded
 from syncline_connectors.kit.records.links import LinkKey
@@ -18,8 +20,15 @@ from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.connection import SqlConnection
 from syncline_connectors.sql.writer import SqlWriter
-from syncline_connectors.systems.mysql.catalog import Relation, all_relations, query_relation, relation_named
+from syncline_connectors.systems.mysql.catalog import (
+    Relation,
+    all_relations,
+    query_relation,
+    relation_named,
+    table_called,
+)
 from syncline_connectors.systems.mysql.ddl import MysqlDdl
+from syncline_connectors.systems.mysql.definitions import definitions, extras
 from syncline_connectors.systems.mysql.literals import literal
 from syncline_connectors.systems.mysql.reading import ceiling, read, to_batch
 from syncline_connectors.systems.mysql.session import Session
@@ -46,6 +55,21 @@ class MysqlConnection(SqlConnection[Cursor]):
     def objects(self) -> list[Description]:
         with self._session.transaction() as cursor:
             return [relation.description for relation in all_relations(cursor, self._session)]
+
+    def definitions(self) -> list[TableDefinition]:
+        with self._session.transaction() as cursor:
+            return definitions(cursor, self._session, self._session.database)
+
+    def definition(self, name: str) -> TableDefinition:
+        with self._session.transaction() as cursor:
+            found = definitions(cursor, self._session, *table_called(cursor, self._session, name))
+        if not found:
+            raise ObjectNotFound(f'{self._session.name} shows no column of "{name}".')
+        return found[0]
+
+    def extras(self) -> list[str]:
+        with self._session.transaction() as cursor:
+            return extras(cursor, self._session.database)
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:

@@ -20,7 +20,7 @@ _TABLES = """
     SELECT c.oid, n.nspname, c.relname, pg_table_is_visible(c.oid),
            c.relispartition OR n.nspname IN ('pg_catalog', 'information_schema')
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't' ORDER BY 2, 3
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't' {} ORDER BY 2, 3
 """
 _RELATIONS = """
     SELECT c.oid, c.oid::regclass::text, obj_description(c.oid, 'pg_class'),
@@ -71,7 +71,7 @@ _TYPES = """
            t.typname, b.modifier, b.is_array,
            format_type(CASE WHEN b.is_array THEN t.typarray ELSE t.oid END, -1),
            format_type(CASE WHEN b.is_array THEN t.typarray ELSE t.oid END, b.modifier),
-           t.typdelim::text, scale(0::money::numeric)
+           t.typdelim::text, scale(0::money::numeric), t.typtype = 'e'
     FROM beneath b JOIN pg_type t ON t.oid = b.type
     WHERE t.typtype <> 'd' AND (t.typcategory <> 'A' OR t.typstorage = 'p' OR b.is_array)
 """
@@ -93,12 +93,21 @@ class Relation:
 
 
 def all_relations(cursor: Cursor) -> list[Relation]:
-    tables = cursor.execute(_TABLES).fetchall()
+    tables = cursor.execute(_TABLES.format("")).fetchall()
     return _relations(cursor, {oid: _name(*names) for oid, *names, unlisted in tables if not unlisted})
 
 
 def relation_named(cursor: Cursor, name: str, database: str) -> Relation:
-    tables = cursor.execute(_TABLES).fetchall()
+    return _relations(cursor, dict([table_called(cursor, name, database)]))[0]
+
+
+def table_called(cursor: Cursor, name: str, database: str) -> tuple[int, str]:
+    """Its oid, and its name as it is listed. Only a name that is not spelled so takes a list of all tables."""
+    alike = cursor.execute(_TABLES.format("AND c.relname IN ($1, $2)"), [name, name.partition(".")[2]]).fetchall()
+    exact = [(oid, _name(*parts)) for oid, *parts, _ in alike if name in (_name(*parts), ".".join(parts[:2]))]
+    if len(exact) == 1:
+        return exact[0]
+    tables = cursor.execute(_TABLES.format("")).fetchall()
     names = {oid: _name(*parts) for oid, *parts, _ in tables}
     offered = {names[oid]: oid for oid, *_, unlisted in tables if not unlisted}
     # The other spellings count only if they are meant, so that a message offers each table once.
@@ -108,7 +117,7 @@ def relation_named(cursor: Cursor, name: str, database: str) -> Relation:
             if spelling.casefold() == name.casefold():
                 offered.setdefault(spelling, oid)
     oid = table_named(name, offered, database)
-    return _relations(cursor, {oid: names[oid]})[0]
+    return oid, names[oid]
 
 
 def query_relation(cursor: Cursor, query: str, params: Params) -> Relation:
@@ -134,7 +143,8 @@ def _name(schema: str, table: str, visible: bool) -> str:
 
 
 def _typed(cursor: Cursor, fields: Sequence[Field], types: Sequence[tuple[int, int]]) -> list[Column]:
-    rows = cursor.execute(_TYPES, [[oid for oid, _ in types], [modifier for _, modifier in types]])
+    asked = set(types)
+    rows = cursor.execute(_TYPES, [[oid for oid, _ in asked], [modifier for _, modifier in asked]])
     known = {(oid, modifier): (native, domain, ColumnType(*base)) for oid, modifier, native, domain, *base in rows}
     return [
         Column(untyped.model_copy(update={"native_type": native, **base.traits()}), base, domain)
@@ -142,9 +152,8 @@ def _typed(cursor: Cursor, fields: Sequence[Field], types: Sequence[tuple[int, i
     ]
 
 
-def _relations(cursor: Cursor, names: dict[int, str]) -> list[Relation]:
-    oids = [list(names)]
-    attributes = cursor.execute(_COLUMNS, oids).fetchall()
+def columns_of(cursor: Cursor, oids: list[int]) -> dict[int, dict[str, Column]]:
+    attributes = cursor.execute(_COLUMNS, [oids]).fetchall()
     fields = [
         Field(name=name, description=comment, required=required, writable=writable)
         for _, name, _, _, comment, required, writable, _ in attributes
@@ -153,7 +162,11 @@ def _relations(cursor: Cursor, names: dict[int, str]) -> list[Relation]:
     typed = _typed(cursor, fields, [attribute[2:4] for attribute in attributes])
     for (oid, name, *_, sequence), column in zip(attributes, typed, strict=True):
         columns[oid][name] = replace(column, sequence=sequence if column.field.kind in _COUNTED else None)
+    return columns
 
+
+def _relations(cursor: Cursor, names: dict[int, str]) -> list[Relation]:
+    oids, columns = [list(names)], columns_of(cursor, list(names))
     primary_keys, unique = {}, defaultdict[int, list[list[str]]](list)
     constrained: dict[int, dict[str, str]] = defaultdict(dict)
     for oid, index, is_primary, indexed in cursor.execute(_UNIQUE, oids):

@@ -40,6 +40,7 @@ class ColumnType:
     """What stands between the items of its arrays."""
     money_scale: int
     """The decimals that `money` has under the server's `lc_monetary`."""
+    is_enum: bool = False
 
     def traits(self) -> dict[str, Any]:
         """The attributes of a Field that follow from the type."""

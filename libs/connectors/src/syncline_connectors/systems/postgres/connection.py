@@ -7,7 +7,8 @@ from typing import Any
 from syncline_common.specs.destination import Action, Destination
 from syncline_common.specs.params import NO_PARAMS, Params, statements
 from syncline_connectors.capabilities import Horizon
-from syncline_connectors.errors import InvalidTask
+from syncline_connectors.definitions import TableDefinition
+from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
 from syncline_connectors.kit.names import quote
 from syncline_connectors.kit.records.batches import guarded
@@ -17,8 +18,15 @@ from syncline_connectors.shared import Shared
 from syncline_connectors.sql.connection import SqlConnection
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.postgres.binding import numbered
-from syncline_connectors.systems.postgres.catalog import Relation, all_relations, query_relation, relation_named
+from syncline_connectors.systems.postgres.catalog import (
+    Relation,
+    all_relations,
+    query_relation,
+    relation_named,
+    table_called,
+)
 from syncline_connectors.systems.postgres.ddl import PostgresDdl
+from syncline_connectors.systems.postgres.definitions import definitions, extras
 from syncline_connectors.systems.postgres.reading import ceiling, read
 from syncline_connectors.systems.postgres.session import Cursor, Session
 from syncline_connectors.systems.postgres.settings import PostgresSettings
@@ -46,6 +54,21 @@ class PostgresConnection(SqlConnection[Cursor]):
     def objects(self) -> list[Description]:
         with self._session.transaction() as cursor:
             return [relation.description for relation in all_relations(cursor)]
+
+    def definitions(self) -> list[TableDefinition]:
+        with self._session.transaction() as cursor:
+            return definitions(cursor)
+
+    def definition(self, name: str) -> TableDefinition:
+        with self._session.transaction() as cursor:
+            found = definitions(cursor, table_called(cursor, name, self._session.name)[0])
+        if not found:
+            raise ObjectNotFound(f'{self._session.name} has no table "{name}" any more.')
+        return found[0]
+
+    def extras(self) -> list[str]:
+        with self._session.transaction() as cursor:
+            return extras(cursor)
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:

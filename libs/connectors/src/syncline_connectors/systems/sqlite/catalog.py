@@ -23,7 +23,7 @@ _KINDS: dict[str, Kind] = {
     "BINARY|BYTEA": "binary",
 }
 _HIDDEN_IN_VIRTUAL_TABLE = 1
-_COMMENT = re.compile(r'[(,]\s*("(?:[^"]|"")+"|\w+) \w+ /\* (.*?) \*/', re.DOTALL)
+_COMMENT = re.compile(r'[(,]\s*("(?:[^"]|"")+"|\w+) [\w ]+(?:\([\d, ]*\))? /\* (.*?) \*/', re.DOTALL)
 """A comment right after a column's name and type."""
 
 
@@ -40,6 +40,10 @@ def table_called(database: sqlite3.Connection, name: str, file: str) -> str:
 def definition_of(database: sqlite3.Connection, table: str) -> str:
     found = database.execute("SELECT sql FROM sqlite_master WHERE name = ? AND type <> 'trigger'", (table,)).fetchone()
     return found[0] if found else ""
+
+
+def kind_of(declared: str) -> Kind:
+    return next((kind for pattern, kind in _KINDS.items() if re.search(pattern, declared.upper())), "other")
 
 
 def describe(database: sqlite3.Connection, table: str) -> Description:
@@ -62,7 +66,7 @@ def describe(database: sqlite3.Connection, table: str) -> Description:
     fields = [
         Field(
             name=name,
-            kind=next((kind for pattern, kind in _KINDS.items() if re.search(pattern, declared.upper())), "other"),
+            kind=kind_of(declared),
             native_type=declared or None,
             float_bits=64,
             description=comments.get(quote(name)) or comments.get(name),

@@ -1,13 +1,14 @@
 """An open SQLite channel."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.params import NO_PARAMS, Params
+from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
 from syncline_connectors.kit.names import quote, require_distinct
@@ -22,10 +23,12 @@ from syncline_connectors.systems.sqlite.binding import through_function, whole_s
 from syncline_connectors.systems.sqlite.catalog import describe, table_called, table_names
 from syncline_connectors.systems.sqlite.database import classed_errors, open_database
 from syncline_connectors.systems.sqlite.ddl import SqliteDdl
+from syncline_connectors.systems.sqlite.definitions import definition
 from syncline_connectors.systems.sqlite.reading import read
 from syncline_connectors.systems.sqlite.writing import SqliteTable
 
 _QUERY_VIEW = "syncline_query"
+Told = TypeVar("Told")
 
 
 class SqliteConnection(SqlConnection[sqlite3.Connection]):
@@ -42,13 +45,26 @@ class SqliteConnection(SqlConnection[sqlite3.Connection]):
         open_database(self._path).close()
 
     def objects(self) -> list[Description]:
+        return self._of_each_table(describe)
+
+    def definitions(self) -> list[TableDefinition]:
+        return self._of_each_table(definition)
+
+    def definition(self, name: str) -> TableDefinition:
+        with classed_errors(self._path):
+            return definition(self._database, table_called(self._database, name, self._path.name))
+
+    def extras(self) -> list[str]:
+        return []
+
+    def _of_each_table(self, tell: Callable[[sqlite3.Connection, str], Told]) -> list[Told]:
         described = []
         with classed_errors(self._path):
             names = table_names(self._database)
         for name in names:
             # SQLite keeps views whose tables are gone, and virtual tables whose module is not loaded.
             with suppress(InvalidTask), classed_errors(self._path):
-                described.append(describe(self._database, name))
+                described.append(tell(self._database, name))
         return described
 
     @contextmanager
