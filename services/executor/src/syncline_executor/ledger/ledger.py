@@ -49,11 +49,14 @@ class Ledger:
     def __init__(self, context: RunContext, engine: Engine) -> None:
         self.context, self.engine, self._store = context, engine, context.store
         self.folder = SegmentFolder(context.workdir / "ledger")
-        self.is_secret = isinstance(context.task.spec, Transfer) and bool(context.task.spec.mask)
         self._in_doubt: set[str] = set()
         self._thread = ThreadPoolExecutor(1)
         self._storing: Future[Any] | None = None
         self._head = self._store.take_over()
+        spec = context.task.spec
+        # Upkeep opens no channel, so it cannot know which fields those mask by default.
+        stays_secret = context.run.kind == "upkeep" and any(segment.sealed for segment in self._head.segments)
+        self.is_secret = stays_secret or (isinstance(spec, Transfer) and bool(spec.mask or spec.personal))
 
     def __enter__(self) -> Self:
         return self

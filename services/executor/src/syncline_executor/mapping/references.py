@@ -45,6 +45,8 @@ class Links:
         """The arguments that make the key, and the task that a further one names. A key's part may be a constant."""
         makers = self._makers_for(call.function, call.record)
         parts = {task.id: len(task.transfer.key) if call.function == "ref" else 1 for task in makers}
+        # Only its own runs know how many parts a task's default key has.
+        parts = {name: count or len(call.arguments) - (name == call.last_text) for name, count in parts.items()}
         if call.last_text is None or parts.get(call.last_text) != len(call.arguments) - 1:
             if call.last_text is not None and parts and len(call.arguments) > max(1, *parts.values()):
                 raise InvalidTask(

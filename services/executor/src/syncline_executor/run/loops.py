@@ -17,11 +17,13 @@ from syncline_executor.engine import open_engine
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import bind, filled, params_of, with_tmp_dir
 from syncline_executor.ports.report import Report
+from syncline_executor.run.defaults import with_defaults
 from syncline_executor.run.leftovers import leftovers
 from syncline_executor.run.pipeline import run_transfer
 
 
 def run_slices(context: RunContext, report: Report) -> None:
+    context = with_defaults(context, report)
     spec, whole = context.task.transfer, params_of(context)
     _require_development_settings(context, spec)
     if spec.loop_by is None:

@@ -1,0 +1,49 @@
+"""What a transfer leaves to its channels: its key, and the masking of personal data."""
+
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from syncline_common.names import folded
+from syncline_common.specs import params
+from syncline_common.specs.transfer import Transfer
+from syncline_connectors.errors import InvalidTask
+from syncline_connectors.structure import default_key
+from syncline_executor.ports.channels import OpenChannel
+from syncline_executor.ports.context import RunContext
+from syncline_executor.ports.parameters import offer, params_of
+from syncline_executor.ports.report import Report
+from syncline_executor.values.masking import masked_fields
+
+
+def with_defaults(context: RunContext, report: Report) -> RunContext:
+    task, spec = context.task, context.task.transfer
+    source, destination = map(context.installation.channel, (task.source_channel_uid, task.channel_uid))
+    spec = spec.masking(source.connector.personal, destination.connector.personal)
+    if spec.lacks_key:
+        report.secrets += source.secrets
+        spec = _keyed(context, spec, source)
+    hidden = set(map(folded, masked_fields(spec))) if spec.personal else set()
+    for name in spec.key:
+        if folded(name) in hidden:
+            report.warn(
+                f"The key field {name} holds personal data, and traces show keys. "
+                "Use an id as the key, or list the field under unmask."
+            )
+    return replace(context, task=task.model_copy(update={"spec": spec}))
+
+
+def _keyed(context: RunContext, spec: Transfer, channel: OpenChannel) -> Transfer:
+    values = params_of(context).values()
+    source = spec.source.model_copy(update={"object": spec.source.object and params.path(spec.source.object, values)})
+    with channel.connect(context) as connection:
+        offer(values, connection)
+        key = default_key(connection, source)
+    what = spec.source.object or "the query"
+    if not key:
+        raise InvalidTask(f'"key" is missing, and {what} has none of its own. Name the fields that identify a record.')
+    try:
+        return spec.with_key(key)
+    except ValidationError as error:
+        fault = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InvalidTask(f"The task takes the key of {what}: {', '.join(key)}. But {fault}.") from None
