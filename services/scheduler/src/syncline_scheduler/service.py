@@ -65,7 +65,6 @@ async def _running(runtime: Runtime) -> AsyncIterator[None]:
     runtime.bus.subscribe(Subscription(RunTriggered, NAME, triggered))
     runtime.bus.subscribe(Subscription(RunFinished, NAME, finished))
     parts: list[tuple[Callable[[], Awaitable[None]], timedelta]] = [
-        (lambda: fire_due(runtime, clock.now()), min(TICK, sweep)),
         (lambda: rescue_lapsed(runtime, clock.now(), settings.max_rescues), sweep),
         (lambda: settle_ended(db, clock.now(), settings), sweep),
         (lambda: declare_pools(db, settings.pools, runtime.settings.lease + sweep), sweep),
@@ -78,6 +77,8 @@ async def _running(runtime: Runtime) -> AsyncIterator[None]:
         (lambda: report_backlog(db, clock.now()), sweep),
         (lambda: forget_old_runs(db, clock.now(), settings), CLEAN_EVERY),
     ]
+    if runtime.on_demand_since is None:
+        parts.append((lambda: fire_due(runtime, clock.now()), min(TICK, sweep)))
     async with notifying(runtime), AsyncExitStack() as stack:
         for one_pass, every in parts:
             await stack.enter_async_context(repeating(one_pass, every))

@@ -21,6 +21,7 @@ from syncline_common.service.runtime import Runtime
 from syncline_common.service.settings import Settings
 from syncline_common.stores import migrations, mongo
 from syncline_common.stores.store import create_indexes, declared
+from syncline_common.time import clock
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +34,11 @@ class Service:
     routers: Sequence[APIRouter] = ()
 
 
-def create_app(settings: Settings, services: Sequence[Service]) -> FastAPI:
+def create_app(settings: Settings, services: Sequence[Service], *, on_demand: bool = False) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with open_runtime(settings) as runtime, AsyncExitStack() as stack:
-            app.state.runtime = runtime
+        async with open_runtime(settings) as opened, AsyncExitStack() as stack:
+            app.state.runtime = runtime = replace(opened, on_demand_since=clock.now() if on_demand else None)
             stack.push_async_callback(runtime.bus.stop)
             for service in services:
                 await stack.enter_async_context(service.running(runtime))

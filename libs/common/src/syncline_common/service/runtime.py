@@ -1,6 +1,7 @@
 """The connections that the services of one process share."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -19,6 +20,8 @@ class Runtime:
     bus: Bus
     redis: Redis
     vault: Vault
+    on_demand_since: datetime | None = None
+    """Set in services that run only for a command. They fire no schedule, and start only what was asked since."""
 
 
 async def _of(request: Request) -> Runtime:

@@ -1,5 +1,6 @@
 """What keeps a queued run from starting: for a while (holds), or for good (refusals). Whoever starts runs asks both."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from syncline_common.codes import RunCode
@@ -12,14 +13,26 @@ from syncline_common.stores.workspaces import Workspaces
 ARCHIVED = Error(code=RunCode.CANCELLED, message="The task was archived.")
 
 
-async def holds(db: Database, now: datetime) -> Holds:
+async def holds(db: Database, now: datetime, on_demand_since: datetime | None = None) -> Holds:
     pauses = await Pauses(db).everywhere()
+    unasked = not_asked_for(await Runs(db).open_runs(), on_demand_since) if on_demand_since else []
     return Holds(
         everything=any(pause.level == "executors" for pause in pauses),
         workspaces=[pause.workspace for pause in pauses if pause.level == "workspace"],
-        tasks=[pause.task_uid for pause in pauses if pause.task_uid],
+        tasks=[pause.task_uid for pause in pauses if pause.task_uid] + unasked,
         in_maintenance=await Workspaces(db).in_maintenance(now),
     )
+
+
+def not_asked_for(open_runs: Sequence[Run], since: datetime) -> list[str]:
+    """The tasks whose runs were all left over at `since`.
+
+    A task that is asked for first finishes its earlier runs, because they start in order. So do those that it invokes.
+    """
+    wanted = {run.task_uid for run in open_runs if run.parent is None and run.queued_at >= since}
+    while more := {run.task_uid for run in open_runs if run.parent and wanted & set(run.parent.tasks)} - wanted:
+        wanted |= more
+    return sorted({run.task_uid for run in open_runs} - wanted)
 
 
 async def reject_if_unwanted(db: Database, run: Run, now: datetime) -> bool:

@@ -412,6 +412,10 @@ class Runs(Store[Run]):
     async def any_for_executors(self) -> bool:
         return await self._has(_FOR_EXECUTORS | _QUEUED)
 
+    async def open_runs(self) -> list[Run]:
+        """Without upkeep."""
+        return await self._many(_OPEN | {"kind": {"$ne": "upkeep"}})
+
     async def tasks_with_an_executor(self) -> set[str]:
         """A job's steps do not count."""
         return set(await self._docs.distinct("task_uid", _RUNNING | {"kind": {"$nin": ["job", "step"]}}))

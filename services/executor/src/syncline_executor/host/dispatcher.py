@@ -62,7 +62,8 @@ class Dispatcher:
     async def _fill_slots(self) -> None:
         while len(self._running) < self._settings.slots and not self._stopping.is_set():
             asked_at = time.monotonic()
-            lease = await claim_next(self._runtime.db, self._runtime.settings.lease, self._settings.size, self._ended)
+            runtime, size = self._runtime, self._settings.size
+            lease = await claim_next(runtime.db, runtime.settings.lease, size, self._ended, runtime.on_demand_since)
             if lease is None:
                 return
             task = asyncio.create_task(self._see_through(lease, asked_at))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from syncline_common.stores.counters import Counters
 from syncline_common.stores.mongo import Database
@@ -33,9 +33,11 @@ class Lease:
         return await Runs(self.db).end(self.run.id, self.token, ending.status, ending.error, ending.idle, clock.now())
 
 
-async def claim_next(db: Database, length: timedelta, size: int, rejected: Callable[[Run], None]) -> Lease | None:
+async def claim_next(
+    db: Database, length: timedelta, size: int, rejected: Callable[[Run], None], on_demand_since: datetime | None = None
+) -> Lease | None:
     """For an executor of this size."""
-    async for run in startable(db, size, rejected):
+    async for run in startable(db, size, rejected, on_demand_since):
         if (allowance := await Tasks(db).allowance(run.task_uid, run.mode)) is None:
             continue  # upkeep of a task that is being deleted, with its runs
         asked, timeout = allowance

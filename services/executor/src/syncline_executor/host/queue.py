@@ -1,6 +1,7 @@
 """Which queued runs an executor may start, and in which order."""
 
 from collections.abc import AsyncIterator, Callable
+from datetime import datetime
 
 from syncline_common.stores.admission import holds, reject_if_unwanted
 from syncline_common.stores.mongo import Database
@@ -10,7 +11,9 @@ from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 
 
-async def startable(db: Database, size: int, rejected: Callable[[Run], None]) -> AsyncIterator[Run]:
+async def startable(
+    db: Database, size: int, rejected: Callable[[Run], None], on_demand_since: datetime | None
+) -> AsyncIterator[Run]:
     """For each task that is not running, its upkeep or else its earliest run; the longest waiting first.
 
     A job's steps do not wait for the job, which is running, nor for each other.
@@ -19,7 +22,8 @@ async def startable(db: Database, size: int, rejected: Callable[[Run], None]) ->
     if not await runs.any_for_executors():
         return
     now = clock.now()
-    held, share, passed = await holds(db, now), await _share(db, size), await runs.tasks_with_an_executor()
+    held = await holds(db, now, on_demand_since)
+    share, passed = await _share(db, size), await runs.tasks_with_an_executor()
     while oldest := await runs.longest_waiting(held, share, passed):
         first = await runs.first_of_task(oldest.task_uid)
         if first and oldest.kind == "upkeep" and first.kind != "upkeep":

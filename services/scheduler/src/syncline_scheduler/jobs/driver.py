@@ -39,7 +39,7 @@ async def sweep_jobs(runtime: Runtime, now: datetime) -> None:
 async def start_next(runtime: Runtime, task_uid: str, now: datetime) -> None:
     """The job's earliest queued run, unless another is running."""
     db = runtime.db
-    while (run := await Runs(db).next_job(task_uid)) and not (await holds(db, now)).keep(run):
+    while (run := await Runs(db).next_job(task_uid)) and not (await holds(db, now, runtime.on_demand_since)).keep(run):
         saved = await Tasks(db).get(task_uid)
         if await reject_if_unwanted(db, run, now) or saved is None:
             await announce(runtime, RunFinished, run)

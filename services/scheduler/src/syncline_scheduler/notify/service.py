@@ -20,7 +20,8 @@ STOP_SECONDS = 2
 
 @asynccontextmanager
 async def notifying(runtime: Runtime) -> AsyncIterator[None]:
-    sender, every = Sender(runtime, NotifySettings()), runtime.settings.sweep_every
+    settings = NotifySettings()
+    sender, every = Sender(runtime, settings), runtime.settings.sweep_every
 
     async def notice(task_uid: str | None = None) -> None:
         await notice_runs(runtime, task_uid)
@@ -33,5 +34,8 @@ async def notifying(runtime: Runtime) -> AsyncIterator[None]:
             repeating(lambda: notify_periodically(runtime, clock.now()), SWEEPS_A_ROUND * every),
         ):
             yield
+        if runtime.on_demand_since:  # no service will be there to tell of the run that has just ended
+            await notice()
+            await sender.finish(settings.notify_timeout.total_seconds())
     finally:
         await sender.finish(STOP_SECONDS)
