@@ -42,10 +42,24 @@ def _digits_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _numeric_id(text: str) -> str:
+    if not re.fullmatch("[0-9]{1,30}", text):
+        raise ValueError("write the id with digits only")
+    return text
+
+
+def _distinct(ids: list[str]) -> list[str]:
+    return list(dict.fromkeys(ids))
+
+
 WebUrl = Annotated[str, AfterValidator(_web_url)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, BeforeValidator(_digits_as_text), AfterValidator(_header_value)]
 Text = Annotated[str, BeforeValidator(_digits_as_text)]
+NumericId = Annotated[
+    str, BeforeValidator(_digits_as_text, json_schema_input_type=int | str), AfterValidator(_numeric_id)
+]
+NumericIds = Annotated[list[NumericId], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
 Credential = Annotated[str, Field(min_length=1, max_length=16_000)]
 
 
