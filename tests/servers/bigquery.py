@@ -52,7 +52,7 @@ def _cell(value):
 
 
 class BigQuery(GoogleApi):
-    type, scope = "bigquery", "https://www.googleapis.com/auth/bigquery"
+    type, scope, documents = "bigquery", "https://www.googleapis.com/auth/bigquery", ["bigquery.v2"]
     things = """CREATE TABLE things (
         code STRING NOT NULL, quantity INT64, a_text STRING, a_integer INT64, a_decimal BIGNUMERIC, a_float FLOAT64,
         a_boolean BOOL, a_date DATE, a_timestamp DATETIME, a_timestamptz TIMESTAMP, a_json JSON, a_binary BYTES,

@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
+from tests.servers.contracts import held_to
+from tests.servers.google_descriptions import Discovery, mask_paths, masked
 from tests.servers.rest_shop import MisbehavingShop, Reply
 
 
@@ -28,14 +30,30 @@ def error(status, message, reason="invalid"):
     return Reply(status, {"error": {"code": status, "message": message, "errors": [{"reason": reason}]}})
 
 
+def paged(name, items, asked):
+    """Two a page. Google leaves an empty list out."""
+    start = int(asked.get("pageToken", 0))
+    page = {name: items[start : start + 2], "nextPageToken": items[start + 2 :] and str(start + 2)}
+    return {key: value for key, value in page.items() if value}
+
+
 class Invalid(Exception):
     pass
 
 
 class GoogleApi(MisbehavingShop):
-    """Gives a token for a signed claim or a refresh token, and demands it."""
+    """Gives a token for a signed claim or a refresh token, and demands it. It is held to Google's description."""
 
     scope: str
+    documents: list[str]
+    """The names of its discovery documents."""
+
+    def __init__(self):
+        super().__init__()
+        held_to(self, self.contract(), unless=["/token"])
+
+    def contract(self):
+        return Discovery(self.documents, self.scope)
 
     def account(self):
         file = {"client_email": "sync@shop.example", "private_key": private_key_text()}
@@ -49,9 +67,11 @@ class GoogleApi(MisbehavingShop):
         if call.headers["Authorization"] != "Bearer granted":
             return error(401, "Invalid credentials", "authError")
         try:
-            return self.answer(call)
+            reply = self.answer(call)
         except Invalid as fault:
             return error(400, *fault.args)
+        mask = reply.status == 200 and call.query.get("fields")
+        return reply._replace(body=masked(reply.body, mask_paths(mask))) if mask else reply
 
     def _grants(self, form):
         if form["grant_type"] != "urn:ietf:params:oauth:grant-type:jwt-bearer":
@@ -67,7 +87,7 @@ class GoogleApi(MisbehavingShop):
 class Sheets(GoogleApi):
     """A cell is a pair: its ExtendedValue and the type of its number format."""
 
-    scope = "https://www.googleapis.com/auth/spreadsheets"
+    scope, documents = "https://www.googleapis.com/auth/spreadsheets", ["sheets.v4"]
     BLANK = (None, None)
 
     def __init__(self):

@@ -19,6 +19,7 @@ _URL_SHAPES = (
     "sftp://user@{text}",
     "imaps://user@{text}",
     "s3://{text}",
+    "gdrive://{text}",
     "/{text}",
 )
 Place = tuple[str | int, ...]

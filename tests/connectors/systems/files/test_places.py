@@ -1,4 +1,4 @@
-"""One contract for every place, each on a real server."""
+"""One contract for every place, each on a real server but Google Drive."""
 
 import gzip
 import imaplib
@@ -28,6 +28,8 @@ from syncline_connectors.systems.files.places.s3 import Bucket
 from syncline_connectors.systems.files.places.sftp import SftpFolder, _Answer
 from syncline_connectors.systems.files.selection import select
 from tests.servers import files as servers
+from tests.servers.google_drive import Drive
+from tests.servers.rest_shop import running_shop
 from tests.servers.settings import deployed
 from tests.servers.sftp import PASSWORD, USER, sftp_server
 from tests.waiting import eventually
@@ -87,6 +89,8 @@ def root_of(served, sftp, certificate):
             options = {"endpoint_override": keys["endpoint"], "region": "us-east-1", "allow_bucket_creation": True}
             fs.S3FileSystem(access_key=USER, secret_key=PASSWORD, **options).create_dir("inbox")
             return {"url": "s3://inbox/"} | keys
+        if kind == "gdrive":
+            return running.enter_context(running_shop(Drive())).channel("0Shared/")
         port = running.enter_context(servers.ftp(served, certificate if kind == "ftps" else ""))
         return {"url": f"{kind}://127.0.0.1:{port}/"} | LOGIN | (TRUST if kind == "ftps" else {})
 
@@ -108,7 +112,7 @@ class Folder:
         return {file.name: self.place.fetch(file, self.scratch).read_text() for file in self.place.find("**/*")}
 
 
-@pytest.fixture(params=["local", "sftp", "ftp", "ftps", "s3"])
+@pytest.fixture(params=["local", "sftp", "ftp", "ftps", "s3", "gdrive"])
 def folder(request, root_of, tmp_path):
     made = Folder(root_of(request.param), tmp_path)
     with closing(made.place):

@@ -1,1 +1,1 @@
-"""Signing in to Google's APIs."""
+"""What Google's APIs share: signing in, errors, pages, and how people are identified."""

@@ -1,10 +1,9 @@
 """The settings of Google's channels."""
 
 import json
-from abc import abstractmethod
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from syncline_connectors.kit.http.auth import Auth, Jwt, OAuth2
 from syncline_connectors.kit.http.hosted import SystemSettings
@@ -12,13 +11,21 @@ from syncline_connectors.kit.http.settings import HttpSettings
 from syncline_connectors.kit.http.values import Credential, WebUrl
 
 TOKEN_URL = "https://oauth2.googleapis.com/token"
+Id = Annotated[
+    str, BeforeValidator(lambda given: str(given) if type(given) is int else given), Field(pattern=r"^[0-9]{1,19}$")
+]
+
+
+def require_one_sign_in(service_account: str | None, *personal: str | None) -> None:
+    if any(personal) if service_account else not all(personal):
+        raise ValueError('give either "service_account", or "client_id", "client_secret" and "refresh_token"')
 
 
 class GoogleSettings(SystemSettings):
     """All customers have the same host, so the address names a resource on it too."""
 
-    @abstractmethod
-    def _resource(self) -> str: ...
+    def _resource(self) -> str:
+        return ""
 
     def address(self) -> str:
         return f"{super().address()}/{self._resource()}"
@@ -38,9 +45,7 @@ class AccountSettings(GoogleSettings):
 
     @model_validator(mode="after")
     def _signs_in_one_way(self) -> Self:
-        personal = [self.client_id, self.client_secret, self.refresh_token]
-        if any(personal) if self.service_account else not all(personal):
-            raise ValueError('give either "service_account", or "client_id", "client_secret" and "refresh_token"')
+        require_one_sign_in(self.service_account, self.client_id, self.client_secret, self.refresh_token)
         return self
 
     def _auth(self) -> Auth:

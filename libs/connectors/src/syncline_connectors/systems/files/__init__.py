@@ -1,4 +1,4 @@
-"""Files in a folder, a bucket, a mailbox or on a server."""
+"""Files in a folder, a bucket, a drive, a mailbox or on a server."""
 
 from contextlib import AbstractContextManager, ExitStack, closing
 
@@ -28,5 +28,5 @@ CONNECTOR = Connector(
     actions=frozenset({"replace"}),
     default_action="replace",
     title="Files",
-    description="CSV, Excel, JSON, XML or Parquet in a folder, on a server or in S3.",
+    description="CSV, Excel, JSON, XML or Parquet in a folder, on a server, in S3 or in Google Drive.",
 )

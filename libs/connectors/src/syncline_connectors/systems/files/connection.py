@@ -97,7 +97,7 @@ class FilesConnection:
         from syncline_connectors.systems.files.writing import FileReplacer
 
         if not isinstance(self._place, Tree):
-            raise InvalidTask(f"{self._place} can only be read. Write to a local folder, S3, SFTP or FTP.")
+            raise InvalidTask(f"{self._place} can only be read. Write to a local folder, S3, Drive, SFTP or FTP.")
         return FileReplacer(self._place, PurePosixPath(inside(destination.object, "destination.object")), destination)
 
     def _describe(self, file: File) -> Description:

@@ -12,12 +12,16 @@ from pydantic import Field, field_validator, model_validator
 from syncline_common.security.redaction import HIDDEN
 from syncline_common.specs.values import Duration, Names, between
 from syncline_connectors.kit.charsets import EXAMPLES, is_encoding
+from syncline_connectors.kit.google.settings import TOKEN_URL, AccountSettings, require_one_sign_in
+from syncline_connectors.kit.http.values import Credential, WebUrl
 from syncline_connectors.protocol import ChannelSettings
 
 _LOGIN = {"username", "password", "timeout"}
+_GOOGLE = {"service_account", "client_id", "client_secret", "refresh_token", "token_url"}
 _OPTIONS = {
     "file": set(),
     "s3": {"endpoint", "region", "access_key_id", "secret_access_key", "session_token", "ca_certificate", "timeout"},
+    "gdrive": _GOOGLE | {"endpoint", "timeout"},
     "sftp": _LOGIN | {"private_key", "passphrase", "host_key"},
     "ftp": _LOGIN,
     "ftps": _LOGIN | {"ca_certificate"},
@@ -55,8 +59,8 @@ def _split(url: str) -> SplitResult:
 
 class FilesSettings(ChannelSettings):
     url: str = Field(min_length=1, repr=False)
-    """A local folder, or `s3://`, `sftp://`, `ftp://`, `ftps://`, `http://`, `https://`, `imap://` or `imaps://`.
-    A relative path starts at the project's folder."""
+    """A local folder, or `s3://`, `gdrive://`, `sftp://`, `ftp://`, `ftps://`, `http://`, `https://`, `imap://` or
+    `imaps://`. A relative path starts at the project's folder."""
     username: str | None = None
     """Instead of the one in the URL."""
     password: str | None = Field(None, repr=False)
@@ -68,7 +72,7 @@ class FilesSettings(ChannelSettings):
     host_key: Names = []
     """SFTP: the server's public key or its `SHA256:` fingerprint, or a list of them. No other server is trusted."""
     endpoint: str | None = None
-    """S3: the URL of a service other than Amazon's."""
+    """S3: the URL of a service other than Amazon's. Drive: of a proxy in place of Google."""
     region: str = Field("us-east-1", pattern=r"^[a-z0-9-]+$")
     """S3: the bucket's region."""
     access_key_id: str | None = None
@@ -77,6 +81,16 @@ class FilesSettings(ChannelSettings):
     """S3."""
     session_token: str | None = Field(None, repr=False)
     """S3: for temporary keys."""
+    service_account: Credential | None = Field(None, repr=False)
+    """Drive: the text of a service account's JSON key file."""
+    client_id: Credential | None = None
+    """Drive: with `client_secret` and `refresh_token`, to act as a person instead."""
+    client_secret: Credential | None = Field(None, repr=False)
+    """Drive."""
+    refresh_token: Credential | None = Field(None, repr=False)
+    """Drive."""
+    token_url: WebUrl = TOKEN_URL
+    """Drive."""
     token: str | None = Field(None, repr=False)
     """HTTP: a bearer token."""
     ca_certificate: str | None = None
@@ -105,6 +119,8 @@ class FilesSettings(ChannelSettings):
             raise ValueError('only an HTTP URL can have a query. Write "?" as %3F')
         if parts.scheme == "s3" and parts.netloc.lower() != parts.hostname:
             raise ValueError("write s3://BUCKET/FOLDER. The keys and the endpoint are settings of their own")
+        if parts.scheme == "gdrive" and not re.fullmatch(r"[A-Za-z0-9_-]+", parts.netloc):
+            raise ValueError("write gdrive://ID/FOLDER, with the id that ends a folder's address in the browser")
         return url
 
     @field_validator("endpoint")
@@ -139,6 +155,8 @@ class FilesSettings(ChannelSettings):
             raise ValueError("give both access_key_id and secret_access_key")
         if self.scheme in ("sftp", "imap", "imaps") and not self.login[0]:
             raise ValueError(f'give a "username", or write it in the URL: {self.scheme}://USER@HOST')
+        if self.scheme == "gdrive":
+            require_one_sign_in(self.service_account, self.client_id, self.client_secret, self.refresh_token)
         if self.token and self.login[0]:
             raise ValueError("give either a token or a username")
         return self
@@ -165,6 +183,10 @@ class FilesSettings(ChannelSettings):
         parts = self.parts
         return self.username or unquote(parts.username or ""), self.password or unquote(parts.password or "")
 
+    def google(self) -> AccountSettings:
+        given = self.model_dump(include=_GOOGLE | {"timeout"})
+        return AccountSettings(url=self.endpoint or "https://www.googleapis.com", **given).under(self.policy)
+
     def address(self) -> str:
         if self.scheme == "file":
             return os.path.normpath(self.path)
@@ -174,6 +196,8 @@ class FilesSettings(ChannelSettings):
     def secrets(self) -> list[str]:
         """A download link often carries its token in the query."""
         given: list[str | None] = [*super().secrets()]
+        if self.scheme == "gdrive":
+            given += self.google().secrets()
         if self.scheme != "file":
             given += [self.parts.password]
             given += [value for _, value in parse_qsl(self.parts.query) if len(value) >= _SHORTEST_TOKEN]

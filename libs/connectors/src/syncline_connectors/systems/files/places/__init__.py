@@ -12,6 +12,10 @@ def place_for(settings: FilesSettings) -> Place:
             from syncline_connectors.systems.files.places.s3 import Bucket
 
             return Bucket(settings)
+        case "gdrive":
+            from syncline_connectors.systems.files.places.drive import Drive
+
+            return Drive(settings)
         case "sftp":
             from syncline_connectors.systems.files.places.sftp import SftpFolder
 
