@@ -181,9 +181,16 @@ def test_a_bookmark_holds_no_key(bench, shop):
     assert ("canary" in bench.head().cursor, shop.calls[-1].query) == (False, {"p": "1", "key": "canary-key"})
 
 
-def test_a_loop_says_that_it_starts_again(bench, shop):
-    download(bench, shop, {"calls": 2}, "A", {"get": "/products", "records_path": "data"})
-    days = {"start_date": "2026-05-01", "end_date": "2026-05-05"}
-    bench.task(source=API, mapping={"sku": "sku"}, loop_by="day", params=days)
+def test_a_loop_goes_on_where_the_quota_cut_it_and_removes_only_at_its_end(bench, shop):
+    days = {1: "AB", 2: "C", 3: "D", 4: "E", 5: "F"}
+    shop.on("GET", lambda call: Reply(200, [{"sku": sku} for sku in days[int(call.query["day"][-1])]]))
+    download(bench, shop, {"calls": 2}, "", {"get": "/products?day={{ start_date }}"})
+    period = {"start_date": "2026-05-01", "end_date": "2026-05-05"}
+    bench.task(source=API, mapping={"sku": "sku"}, loop_by="day", params=period, on_missing="delete")
     error = bench.run().error
-    assert (error.code, "begins with the first slice again" in error.message) == ("quota_exhausted", True)
+    assert (error.code, "as far as 2026-05-03, and the next run goes on" in error.message) == ("quota_exhausted", True)
+    assert [tomorrow(bench).counts.created for _ in range(2)] == [2, 1]
+    days |= {1: "", 5: "FB"}
+    assert [tomorrow(bench).counts.removed for _ in range(3)] == [0, 0, 1]
+    assert [call.query["day"][-1] for call in shop.calls] == [*"1234512345"]
+    assert (bench.shop.rows("select sku from products"), bench.head().cut_loop) == ([(sku,) for sku in "BCDEF"], None)

@@ -6,6 +6,7 @@ from syncline_scheduler.catalog.models import Project
 from tests.scheduler.shop import PRICES, SHOP, SUPPLIER
 
 YEAR = {"start_date": "2026-01-01", "end_date": "2026-12-31"}
+REPLACED = {"channel": "supplier", "object": "out.csv", "action": "replace"}
 BY_REGION = PRICES | {"where": "region = {{ region }}"}
 SETS_X = {"assign": {"x": 1}}
 
@@ -47,8 +48,11 @@ def faults(*tasks):
         ([PRICES | YEAR | {"loop_by": "minute"}], "prices.loop_by", "more than the 10,000 slices"),
         ([PRICES | {"loop_by": "day", "start_date": "today"}], "prices.loop_by", '"end_date" is not declared'),
         ([PRICES | {"loop_by": "list"}], "prices", "go together"),
-        ([PRICES | {"loop_by": "file", "on_missing": "delete"}], "prices", "needs a complete read"),
-        ([BY_REGION | {"params": {"region": "eu"}, "on_missing": "delete"}], "prices", "needs a complete read"),
+        (
+            [BY_REGION | {"params": {"region": "eu"}, "on_missing": "delete", "destination": REPLACED}],
+            "prices",
+            "Remove on_missing",
+        ),
     ],
 )
 def test_one_mistake_is_refused_at_its_place_with_its_cause(tasks, path, said):

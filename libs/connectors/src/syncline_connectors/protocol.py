@@ -195,8 +195,8 @@ class Reading:
     """False if something was passed over, so that no record counts as missing."""
     unread: Sequence[str] = ()
     """The fields that were left out, because the task does not use them."""
-    by_params: bool = False
-    """A parameter in the channel's own settings shaped it, so it is not the whole source."""
+    by_params: Collection[str] = ()
+    """The parameters that shaped it through the channel's own settings. It is then only that slice of the source."""
     days: DaysRead | None = None
     """It is not the whole source, but all of these days."""
     paged: bool = False

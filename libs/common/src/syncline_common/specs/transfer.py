@@ -270,11 +270,8 @@ class Transfer(TaskBasics):
 
     @model_validator(mode="after")
     def _parameters_suit_the_ledger(self) -> Self:
-        if self.on_missing != "keep" and self.reads_a_part:
-            raise ValueError(
-                "on_missing needs a complete read, and one that is looped or shaped by parameters is not. "
-                'Remove it, or use "delete_when"'
-            )
+        if self.on_missing != "keep" and self.reads_a_part and self.destination.action == "replace":
+            raise ValueError('the action "replace" writes just what each read gives. Remove on_missing')
         if ("destination", "object") in self.templates and self.destination.action not in UNLINKED:
             raise ValueError(
                 "destination.object takes parameters only with the actions append and replace, "

@@ -12,7 +12,7 @@ from pymongo import IndexModel, ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
 from syncline_common.stores.documents import Document
-from syncline_common.stores.runs import Counts
+from syncline_common.stores.runs import Counts, Round
 from syncline_common.stores.store import Backup, Erasure, Snapshot, Store, Stored, among, given
 
 
@@ -123,6 +123,17 @@ class Filled(BaseModel):
     fields: list[tuple[str, int]]
 
 
+class CutLoop(BaseModel):
+    """Where a quota has cut a loop."""
+
+    identity: str
+    """A digest of the task's version and parameters."""
+    done: str
+    """The start of its first slice of time, or a digest of the items or files that are done."""
+    next: str
+    round: Round
+
+
 class Head(Document):
     scope: str = Field(alias="_id")
     task_uid: str
@@ -160,6 +171,7 @@ class Head(Document):
     complete_runs: list[CompleteRun] = []
     """Oldest first. It keeps the newest one whose outcomes are all folded, and all after that."""
     tally: Tally | None = None
+    cut_loop: CutLoop | None = None
     replaced: Replaced | None = None
     last_read: LastRead | None = None
     """Every change of an entry clears it."""

@@ -108,6 +108,18 @@ class Given(BaseModel):
     assigned: Values = {}
 
 
+class Round(BaseModel):
+    """One way through all the slices of a loop. It takes several runs if a quota cuts it."""
+
+    id: str
+    whole: bool = True
+    """Whether each slice so far was read in full, so that a record which none had has left the source."""
+    given: int = 0
+    """How many records they had."""
+    labels: dict[str, str] = {}
+    """The `loop_value` of those that lack many records, by the ledger's name for them."""
+
+
 class Loop(BaseModel):
     """How far a looped run has come, so that it can go on from there."""
 
@@ -119,6 +131,7 @@ class Loop(BaseModel):
     chunks: Chunks = Chunks()
     pages: dict[str, int] = {}
     """Like the counts and the chunks, of the slices that are done: how many pages each of the run's lists has."""
+    round: Round | None = None
 
 
 class Parent(BaseModel):

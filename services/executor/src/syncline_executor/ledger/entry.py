@@ -44,6 +44,8 @@ class Entry(NamedTuple):
     token: int = 0
     version: str | None = None
     """JSON: a pushed record's version field, and the highest value seen in it."""
+    slices: str | None = None
+    """The slices of the source that hold its record, between spaces: see `plan.vanished`."""
 
     witness: bytes | None = None
     """The match values that were last written at the link, by which the link is proven. None: it needs no proof."""
@@ -81,6 +83,8 @@ SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Entry._fie
 
 UNSETTLED = "(open OR status IN ('failed', 'waiting') OR intent IS NOT NULL OR recheck IS NOT NULL)"
 """SQL for an entry that a run has to look at even if its record is unchanged, or is not read."""
+LINKED = "l.link IS NOT NULL AND (l.status <> 'removed' OR l.open)"
+"""SQL for an entry `l` that has a counterpart."""
 
 
 def are_settled(entries: pa.Table) -> bool:

@@ -11,7 +11,7 @@ from syncline_common.specs.transfer import Disable, Guard, Transfer
 from syncline_common.stores.runs import RunOptions
 from syncline_executor.engine import Engine, rows, scalar
 from syncline_executor.ledger.due import Due
-from syncline_executor.ledger.entry import Entry
+from syncline_executor.ledger.entry import LINKED, Entry
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.plan.guards import too_many_removals
 from syncline_executor.plan.records import Records
@@ -128,14 +128,15 @@ class ChangeSet:
 
 def plan(records: Records, ledger: Ledger, spec: Transfer, due: Due, options: RunOptions) -> ChangeSet:
     engine, replacing = ledger.engine, spec.destination.action == "replace"
-    removes = records.complete and (replacing or spec.on_missing != "keep")
+    removes = str(records.complete and (replacing or spec.on_missing != "keep"))
+    removes = f"l.key IN ({records.vanished})" if records.vanished else removes
     reason = _reason(due, removes, everything=options.dry_run and options.limit is not None)
     stores_digests = records.salt is not None and should_store(records.salt, ledger.head.salts)
     engine.execute(
         f"CREATE OR REPLACE TABLE due AS FROM (SELECT s.*, {reason} AS why, l.status = 'failed' AS failed, "
         f"coalesce(l.attempted_at, l.transferred_at) AS age, {stores_digests} AND {_UNDIGESTED} AS undigested "
-        f"FROM {records.mapped} s {'FULL' if records.complete else 'LEFT'} JOIN {records.sifted.entries} l "
-        "ON l.key = s.key) WHERE why IS NOT NULL OR undigested"
+        f"FROM {records.mapped} s {'FULL' if records.complete or records.vanished else 'LEFT'} "
+        f"JOIN {records.sifted.entries} l ON l.key = s.key) WHERE why IS NOT NULL OR undigested"
     )
     reasons = _reasons(engine)
     for why, limit, otherwise in (("retry", due.retry_limit, "'resting'"), ("renewal", spec.renew_limit, "NULL")):
@@ -157,7 +158,8 @@ def plan(records: Records, ledger: Ledger, spec: Transfer, due: Due, options: Ru
         first_time += " AND status <> 'removed'" if isinstance(spec.on_missing, Disable) else ""
         counting = f"SELECT count(*), count(*) FILTER ({first_time}) FROM ({missing_sql})"
         ((missing, removals),) = rows(engine, counting.replace("{ledger}", records.sifted.entries))
-        if removals and not options.allow_removals and not replacing:  # which guards the object's size instead
+        # `replace` guards the object's size instead, and slices have their own guard.
+        if removals and not (options.allow_removals or replacing or records.vanished):
             _guard(ledger, removals, spec.removal_guard)
     counts = unchanged, resting + records.sifted.excluded, resting_failures, undigested, missing
     return ChangeSet(ledger, records, reasons, *counts, missing_sql)
@@ -167,7 +169,6 @@ def _reasons(engine: Engine) -> dict[Any, int]:
     return dict(rows(engine, "SELECT why, count(*) FROM due GROUP BY why ORDER BY why"))
 
 
-_LINKED = "l.link IS NOT NULL AND (l.status <> 'removed' OR l.open)"
 _UNDIGESTED = (
     "s.row_digest IS DISTINCT FROM l.digest AND s.row_digest IS NOT NULL AND s.duplicates IS NULL "
     "AND (s.verdict = 'send' AND l.status = 'synced' OR s.verdict = 'excluded' AND l.status = 'excluded')"
@@ -175,13 +176,13 @@ _UNDIGESTED = (
 _UNFINISHED = "(l.present OR l.open OR l.status = 'failed')"
 
 
-def _reason(due: Due, removes: bool, *, everything: bool) -> str:
+def _reason(due: Due, removes: str, *, everything: bool) -> str:
     return f"""CASE
-        WHEN s."row" IS NULL THEN if({_UNFINISHED} OR {removes} AND {_LINKED}, 'absent', NULL)
+        WHEN s."row" IS NULL THEN if({_UNFINISHED} OR {removes} AND {LINKED}, 'absent', NULL)
         WHEN s.key IS NULL THEN 'unkeyed'
         WHEN l.key IS NULL THEN 'new'
         WHEN s.verdict = 'excluded' THEN CASE
-            WHEN {removes} AND {_LINKED} THEN 'leaving'
+            WHEN {removes} AND {LINKED} THEN 'leaving'
             WHEN NOT l.open AND (l.status = 'removed' OR l.status = 'excluded' AND l.present) THEN 'resting'
             ELSE 'changed' END
         WHEN l.open THEN 'open'
@@ -194,10 +195,10 @@ def _reason(due: Due, removes: bool, *, everything: bool) -> str:
     END"""
 
 
-def _missing(due: Due, removes: bool) -> str:
+def _missing(due: Due, removes: str) -> str:
     refused_before = "l.status = 'failed' AND NOT l.present AND NOT l.open"
     return f"""
-        SELECT l.*, {removes} AND {_LINKED} AS removing FROM {{ledger}} l
+        SELECT l.*, {removes} AND {LINKED} AS removing FROM {{ledger}} l
         LEFT JOIN seen s USING (key)
         WHERE if(
             removing,
@@ -212,7 +213,7 @@ def _keep_oldest(engine: Engine, why: str, limit: int, otherwise: str) -> None:
 
 
 def _guard(ledger: Ledger, removals: int, guard: Guard) -> None:
-    linked = scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} l WHERE {_LINKED}")
+    linked = scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} l WHERE {LINKED}")
     if too_many_removals(removals, linked, guard):
         raise RunFailed(
             RunCode.REMOVAL_GUARD,

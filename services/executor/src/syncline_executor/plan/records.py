@@ -28,12 +28,21 @@ class Records(NamedTuple):
     """Whether a record that is not among them has left the source."""
     salt: int | None
     """Of their digests, if they have any."""
+    vanished: str | None = None
+    """Of a slice: a query for the keys that have left the source."""
     mapped: str = "(FROM seen LEFT JOIN disagreeing USING (key))"
     """A subquery: each `key`, `row`, `print`, `row_digest` and `verdict`. If the key's rows differ, also how many
     `duplicates` they are, and the fingerprint that they have `shared`."""
 
 
-def map_rows(staged: Staged, mapper: Mapper, ledger: Ledger, digests: Digests | None, sieve: Sieve | None) -> Records:
+def map_rows(
+    staged: Staged,
+    mapper: Mapper,
+    ledger: Ledger,
+    digests: Digests | None,
+    sieve: Sieve | None,
+    vanished: str | None = None,
+) -> Records:
     engine, query = ledger.engine, mapper.query
     judged = (
         f'SELECT __row AS "row", __key AS key, __fingerprint AS print, CAST(__verdict AS {_VERDICTS}) AS verdict, '
@@ -51,8 +60,8 @@ def map_rows(staged: Staged, mapper: Mapper, ledger: Ledger, digests: Digests | 
     # A row whose key is there but cannot be read may be any record, so none is known to be missing.
     bad_keys = f"SELECT EXISTS (FROM {query.over()} WHERE __verdict = 'unkeyed' AND ({mapper.unreadable_key}))"
     complete = staged.complete and not (unkeyed and scalar(engine, bad_keys))
-    sifted = sieve.sifted() if sieve else Sifted(ledger.sql if staged.in_full else _entries_of_seen(ledger))
-    return Records(sifted, count + outdated, complete, digests.salt if digests else None)
+    sifted = sieve.sifted() if sieve else Sifted(ledger.sql if staged.in_full else _entries_of_seen(ledger, vanished))
+    return Records(sifted, count + outdated, complete, digests.salt if digests else None, vanished)
 
 
 def _rows_of(spool: Spool, numbers: Column) -> pa.RecordBatchReader:
@@ -60,11 +69,12 @@ def _rows_of(spool: Spool, numbers: Column) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(pa.schema(spool), batches)
 
 
-def _entries_of_seen(ledger: Ledger) -> str:
+def _entries_of_seen(ledger: Ledger, vanished: str | None) -> str:
     """A partial read goes through the ledger once, and only through the pages that it needs."""
     if not ledger.head.segments:
         return ledger.sql
-    ledger.engine.execute(f"CREATE OR REPLACE TABLE known AS FROM {ledger.of_keys('SELECT key FROM seen')}")
+    keys = " UNION ALL ".join(filter(None, ["SELECT key FROM seen", vanished]))
+    ledger.engine.execute(f"CREATE OR REPLACE TABLE known AS FROM {ledger.of_keys(keys)}")
     return "known"
 
 

@@ -7,13 +7,28 @@ from pathlib import Path
 
 from syncline_common.security.vault import Vault
 from syncline_common.specs.params import Params
-from syncline_common.stores.runs import Run
+from syncline_common.stores.runs import Round, Run
 from syncline_common.stores.tasks import Task
 from syncline_connectors.shared import Limiter, LocalLimiter
 from syncline_executor.ports.installation import Installation
 from syncline_executor.ports.outcomes import Outcomes
 from syncline_executor.ports.store import Store
 from syncline_executor.settings import ExecutorSettings
+
+
+@dataclass
+class Turn:
+    """One read's part in a round. A run without a loop is a round of one."""
+
+    round: Round
+    is_last: bool = True
+    file: str | None = None
+    """Of a loop over files."""
+    unstored: dict[str, str] = field(default_factory=dict)
+    """In a dry run: what the earlier turns would have stored as their entries' `slices`."""
+    whole: bool | None = None
+    """Its result: whether the slice was read in full. None if the read was not of a slice."""
+    given: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class RunContext:
     wait: Callable[[float], object]
     params: Params = field(default_factory=dict)
     """The values of the run's parameters; in a loop, the slice's."""
+    turn: Turn | None = None
     leftovers: Sequence[bytes] = ()
     """The payloads of failed records, which then stand in for the source."""
     limiters: Callable[[str], Limiter] = lambda _: LocalLimiter()

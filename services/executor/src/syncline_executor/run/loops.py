@@ -9,17 +9,19 @@ from syncline_common.specs.params import Params
 from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Chunks, Counts, Loop
+from syncline_common.stores.ledger_heads import CutLoop
+from syncline_common.stores.runs import Chunks, Counts, Loop, Round
 from syncline_common.time.loops import Slice, slices_of
 from syncline_connectors.capabilities import Listable
 from syncline_connectors.errors import InvalidTask, QuotaExhausted
 from syncline_executor.engine import open_engine
-from syncline_executor.ports.context import RunContext
+from syncline_executor.ports.context import RunContext, Turn
 from syncline_executor.ports.parameters import bind, filled, params_of, with_tmp_dir
 from syncline_executor.ports.report import Report
 from syncline_executor.run.defaults import with_defaults
 from syncline_executor.run.leftovers import leftovers
 from syncline_executor.run.pipeline import run_transfer
+from syncline_executor.run.resuming import cut_at, identity_of, resumed_at
 
 
 def run_slices(context: RunContext, report: Report) -> None:
@@ -27,7 +29,9 @@ def run_slices(context: RunContext, report: Report) -> None:
     spec, whole = context.task.transfer, params_of(context)
     _require_development_settings(context, spec)
     if spec.loop_by is None:
-        _run_once(context, spec, with_tmp_dir(context, whole.values()), report)
+        turn = Turn(Round(id=context.run.id))
+        _run_once(replace(context, turn=turn), spec, with_tmp_dir(context, whole.values()), report)
+        _end_turn(context, turn, "The source", report)
     else:
         _run_loop(context, spec, whole, report)
     options = context.run.options
@@ -56,10 +60,18 @@ def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Rep
     files = []
     if spec.loop_by == "file":
         files = matching(context, context.task.source_channel_uid, spec.source, whole.values(), report)
+    slices, limit = slices_of(spec, whole, files), context.run.options.limit
+    identity, head = identity_of(context.task.version, whole, slices), context.installation.head(context.run.task_uid)
+    # What is consumed is not there the next time.
+    goes_on = limit is None and not spec.source.consume
+    cut = head.cut_loop if head and head.cut_loop and head.cut_loop.identity == identity and goes_on else None
     loop = report.loop = context.run.loop or Loop()
-    left = remaining(slices_of(spec, whole, files), loop, by_name=spec.loop_by == "file")
+    if cut and loop.value is None and not context.run.options.full and (done := resumed_at(cut, slices, identity)):
+        loop.done, loop.total, loop.value, loop.round = done, len(slices), str(slices[done].value), cut.round
+        report.warn(f"The loop goes on at {loop.value}, where a quota cut it. --full begins with the first slice.")
+    round = loop.round = loop.round or Round(id=context.run.id, whole=not loop.done)
+    left, unstored = remaining(slices, loop, by_name=spec.loop_by == "file"), dict[str, str]()
     loop.total = loop.done + len(left)
-    limit = context.run.options.limit
     if spec.loop_by == "file" and not loop.total and spec.source.consume and _has_failures(context):
         # The inbox is empty, but the records that failed in earlier files are due all the same.
         _run_once(context, spec, with_tmp_dir(context, whole.values()), report)
@@ -68,25 +80,41 @@ def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Rep
         report.save()
         context.checkpoint()
         options = context.run.options.model_copy(update={"limit": limit and limit - loop.counts.read})
-        own = replace(
-            context, run=context.run.model_copy(update={"options": options}), workdir=context.workdir / "slice"
-        )
+        turn = Turn(round, part is left[-1], loop.value if files else None, unstored)
+        run = context.run.model_copy(update={"options": options})
+        own = replace(context, run=run, workdir=context.workdir / "slice", turn=turn)
         own.workdir.mkdir()
         values = with_tmp_dir(context, part.enter(whole, loop.done).values())
         try:
-            _run_once(own, spec, values, report, file=loop.value if files else None)
+            _run_once(own, spec, values, report, file=turn.file)
         except QuotaExhausted as fault:
+            if goes_on:
+                _keep_cut(context, cut_at(len(slices) - (loop.total - loop.done), slices, identity, round))
             raise QuotaExhausted(
-                f"{fault} The loop got as far as {loop.value}, and the next run begins with the first slice again. "
-                "If no run gets through all slices, give it fewer."
+                f"{fault} The loop got as far as {loop.value}, and the next run goes on there."
             ) from None
+        _end_turn(context, turn, f"The slice {loop.value}", report)
         shutil.rmtree(own.workdir)
         context.store.clear_tally()
         report.end_slice()
         if limit is not None and loop.counts.read >= limit:
             break
-    if spec.loop_by == "file" and not (limit or spec.source.consume or spec.source.incremental or spec.read_params):
+    if cut:
+        _keep_cut(context, None)
+    elif spec.loop_by == "file" and not (limit or spec.source.consume or spec.source.incremental or spec.read_params):
         report.read_all = True
+
+
+def _end_turn(context: RunContext, turn: Turn, what: str, report: Report) -> None:
+    turn.round.whole &= bool(turn.whole)
+    turn.round.given += turn.given
+    if turn.whole is False and context.task.transfer.on_missing != "keep" and context.run.options.limit is None:
+        report.warn(f"{what} was not read in full, so no record counts as missing, and none is removed.")
+
+
+def _keep_cut(context: RunContext, cut: CutLoop | None) -> None:
+    context.store.take_over()
+    context.store.commit({"cut_loop": cut and cut.model_dump()}, [], [])
 
 
 def _has_failures(context: RunContext) -> bool:

@@ -33,4 +33,6 @@ def read_again(context: RunContext, source: Readable, staged: Staged, ledger: Le
             whole = whole and not batch.bad_rows
     staged.spool.flush()
     ledger.engine.register(STAGED, staged.spool)
-    return replace(staged, complete=whole)
+    whole = whole and reading.complete
+    part = staged.slice and staged.slice._replace(whole=whole)
+    return replace(staged, complete=whole and staged.complete, slice=part)

@@ -10,6 +10,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.ids import new_uid
 from syncline_common.names import caseless, folded
 from syncline_common.specs import expressions
+from syncline_common.specs.destination import UNLINKED
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.runs import FailedRecord
 from syncline_connectors.fields import Description, Field
@@ -27,6 +28,7 @@ from syncline_executor.source.consuming import WorkList
 from syncline_executor.source.file_ends import CUT_SHORT, FileEnds
 from syncline_executor.source.inbox import Inbox
 from syncline_executor.source.incremental import CursorRead
+from syncline_executor.source.slices import Slice, slice_of
 from syncline_executor.source.spool import Spool
 from syncline_executor.values.masking import Masking
 
@@ -59,6 +61,8 @@ class Staged:
     """The item of each origin. Empty unless all are tables with the same fields, and none gave cause for a warning."""
     flawed: set[str]
     """The items with bad or skipped rows."""
+    slice: Slice | None = None
+    """If it is one, and the ledger is to follow its records."""
 
 
 def wanted_fields(spec: Transfer) -> list[str]:
@@ -136,17 +140,13 @@ def stage(
         report.counts.skipped += skipped
     if not left_out:
         ends.remember()
-    if reading.by_params and spec.on_missing != "keep":
-        report.warn("A parameter shapes this read, so no record counts as missing, and on_missing does nothing.")
     origins = [] if reading.open_ended else held.items()
     lacking = {
         field.name: origin for origin, names in origins for field in spool.fields if caseless(field.name) not in names
     }
     written, pushed = context.task.transfer, isinstance(source, Inbox)
-    partial, keeps_payloads = (
-        position is not None or consumed or pushed or written.reads_a_part or reading.by_params,
-        pushed or written.keeps_payloads,
-    )
+    sliced = bool(written.reads_a_part or reading.by_params or reading.days)
+    partial, keeps_payloads = position is not None or consumed or pushed or sliced, pushed or written.keeps_payloads
     read, in_full = spool.size, limit is None and reading.complete and not partial
     first_slice = report.loop is None or not report.loop.done
     if context.leftovers:
@@ -164,6 +164,12 @@ def stage(
     idle = not spool.size and (consumed or not reading.complete)
     idle |= not reading.complete and spec.destination.action == "replace"
     complete = in_full and not unreadable and not ends.warnings
+    part, turn = None, None if context.leftovers or pushed or spec.destination.action in UNLINKED else context.turn
+    # A report's days are always followed, so that on_missing can be set later.
+    if turn and sliced and (spec.on_missing != "keep" or reading.days):
+        sound = limit is None and reading.complete and not unreadable and not ends.warnings
+        part = slice_of(written, turn.file, context.params, reading, spool.fields, whole=sound)
+        part, turn.whole = part._replace(unread=range(read, spool.size)), False
     return Staged(
         spool,
         read,
@@ -182,6 +188,7 @@ def stage(
         skipped,
         {} if reading.warnings or ends.warnings or reading.open_ended or lacking else items,
         flawed,
+        part,
     )
 
 

@@ -29,6 +29,7 @@ from syncline_executor.plan.known_files import FEWEST_FILES, MOST_FILES, Parsed,
 from syncline_executor.plan.previewed import hold_to_preview
 from syncline_executor.plan.records import map_rows
 from syncline_executor.plan.sifting import Sieve, digests_for
+from syncline_executor.plan.vanished import Vanishing
 from syncline_executor.ports.context import RunContext
 from syncline_executor.source.absences import has_absences, read_again
 from syncline_executor.source.file_ends import FileEnds
@@ -66,6 +67,7 @@ class OneWay(ABC):
         self._signature: str | None = None
         self._unparsed: dict[str, Tally] = {}
         self._filled: Filled | None = None
+        self._vanishing: Vanishing | None = None
         source = self._inbox if isinstance(run.source, Sender) else run.source
         if not isinstance(source, Readable):
             raise InvalidTask(f"{run.spec.source.channel} cannot be read.")
@@ -111,9 +113,11 @@ class OneWay(ABC):
 
     def plan(self, rows: Staged, counts: PhaseCounts) -> Planned:
         spec, report, staged, mapper = self.spec, self.report, rows, self.mapper_for(rows)
-        if has_absences(staged, mapper, self.ledger):
+        self._vanishing = vanishing = self._vanishing_of(staged, mapper)
+        if has_absences(staged, mapper, self.ledger) or (staged.paged and vanishing and vanishing.lacks_any()):
             staged = read_again(self.context, self._source, staged, self.ledger)
             mapper = self.mapper_for(staged)
+            self._vanishing = self._vanishing_of(staged, mapper)
         report.warn(*mapper.warnings)
         self.before_planning(mapper)
         changes = self._changes(staged, mapper)
@@ -158,6 +162,8 @@ class OneWay(ABC):
         staged, mapper, planned, position = changes
         spec, ledger, report = self.spec, self.ledger, self.report
         planned.store_digests()
+        if self._vanishing:
+            report.warn(*self._vanishing.store(spec.removal_guard, report.loop.value if report.loop else None))
         head: dict[str, Any] = {"last_read": None}
         # Only a read can list a row that failed without a key, so a run with failures is never remembered.
         if self._signature and planned.complete and not (report.counts.failed or planned.resting_failures):
@@ -188,6 +194,10 @@ class OneWay(ABC):
     def values_of(self, staged: Staged) -> Values:
         query, fields, uses = Query(self.ledger.engine, data=staged.spool), staged.spool.fields, staged.request.uses
         return Values(query, fields, self.spec.source, self.run.links, self.masking, staged.lacking, uses)
+
+    def _vanishing_of(self, staged: Staged, mapper: Mapper) -> Vanishing | None:
+        turn = self.context.turn
+        return Vanishing(self.ledger, mapper, staged.slice, turn) if staged.slice and turn else None
 
     def _staged(self, context: RunContext) -> Staged:
         """Without the files that need not be parsed, if that proves to make no difference."""
@@ -262,4 +272,6 @@ class OneWay(ABC):
         if staged.request.left_out:
             assert sieve, "without one, the records of the files that were left out would count as missing"
             sieve.add_unparsed()
-        return plan(map_rows(staged, mapper, ledger, digests, sieve), ledger, self.spec, due, self.options)
+        guard = None if self.options.allow_removals else self.spec.removal_guard
+        vanished = self._vanishing.to_remove(guard) if self._vanishing else None
+        return plan(map_rows(staged, mapper, ledger, digests, sieve, vanished), ledger, self.spec, due, self.options)

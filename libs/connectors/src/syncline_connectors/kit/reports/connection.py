@@ -56,7 +56,7 @@ class ReportConnection(Generic[Api]):
         with closing(batches()) as drawn:
             reading = Reading(drawn, warnings=asked.warnings)
             if report.day and asked.period:
-                reading.days, reading.by_params = DaysRead(report.day, *asked.period), True
+                reading.days = DaysRead(report.day, *asked.period)
             yield reading
 
     def _parts(self, report: Report[Api], asked: Asked) -> Iterator[Part]:

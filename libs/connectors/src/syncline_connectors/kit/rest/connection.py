@@ -89,7 +89,7 @@ class RestConnection:
             with quota.reading(name, start="the bookmark") if bookmark else quota.reading(name, _OR_A_BOOKMARK):
                 yield from bookmark.until_the_quota(batches, reading) if bookmark and may_end_early else batches
             reading.open_ended = series.open_ended or not series.files
-            reading.paged, reading.by_params = reader.paged, not reader.used.isdisjoint(self._params)
+            reading.paged, reading.by_params = reader.paged, reader.used & self._params.keys()
 
         with closing(reader.batches(name, request, series)) as batches:
             reading = Reading(noting_pages(batches), warnings=warnings, open_ended=True)
