@@ -91,6 +91,12 @@ def load_project(folder: Path) -> ProjectFolder:
     return project
 
 
+def read_channels(folder: Path) -> dict[str, YamlFile]:
+    """By id. Each has its own faults, so that one with an unset variable keeps no other from being used."""
+    variables = _variables(folder)
+    return _by_id([read_yaml(folder, name, variables) for name in files_in(folder, "channels")])
+
+
 def check_offline(project: ProjectFolder) -> None:
     from syncline_scheduler.catalog.checks import check_project
     from syncline_scheduler.catalog.models import MAX_ENTRIES, Project

@@ -154,6 +154,8 @@ class Ledger:
 
     def mark_in_doubt(self, entries: pa.Table) -> None:
         """The next commit replaces these marks, so it must hold an entry for each of their keys."""
+        if not self._store.lasts:
+            return
         marks = self.add_segments(entries)
         self._swap([*self.head.segments, *marks], [], {"written": True, "last_read": None})
         self._in_doubt |= {segment.id for segment in marks}

@@ -36,7 +36,9 @@ class _Selection(NamedTuple):
 class Content:
     """A field is converted hastily until a value needs more. Only then is the whole source asked for its notation."""
 
-    def __init__(self, mapper: Mapper, masking: Masking) -> None:
+    def __init__(self, mapper: Mapper, masking: Masking, *, traced: bool = True) -> None:
+        """Unless it is `traced`, a record's `read` and `written` stay NULL."""
+        self._traced = traced
         self._mapper, self._masking, self._query, values = mapper, masking, mapper.values.query, mapper.values
         # An object that is replaced needs the types that suit all its records, from the start.
         hasty = mapper.spec.destination.action != "replace"
@@ -55,7 +57,8 @@ class Content:
         with self._query.using(engine):
             while True:
                 columns, written, unsure, faults, tests = self._selection
-                asked = [*columns.values(), *self._read.sql, *written.sql, *unsure.values(), *tests]
+                contents = [*self._read.sql, *written.sql] if self._traced else []
+                asked = [*columns.values(), *contents, *unsure.values(), *tests]
                 found = dict(zip(asked, self._query.select(rows, asked), strict=True))
                 if not (doubted := [name for name, sql in unsure.items() if pc.any(found[sql]).as_py()]):
                     break
@@ -66,7 +69,11 @@ class Content:
             places = pc.if_else(pc.equal(mapped["verdict"], "excluded"), None, places)
             mapped["fault"] = self._described(rows, places, faults)
         for name, traced in ("read", self._read), ("written", written):
-            mapped[name] = traced.objects([found[sql] for sql in traced.sql], rows.num_rows)
+            mapped[name] = (
+                traced.objects([found[sql] for sql in traced.sql], rows.num_rows)
+                if self._traced
+                else pa.nulls(rows.num_rows, pa.string())
+            )
         return pa.table(mapped)
 
     def witnesses(self) -> str:

@@ -78,7 +78,9 @@ class Emptying:
         ((linked, new),) = rows(ledger.engine, f"SELECT count(link), count(*) - count(link) FROM {self._sending}")
         records = scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} WHERE {_LINKED}")
         self._check(guard, "link IS NOT NULL", linked, records)
-        self._check(guard, "link IS NULL", new if self.mapper.match else 0, records + new)
+        self._check(
+            guard, "link IS NULL", new if self.mapper.match else 0, records + max(new, self.plan.source.sifted.unlisted)
+        )
 
     @property
     def _sending(self) -> str:

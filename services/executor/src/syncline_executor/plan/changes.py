@@ -160,7 +160,7 @@ def plan(records: Records, ledger: Ledger, spec: Transfer, due: Due, options: Ru
         ((missing, removals),) = rows(engine, counting.replace("{ledger}", records.sifted.entries))
         # `replace` guards the object's size instead, and slices have their own guard.
         if removals and not (options.allow_removals or replacing or records.vanished):
-            _guard(ledger, removals, spec.removal_guard)
+            _guard(ledger, removals, spec.removal_guard, records.sifted.unlisted)
     counts = unchanged, resting + records.sifted.excluded, resting_failures, undigested, missing
     return ChangeSet(ledger, records, reasons, *counts, missing_sql)
 
@@ -212,8 +212,8 @@ def _keep_oldest(engine: Engine, why: str, limit: int, otherwise: str) -> None:
     engine.execute(f'UPDATE due SET why = {otherwise} WHERE "row" IN ({later})')
 
 
-def _guard(ledger: Ledger, removals: int, guard: Guard) -> None:
-    linked = scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} l WHERE {LINKED}")
+def _guard(ledger: Ledger, removals: int, guard: Guard, unlisted: int) -> None:
+    linked = unlisted + scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} l WHERE {LINKED}")
     if too_many_removals(removals, linked, guard):
         raise RunFailed(
             RunCode.REMOVAL_GUARD,

@@ -11,7 +11,7 @@ from syncline_executor.engine import Engine, lent, rows, scalar
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.versions import keep_newest
-from syncline_executor.plan.sifting import Digests, Sieve, Sifted
+from syncline_executor.plan.sifting import Digests, Sifted, Sifter
 from syncline_executor.source.spool import PART_BYTES, Spool
 from syncline_executor.source.stage import Staged
 
@@ -40,7 +40,7 @@ def map_rows(
     mapper: Mapper,
     ledger: Ledger,
     digests: Digests | None,
-    sieve: Sieve | None,
+    sieve: Sifter | None,
     vanished: str | None = None,
 ) -> Records:
     engine, query = ledger.engine, mapper.query

@@ -7,7 +7,7 @@ finds for the row. So whatever could give another result gives another digest, a
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from syncline_common.specs import expressions
 from syncline_common.specs.params import Params
@@ -68,6 +68,16 @@ class Sifted(NamedTuple):
     """Sifted records that `where` does not select."""
     sent: str = '(SELECT 0 AS "row" WHERE false)'
     """A `row` for each sifted record that is selected."""
+    unlisted: int = 0
+    """The counterparts of which the ledger has no entry. The guards count them too."""
+
+
+class Sifter(Protocol):
+    def rows(self) -> Column: ...
+
+    def rivals_of(self, keys: str) -> Column | None: ...
+
+    def sifted(self) -> Sifted: ...
 
 
 class Sieve:

@@ -51,6 +51,10 @@ class RunContext:
     params: Params = field(default_factory=dict)
     """The values of the run's parameters; in a loop, the slice's."""
     turn: Turn | None = None
+    compares: bool = False
+    """The ledger has no past, so what the destination holds tells which rows are unchanged, and which are missing."""
+    keeps_rejects: bool = False
+    """A failed record is listed with its rows, as read."""
     leftovers: Sequence[bytes] = ()
     """The payloads of failed records, which then stand in for the source."""
     limiters: Callable[[str], Limiter] = lambda _: LocalLimiter()

@@ -11,6 +11,11 @@ from syncline_common.stores.runs import Chunks, Counts, FailedRecord, Loop, Phas
 Listing = Literal["failures", "preview", "samples", "shown"]
 
 
+class Rejected(FailedRecord):
+    rows: list[tuple[str, dict[str, str | None]]]
+    """Each with its origin."""
+
+
 class Progress(TypedDict):
     task_version: int
     counts: Counts

@@ -100,8 +100,10 @@ def run_in_memory(
     given: Given | None = None,
     others: Sequence[Linked] = (),
     timezone: str = "UTC",
+    compares: bool = False,
+    keeps_rejects: bool = False,
 ) -> Ended:
-    """The channels' ids are those that the spec names."""
+    """The channels' ids are those that the spec names. The last two are as in `RunContext`."""
     task, outcomes, settings = _task(spec), outcomes or Collected(), ExecutorSettings()
     run = Run(
         workspace=DEFAULT_WORKSPACE,
@@ -129,6 +131,8 @@ def run_in_memory(
             check_lease=lambda: None,
             checkpoint=lambda: None,
             wait=time.sleep,
+            compares=compares,
+            keeps_rejects=keeps_rejects,
         )
         report, error = Report(context), None
         try:

@@ -16,6 +16,8 @@ from syncline_executor.source.stage import Staged
 
 
 def has_absences(staged: Staged, mapper: Mapper, ledger: Ledger) -> bool:
+    if staged.paged and staged.complete and ledger.context.compares:
+        return mapper.spec.on_missing != "keep"
     if not (staged.paged and staged.complete and ledger.head.segments):
         return False
     staged_keys = f"(SELECT __key AS key FROM {mapper.query.over()})"

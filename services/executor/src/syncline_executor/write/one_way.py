@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from syncline_common.stores.ledger_heads import Filled, KnownFiles
 from syncline_connectors.capabilities import SignsItems
-from syncline_connectors.errors import InvalidTask
+from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
-from syncline_connectors.protocol import Readable
+from syncline_connectors.protocol import Readable, Writable
 from syncline_connectors.systems.webhook import Sender
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.mapping.content import Content
@@ -25,10 +25,11 @@ from syncline_executor.mapping.versions import remember_versions
 from syncline_executor.plan.assertions import assert_destination, assert_source
 from syncline_executor.plan.change_guard import check_filled, empty_fields, filled_now
 from syncline_executor.plan.changes import ChangeSet, plan
+from syncline_executor.plan.held import Held
 from syncline_executor.plan.known_files import FEWEST_FILES, MOST_FILES, Parsed, Tally, known_files, tallies_of
 from syncline_executor.plan.previewed import hold_to_preview
 from syncline_executor.plan.records import map_rows
-from syncline_executor.plan.sifting import Sieve, digests_for
+from syncline_executor.plan.sifting import Sieve, Sifter, digests_for
 from syncline_executor.plan.vanished import Vanishing
 from syncline_executor.ports.context import RunContext
 from syncline_executor.source.absences import has_absences, read_again
@@ -83,7 +84,9 @@ class OneWay(ABC):
         return None
 
     def signature(self) -> str | None:
-        return signature_of(self.context, self.spec, self._source, self.description)
+        return (
+            signature_of(self.context, self.spec, self._source, self.description) if self.context.store.lasts else None
+        )
 
     def stage(self, counts: PhaseCounts) -> Staged | None:
         """None if the source is as it was, or nothing waits in it."""
@@ -153,6 +156,10 @@ class OneWay(ABC):
             self._filled = filled_now(changes, mapper)
             if before and not self.options.allow_changes:
                 check_filled(self.spec.change_guard, before, self._filled, changes.missing)
+
+    def content_for(self, mapper: Mapper) -> Content:
+        is_read = self.context.outcomes.traced or self.options.dry_run or self.spec.debug
+        return Content(mapper, self.masking, traced=is_read)
 
     def recorder_for(self, planned: Planned) -> Recorder:
         staged = planned.staged
@@ -260,17 +267,38 @@ class OneWay(ABC):
         fail_cut_rows(staged, cut, self.report)
         return self.spec.destination.action != "replace" or not (cut or self._ends.hides_records(query.over()))
 
+    def _held(self, staged: Staged, mapper: Mapper) -> Held | None:
+        spec, destination = self.spec, self.run.destination
+        if not (self.context.compares and isinstance(destination, Writable)) or spec.destination.action == "replace":
+            return None
+        if not (isinstance(destination, Readable) and self.description.can_fetch):
+            if spec.on_missing != "keep":
+                raise InvalidTask(
+                    f"{spec.destination.object} cannot be read, so nothing tells which records to remove."
+                )
+            return None
+        # In a dry run, the table may be yet to be made.
+        with suppress(ObjectNotFound), destination.writer(spec.destination, spec.match_fields) as writer:
+            held = Held(self.ledger, mapper, staged, writer)
+            if held.compare(destination):
+                self.report.warn(*held.warnings)
+                return held
+        return None
+
     def _changes(self, staged: Staged, mapper: Mapper) -> ChangeSet:
         if not self.spec.key:
             number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
-        ledger, due, sieve = self.ledger, self.run.due, None
+        ledger, due = self.ledger, self.run.due
+        sieve: Sifter | None = self._held(staged, mapper)
         # A replaced object is rendered from all rows.
-        sifts = staged.in_full and self.spec.destination.action != "replace"
+        sifts = staged.in_full and self.spec.destination.action != "replace" and not self.context.compares
         digests = digests_for(mapper, self.context.params) if sifts else None
         if digests and digests.salt in ledger.head.salts and not self.options.full:
             sieve = Sieve(ledger, mapper, digests, due)
         if staged.request.left_out:
-            assert sieve, "without one, the records of the files that were left out would count as missing"
+            assert isinstance(sieve, Sieve), (
+                "without one, the records of the files that were left out would count as missing"
+            )
             sieve.add_unparsed()
         guard = None if self.options.allow_removals else self.spec.removal_guard
         vanished = self._vanishing.to_remove(guard) if self._vanishing else None

@@ -26,6 +26,7 @@ from syncline_executor.values.masking import Masking
 from syncline_executor.write.change import Change, Result
 from syncline_executor.write.chunk import HIDDEN, Chunk, Settled
 from syncline_executor.write.conclusion import RESULTS, conclude, sent_groups
+from syncline_executor.write.rejects import with_rows
 
 SAMPLES = 10
 LONGEST_MESSAGE = 2000
@@ -61,6 +62,9 @@ class Recorder:
             if change.verdict != "unkeyed":
                 keyed.append(change)
                 rows.append(self._row(change, result, chunk, now))
+        if failures and chunk and self.context.keeps_rejects:
+            failed = list(zip((each for each in changes if each.result and each.result.failure), failures, strict=True))
+            failures = with_rows(failed, chunk, self.spool, self.ledger.engine)
         self.report.fail(failures)
         parts = list(chunk.settled) if chunk else []
         if keyed:

@@ -74,9 +74,9 @@ def _columns(coarse: pq.ParquetFile, fine: pq.ParquetFile, count: int) -> Iterat
         for name, column in zip(schema.names, rows.columns, strict=True):
             if name in far:
                 times = ahead[name][: rows.num_rows].combine_chunks()
-                columns.append((_plain(_with_nanoseconds(times, column))[0], _plain(times)[1]))
+                columns.append((plain(_with_nanoseconds(times, column))[0], plain(times)[1]))
             else:
-                columns.append((_as_iso(column), "text") if name in tiny else _plain(column))
+                columns.append((_as_iso(column), "text") if name in tiny else plain(column))
         ahead = ahead[rows.num_rows :]
         yield columns
 
@@ -119,11 +119,11 @@ def _with_nanoseconds(times: pa.Array, wrapped: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(bare, digits, "Z" if times.type.tz else "", "")
 
 
-def _plain(column: pa.Array) -> tuple[pa.Array, Kind]:
+def plain(column: pa.Array) -> tuple[pa.Array, Kind]:
     """What SQL would round or cannot hold goes as text, to be converted exactly or to fail alone."""
     of = column.type
     if pa.types.is_dictionary(of):
-        return _plain(column.cast(of.value_type))
+        return plain(column.cast(of.value_type))
     if pa.types.is_decimal256(of):
         return column.cast(pa.string()), "decimal"
     if pa.types.is_timestamp(of) and of.tz:

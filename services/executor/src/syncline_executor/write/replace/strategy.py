@@ -48,7 +48,7 @@ class Replace(OneWay):
     def chunks(self, changes: Planned) -> Generator[tuple[Chunk, Update], None, None]:
         """The object is swapped in before the first. Each only puts its records' results on record."""
         (staged, mapper, plan, _), report, name = changes, self.report, self.destination.object
-        content, self._recorder = Content(mapper, self.masking), self.recorder_for(changes)
+        content, self._recorder = self.content_for(mapper), self.recorder_for(changes)
         if not content.written:
             raise InvalidTask(f"The source has no fields, so {name} has none. Give a mapping.")
         self.ledger.engine.execute(

@@ -1,0 +1,1 @@
+"""`syncline copy` and `syncline.copy`: the pipeline, with its ports in memory."""

@@ -1,0 +1,175 @@
+"""Sources that are no channel: Python's tables and dicts, and a read that is looked at before the run takes it."""
+
+import math
+import sys
+from base64 import b64decode
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from syncline.errors import WrongCall
+from syncline_common.ids import new_uid
+from syncline_connectors.errors import UnreadableSource
+from syncline_connectors.fields import Description, Field, Kind
+from syncline_connectors.json_records import Tabulator
+from syncline_connectors.protocol import Batch, Readable, Reading, ReadRequest
+
+ORIGIN = "rows"
+AT_ONCE = 20_000
+
+
+class _Given:
+    def test(self) -> None:
+        """It is at hand."""
+
+    def objects(self) -> list[Description]:
+        return []
+
+
+class InPython(_Given):
+    """An Arrow table, a frame, or dicts. They are read once, so a generator will do."""
+
+    def __init__(self, data: Any) -> None:
+        pandas = sys.modules.get("pandas")
+        if pandas and isinstance(data, pandas.DataFrame):
+            data = _from_pandas(data)
+        elif hasattr(data, "collect") and hasattr(data, "collect_schema"):  # Polars' lazy frame
+            data = data.collect() if not hasattr(data, "__arrow_c_stream__") else data
+        if isinstance(data, Mapping | bytes) or not (hasattr(data, "__arrow_c_stream__") or isinstance(data, Iterable)):
+            raise WrongCall(
+                f"A {type(data).__name__} cannot be a source. Give a path, a URL, an Arrow table, a pandas or Polars "
+                "frame, or an iterable of dicts."
+            )
+        self._data = data
+
+    def read(self, request: ReadRequest) -> AbstractContextManager[Reading]:
+        if hasattr(self._data, "__arrow_c_stream__"):
+            return nullcontext(Reading(_arrow_batches(pa.RecordBatchReader.from_stream(self._data))))
+        return nullcontext(Reading(self._dict_batches(), open_ended=True))
+
+    def _dict_batches(self) -> Iterator[Batch]:
+        tabulator, records, before = Tabulator(), iter(self._data), 0
+        kinds: dict[str, set[Kind | None]] = {}
+        while (some := list(islice(records, AT_ONCE))) or not before:
+            plain = [_plain(record, kinds) if isinstance(record, Mapping) else record for record in some]
+            batch = tabulator.batch(plain, ORIGIN, range(before + 1, before + len(some) + 1))
+            yield _with_kinds(batch, kinds)
+            before += len(some) or 1
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """An index counts as columns if it has a name."""
+    try:
+        named = frame.reset_index() if all(frame.index.names) else frame
+        return pa.Table.from_pandas(named, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        cause = "; ".join(map(str, error.args))[:300]
+        raise WrongCall(f"The frame cannot be read ({cause}). Give each column one type and its own name.") from None
+
+
+def _arrow_batches(reader: pa.RecordBatchReader) -> Iterator[Batch]:
+    from syncline_connectors.kit.formats.parquet import plain
+
+    names, before = reader.schema.names, 0
+    if len(set(names)) < len(names):
+        raise UnreadableSource("Two columns of the source have the same name. Rename one.")
+    pieces = (whole.slice(start, AT_ONCE) for whole in reader for start in range(0, len(whole), AT_ONCE))
+    for rows in chain([pa.RecordBatch.from_pylist([], reader.schema)], pieces):
+        columns = [plain(column) for column in rows.columns]
+        fields = [Field(name=name, kind=kind, inferred=True) for name, (_, kind) in zip(names, columns, strict=True)]
+        table = pa.table([values for values, _ in columns], names=names)
+        yield Batch(table, fields, ORIGIN, pa.arange(before + 1, before + len(rows) + 1))
+        before += len(rows)
+
+
+def _plain(record: Mapping[Any, Any], kinds: dict[str, set[Kind | None]]) -> dict[str, Any]:
+    """With the values that JSON has. `kinds` gets each field's that JSON lacks, and None for any other."""
+    plain = {}
+    for name, value in record.items():
+        kind: Kind | None = None
+        if type(value) not in (str, int, bool):
+            value = value.item() if type(value).__module__ == "numpy" and not value.shape else value
+            if value is None or (isinstance(value, float | datetime) and value != value):  # NaN and NaT
+                plain[str(name)] = None
+                continue
+            if isinstance(value, float):
+                value, kind = Decimal(repr(value)) if math.isfinite(value) else str(Decimal(value)), "float"
+            elif isinstance(value, datetime) and value.utcoffset() is not None:
+                value, kind = value.isoformat(), "timestamptz"
+            elif isinstance(value, bytes):
+                kind = "binary"
+            value = str(value) if isinstance(value, UUID) else list(value) if isinstance(value, tuple) else value
+        plain[str(name)] = value
+        kinds.setdefault(str(name), set()).add(kind)
+    return plain
+
+
+def _with_kinds(batch: Batch, kinds: Mapping[str, set[Kind | None]]) -> Batch:
+    rows, fields = batch.rows, list(batch.fields)
+    for place, field in enumerate(fields):
+        seen = kinds.get(field.name, set())
+        if len(seen) == 1 and (kind := next(iter(seen))):
+            fields[place] = field.model_copy(update={"kind": kind})
+            if kind == "binary":
+                data = [None if text is None else b64decode(text) for text in rows[place].to_pylist()]
+                rows = rows.set_column(place, field.name, pa.array(data, pa.binary()))
+        elif field.kind == "any" and seen:
+            fields[place] = field.model_copy(update={"kind": "text"})
+    return replace(batch, rows=rows, fields=fields)
+
+
+class Begun(_Given):
+    """A read that has begun before the run. What has been looked at waits in a file, so the source is read once."""
+
+    def __init__(self, source: Readable, request: ReadRequest, held: ExitStack) -> None:
+        self._source, self._folder = source, request.workdir
+        self._reading: Reading | None = held.enter_context(source.read(request))
+        self._batches = self._reading.batches
+        self._seen = [next(self._batches)]
+        self.open_ended = self._reading.open_ended
+        """A later record may bring another field."""
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return {field.name: field for batch in self._seen for field in batch.fields}
+
+    def read_all(self) -> Iterator[int]:
+        """Gives the number of rows so far, after each batch."""
+        count = sum(batch.rows.num_rows for batch in self._seen)
+        for batch in self._batches:
+            path = str(self._folder / f"{new_uid()}.arrow")
+            with pa.ipc.new_file(path, batch.rows.schema) as file:
+                file.write(batch.rows)
+            with pa.memory_map(path) as mapped:
+                self._seen.append(replace(batch, rows=pa.ipc.open_file(mapped).read_all()))
+            count += batch.rows.num_rows
+            yield count
+
+    def texts(self) -> dict[str, pa.ChunkedArray]:
+        """The columns to which their format gives no type."""
+        typed = {f.name for batch in self._seen for f in batch.fields if f.kind != "text" or f.inferred or f.repeatable}
+        parts: dict[str, list[pa.Array]] = {name: [] for name in self.fields if name not in typed}
+        for batch in self._seen:
+            for field, column in zip(batch.fields, pa.table(batch.rows).columns, strict=True):
+                if field.name in parts:
+                    parts[field.name] += column.cast(pa.string()).chunks
+        return {name: pa.chunked_array(chunks, pa.string()) for name, chunks in parts.items()}
+
+    def read(self, request: ReadRequest) -> AbstractContextManager[Reading]:
+        reading, self._reading = self._reading, None
+        if reading is None:
+            return self._source.read(request)
+        reading.batches = chain(self._replayed(), self._batches)
+        return nullcontext(reading)
+
+    def _replayed(self) -> Iterator[Batch]:
+        self._seen.reverse()
+        while self._seen:
+            yield self._seen.pop()
