@@ -23,6 +23,7 @@ RULES = {
     "GET /v1/channels/{channel_id}/objects/{name}": OPERATOR,
     "GET /v1/tasks": VIEWER,
     "GET /v1/tasks/{task_id}": VIEWER,
+    "GET /v1/tasks/{task_id}/tables": VIEWER,
     "PUT /v1/tasks/{task_id}": OPERATOR,
     "DELETE /v1/tasks/{task_id}": ADMIN,
     "POST /v1/tasks/{task_id}/webhook-url": ADMIN,
@@ -38,6 +39,7 @@ RULES = {
     "POST /v1/runs/{run_id}/cancel": OPERATOR,
     "GET /v1/runs/{run_id}/failures": VIEWER,
     "GET /v1/runs/{run_id}/preview": VIEWER,
+    "GET /v1/runs/{run_id}/tables": VIEWER,
     "GET /v1/runs/{run_id}/samples": VIEWER,
     # schedules and pauses
     "GET /v1/tasks/{task_id}/schedule": VIEWER,

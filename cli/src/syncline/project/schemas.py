@@ -15,6 +15,7 @@ from pydantic.json_schema import models_json_schema
 
 from syncline_common.specs.channel import ChannelSpec
 from syncline_common.specs.job import Job
+from syncline_common.specs.tables import Tables
 from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.workspace import WorkspaceSpec
 from syncline_connectors import registry, secret_files
@@ -59,13 +60,15 @@ def modeline(name: str) -> str:
 
 
 def _task() -> Schema:
-    (job, transfer), definitions = _generated([Job, Transfer], _as_typed)
-    for model in (job, transfer):
+    (job, tables, transfer), definitions = _generated([Job, Tables, Transfer], _as_typed)
+    for model in (job, tables, transfer):
         model["required"].remove("id")
     step = definitions["Step"]
     step["properties"]["noop"]["anyOf"].append({"type": "object", "maxProperties": 0})
     definitions["Step"] = {"anyOf": [step, {"const": "noop"}]}
-    return {"if": {"required": ["steps"]}, "then": job, "else": transfer, "definitions": definitions}
+    has_tables = {"required": ["source"], "properties": {"source": {"type": "object", "required": ["objects"]}}}
+    moving = {"if": has_tables, "then": tables, "else": transfer}
+    return {"if": {"required": ["steps"]}, "then": job, "else": moving, "definitions": definitions}
 
 
 def _channel() -> Schema:

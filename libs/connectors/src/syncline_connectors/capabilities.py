@@ -111,3 +111,28 @@ class Appender(Protocol):
 
     def append(self, rows: pa.Table, keys: Sequence[str], tokens: Sequence[str]) -> Sequence[Answer]:
         """Answers as `create` does, without links. A token is the same whenever one message is sent again."""
+
+
+@runtime_checkable
+class SignsTables(Protocol):
+    """With it at both ends, a task of many tables passes over those that have not changed."""
+
+    def table_signatures(self, names: Sequence[str]) -> dict[str, str]:
+        """For each, a text that changes with any of its rows, at far less cost than a read. It may leave any out."""
+
+    def sign_reads(self) -> Mapping[str, str]:
+        """From now on, the read of an object notes here the signature of the very rows that it gives."""
+
+
+@runtime_checkable
+class Refillable(Protocol):
+    def refill(self, name: str, lots: Iterable[pa.Table]) -> None:
+        """Replaces all of a table's rows, in one transaction where there is such a thing. Any refusal raises."""
+
+
+@runtime_checkable
+class ChecksReferences(Protocol):
+    """Of a connection whose writers answer `Orphan`."""
+
+    def unchecked(self, name: str) -> AbstractContextManager[None]:
+        """Within it, no foreign key from or to this table refuses or follows this connection's writes."""

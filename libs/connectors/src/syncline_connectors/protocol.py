@@ -218,6 +218,10 @@ class Taken(Refusal):
     """Another record has one of its values, which must be unique. That one may yet give it up."""
 
 
+class Orphan(Refusal):
+    """A foreign key forbids it: a row that it refers to is not there, or one still refers to it."""
+
+
 class OverQuota(Refusal):
     """With `unsent`: the day's calls are used up. The record stays due, and the run ends once the others are stored."""
 

@@ -34,5 +34,7 @@ async def require_manager(db: Database, caller: Token, named: Mapping[str, str])
         # A webhook's run has its id before it is queued. Runs come second, because that is where it moves to.
         run = await Deliveries(db).without_body(run_id, workspace) or await Runs(db).get(run_id, workspace)
         task = await Tasks(db).get(run.task_uid, workspace) if run else None
+    if task and task.owner_uid:
+        task = await Tasks(db).get(task.owner_uid) or task
     if task and not manages(caller, task.spec):
         raise Problem(403, f"The task {only_managers(task.spec)}.")

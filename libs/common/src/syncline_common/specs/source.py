@@ -52,6 +52,8 @@ class Source(Spec):
     """A file, table, view or resource."""
     query: SqlText | None = None
     """A SELECT to read instead of an object."""
+    only: bool = False
+    """In PostgreSQL: without the rows of the tables that inherit from it."""
     types: dict[Name, TypeName] = {}
     """Types for fields that arrive as text, for use in expressions."""
     decimal: Literal[".", ","] | None = None
@@ -116,6 +118,8 @@ class Source(Spec):
     def _object_or_query(self) -> Self:
         if (self.object is None) == (self.query is None):
             raise ValueError('give either "object" or "query"')
+        if self.only and (self.query or self.consume):
+            raise ValueError('"only" is for an object that is not consumed. In a query, write FROM ONLY')
         if self.consume and self.incremental:
             raise ValueError(f'a consumed source holds only what is still to do, so it takes no "{self.incremental}"')
         if self.cursor and self.bookmark:

@@ -98,6 +98,8 @@ class Transfer(TaskBasics):
     """Fields that traces, errors and samples hold only as a keyed hash."""
     unmask: Names = []
     """Fields that a channel masks by default, as personal data, and that traces may show."""
+    exclude_fields: Names = []
+    """Source fields that are not read, and reach neither the destination nor a trace."""
     trace_fields: Names = []
     """Source fields that traces keep although the task does not use them."""
     debug: bool = False
@@ -151,10 +153,11 @@ class Transfer(TaskBasics):
         return places
 
     def own_fields(self, names: Iterable[str]) -> list[str]:
-        """Those of a source's fields that are not the lists of `children`."""
+        """Those of a source's fields that are neither excluded nor the lists of `children`."""
         lists = {folded(name) for child in self.children.values() for name in expressions.parse(child.items).columns}
         kept = {folded(name) for name in self.match_fields}
-        return [name for name in names if folded(name) not in lists - kept]
+        left_out = (lists - kept).union(map(folded, self.exclude_fields))
+        return [name for name in names if folded(name) not in left_out]
 
     @property
     def templates(self) -> dict[tuple[str | int, ...], str]:
@@ -253,6 +256,23 @@ class Transfer(TaskBasics):
     def _key_is_not_masked(self) -> Self:
         if {name.casefold() for name in self.mask} & {name.casefold() for name in self.key}:
             raise ValueError("a key field cannot be masked, because a record's trace is found by its key")
+        return self
+
+    @model_validator(mode="after")
+    def _excluded_fields_are_not_used(self) -> Self:
+        if not self.exclude_fields:
+            return self
+        if self.destination.action == "sync" or self.transform:
+            raise ValueError("a sync or a transform takes no exclude_fields. Name the fields that are wanted instead")
+        source = self.source
+        used = [*self.key, *self.trace_fields, *source.types, source.version, source.cursor and source.cursor.field]
+        used += [] if self.mapping else self.match_fields
+        for place, text in self.expression_texts.items():
+            of_an_item = place.startswith("children.") and not place.endswith(".items")
+            used += () if of_an_item else expressions.parse(text).columns
+        for name in self.exclude_fields:
+            if folded(name) in map(folded, filter(None, used)):
+                raise ValueError(f'"{name}" is in exclude_fields, but the task uses it. Remove it from one of the two')
         return self
 
     @model_validator(mode="after")

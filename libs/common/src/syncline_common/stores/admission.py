@@ -16,10 +16,12 @@ ARCHIVED = Error(code=RunCode.CANCELLED, message="The task was archived.")
 async def holds(db: Database, now: datetime, on_demand_since: datetime | None = None) -> Holds:
     pauses = await Pauses(db).everywhere()
     unasked = not_asked_for(await Runs(db).open_runs(), on_demand_since) if on_demand_since else []
+    paused = [pause.task_uid for pause in pauses if pause.task_uid]
+    tables = await Tasks(db).table_outlines(paused) if paused else []
     return Holds(
         everything=any(pause.level == "executors" for pause in pauses),
         workspaces=[pause.workspace for pause in pauses if pause.level == "workspace"],
-        tasks=[pause.task_uid for pause in pauses if pause.task_uid] + unasked,
+        tasks=[*paused, *(table.uid for table in tables), *unasked],
         in_maintenance=await Workspaces(db).in_maintenance(now),
     )
 
@@ -57,7 +59,7 @@ async def _refusal(db: Database, run: Run, now: datetime) -> tuple[Status, Error
         return Status.SKIPPED, Error(code=RunCode.DISABLED, message="The task was disabled while this run waited.")
     # Without this, a task that runs for longer than its interval would always have a run waiting, and never back off.
     last = await Runs(db).last_begun_between(run.task_uid, run.follows, run.number)
-    if last and last.status == Status.FAILED:
+    if last and last.backs_off:
         message = f"The run {last.id} failed while this one waited, so the task is tried again after a rest."
         return Status.SKIPPED, Error(code=RunCode.BACKING_OFF, message=message)
     return None

@@ -134,6 +134,19 @@ class CutLoop(BaseModel):
     round: Round
 
 
+class TableRead(BaseModel):
+    """How the last run of a table's transfer left both sides."""
+
+    token: int
+    """Any later holder of the ledger may have changed it."""
+    shape: str
+    source: str | None
+    """The signature of the rows that were read. None if something is left to do."""
+    destination: str | None
+    fields: list[str]
+    counts: Counts
+
+
 class Head(Document):
     scope: str = Field(alias="_id")
     task_uid: str
@@ -176,6 +189,7 @@ class Head(Document):
     last_read: LastRead | None = None
     """Every change of an entry clears it."""
     known_files: KnownFiles | None = None
+    table: TableRead | None = None
     file_ends: list[FileEnd] = []
     """The one that was read last comes last."""
 
@@ -234,6 +248,19 @@ class Heads(Store[Head]):
 
     async def lists_segment(self, scope: str, segment_id: str) -> bool:
         return await self._has({"_id": scope, "segments.id": segment_id})
+
+    async def unsettled(self, scopes: Collection[str]) -> set[str]:
+        """The uids of the tasks whose ledgers may hold failures."""
+        return set(await self._docs.distinct("task_uid", {"_id": among(scopes), "segments.settled": False}))
+
+    def read_tables(self, scopes: Collection[str]) -> dict[str, TableRead | None]:
+        """By task, of those that have written or finished. None if the ledger may have changed since."""
+        found = self._blocking.find({"_id": among(scopes)}, ["task_uid", "token", "table", "written"])
+        return {
+            it["task_uid"]: TableRead(**read) if (read := it.get("table")) and read["token"] == it["token"] else None
+            for it in found
+            if it["written"] or it.get("table")
+        }
 
     def take_over(self, blank: Head, token: int) -> Head | None:
         """Fences every earlier holder out. None if a later one has been here. `blank` is stored if there is no head."""

@@ -2,25 +2,29 @@
 
 import asyncio
 from collections.abc import Collection, Iterable
+from typing import ClassVar
 
-from syncline_common.stores.store import Doc, Store, among, given
+from syncline_common.stores.store import Doc, Store, Stored, among, given
 
 
 class NamedStore(Store[Doc], abstract=True):
+    _saved: ClassVar[Stored] = {}
+    """Those that people have saved. Others are found only by their id or uid."""
+
     async def named(self, workspace: str, name: str) -> Doc | None:
         return await self._one({"workspace": workspace, "id": name})
 
     async def active(self, workspace: str, names: Collection[str] | None = None) -> list[Doc]:
         """Those that are not archived, in the order of their ids."""
         query = {"workspace": workspace, "archived": False} | ({} if names is None else {"id": among(names)})
-        return await self._many(query, sort={"id": 1})
+        return await self._many(query | self._saved, sort={"id": 1})
 
     async def active_ids(self, workspace: str) -> list[str]:
-        return await self._docs.distinct("id", {"workspace": workspace, "archived": False})
+        return await self._docs.distinct("id", {"workspace": workspace, "archived": False} | self._saved)
 
     async def by_id(self, workspace: str) -> dict[str, Doc]:
         """With those that are archived."""
-        found = await self._docs.find({"workspace": workspace}).to_list(None)
+        found = await self._docs.find({"workspace": workspace} | self._saved).to_list(None)
         # Parsing thousands of specs would hold up the timer.
         return await asyncio.to_thread(lambda: {stored["id"]: self._load(stored) for stored in found})
 
@@ -31,4 +35,4 @@ class NamedStore(Store[Doc], abstract=True):
 
     async def counts(self) -> dict[str, int]:
         """Of the active ones, by workspace."""
-        return await self._per_workspace({"archived": {"$ne": True}})
+        return await self._per_workspace({"archived": {"$ne": True}} | self._saved)

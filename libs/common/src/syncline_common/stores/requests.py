@@ -1,5 +1,6 @@
 """Requests to change a ledger, which wait for the task's next run."""
 
+from collections.abc import Collection
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -8,7 +9,7 @@ from pydantic import Field
 from pymongo import IndexModel
 
 from syncline_common.stores.documents import Document, Mode, scope_of
-from syncline_common.stores.store import Backup, Erasure, Store, erase_by_key
+from syncline_common.stores.store import Backup, Erasure, Store, among, erase_by_key
 
 
 class RequestKind(StrEnum):
@@ -68,6 +69,10 @@ class Requests(Store[Request]):
         first = {"_id": "$scope", "it": {"$first": "$$ROOT"}}
         found = self._docs.aggregate([{"$project": {"keys": 0}}, {"$sort": {"number": 1}}, {"$group": first}])
         return [request async for group in found if (request := self._tried(Request.load, group["it"]))]
+
+    def read_asked(self, task_uids: Collection[str]) -> set[str]:
+        """Those of the tasks for which any waits."""
+        return set(self._blocking.distinct("task_uid", {"task_uid": among(task_uids)}))
 
     def read_waiting(self, task_uid: str, scope: str) -> list[Request]:
         return list(self._read_many({"task_uid": task_uid, "scope": scope}, sort={"number": 1}))

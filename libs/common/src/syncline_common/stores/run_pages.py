@@ -1,6 +1,6 @@
 """A run's lists, in pages: its failed records, its preview and its samples."""
 
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -36,9 +36,9 @@ class RunPages(Store[RunPage]):
     sharded = True
     indexes = [IndexModel(["task_uid", "run_id"])]
 
-    async def pages(self, run: Run, listing: str, first: str) -> AsyncIterator[RunPage]:
-        """In their order, from the page with this id on."""
-        query = {"workspace": run.workspace, "task_uid": run.task_uid, "run_id": run.id, "listing": listing}
+    async def pages(self, workspace: str, runs: Mapping[str, str], listing: str, first: str) -> AsyncIterator[RunPage]:
+        """In their order, from the page with this id on. `runs` has their tasks' uids, by id."""
+        query = {"workspace": workspace, "task_uid": among(runs.values()), "run_id": among(runs), "listing": listing}
         # The ids are sorted here, so that MongoDB need not sort whole pages.
         for page_id in sorted(await self._docs.distinct("_id", query | {"_id": {"$gte": first}})):
             if page := await self.get(page_id):

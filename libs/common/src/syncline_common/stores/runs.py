@@ -28,6 +28,7 @@ from syncline_common.stores.store import (
     given,
     has_passed,
 )
+from syncline_common.tables.parts import Pass
 from syncline_common.time import clock
 
 Trigger = Literal["scheduled", "manual", "webhook", "invoked"]
@@ -146,10 +147,11 @@ class Parent(BaseModel):
 
 
 class Work(BaseModel):
-    """What an executor does for a job: one step, or listing the files of its loop."""
+    """What an executor does for a job: one step, or listing the files of its loop. Or for many tables."""
 
     step: Step | None = None
     files: LoopFiles | None = None
+    tables: Literal["list", "link"] | None = None
     params: dict[str, Scalar]
 
 
@@ -182,6 +184,22 @@ class JobState(BaseModel):
     files: list[str] | None = None
     steps: list[StepRun] = []
     """Of the present slice."""
+
+
+class TablesProgress(BaseModel):
+    stage: Literal["listing", "writing", "linking"] = "listing"
+    total: int = 0
+    done: int = 0
+    unchanged: int = 0
+    failed: int = 0
+    skipped: int = 0
+    """Like the two before, among those that are done."""
+
+
+class TablesState(TablesProgress):
+    timeout_ms: int
+    revision: int = 0
+    looked_at: datetime | None = None
 
 
 class Run(Document):
@@ -232,6 +250,10 @@ class Run(Document):
     chunks: Chunks = Chunks()
     loop: Loop | None = None
     job: JobState | None = None
+    tables: TablesState | None = None
+    """A run of many tables is of the kind `job`, and has this in place of `job`."""
+    part: Pass | None = None
+    """Of one table, within such a run."""
     result: StepResult | None = None
     phases: list[Phase] = []
     error: Error | None = None
@@ -249,6 +271,12 @@ class Run(Document):
         return self.listed and self.mode == "production" and not self.options.dry_run
 
     @property
+    def backs_off(self) -> bool:
+        """Whether its task rests after it. A few tables that fail must not hold up the others."""
+        tables = self.tables
+        return self.status == Status.FAILED and not (tables and 0 < tables.failed < tables.done - tables.skipped)
+
+    @property
     def triggered_at(self) -> datetime:
         return self.trigger_date or self.queued_at
 
@@ -257,7 +285,12 @@ class Run(Document):
         return scope_of(self.task_uid, self.mode)
 
 
+OfTable = Annotated[str | None, Field(exclude_if=lambda table: table is None)]
+"""In the lists of a run of many tables."""
+
+
 class FailedRecord(BaseModel):
+    table: OfTable = None
     chunk: int
     key: str | None
     """None for a row without a usable key, which has no trace."""
@@ -278,6 +311,7 @@ class FieldChange(BaseModel):
 class Previewed(BaseModel):
     """What a dry run would do to one record."""
 
+    table: OfTable = None
     key: str
     link: str | None = None
     action: Literal["create", "modify", "remove", "disable", "link", "skip"]
@@ -286,6 +320,7 @@ class Previewed(BaseModel):
 
 
 class Sample(BaseModel):
+    table: OfTable = None
     key: str
     read: Any
     written: Any
@@ -322,7 +357,7 @@ _ENDED = {"status": among(status for status in Status if status.ended)}
 _LAPSED = _FOR_EXECUTORS | _RUNNING | has_passed("lease_until")
 _WAITING_CALL = {"status": Status.QUEUED, "trigger": "webhook", "started_at": None}
 _LATEST, _EARLIEST = {"number": -1}, {"number": 1}
-_JOB_PROGRESS = {"job", "loop", "counts", "warnings", "status", "error", "ended_at", "idle"}
+_JOB_PROGRESS = {"job", "tables", "loop", "counts", "warnings", "status", "error", "ended_at", "idle"}
 _DELETED_AT_ONCE = 1_000
 _FIELDS = TypeAdapter(dict[str, Any])
 
@@ -506,11 +541,12 @@ class Runs(Store[Run]):
         of_job = {"task_uid": task_uid, "kind": "job"}
         return None if await self._has(of_job | _RUNNING) else await self._one(of_job | _QUEUED, sort=_EARLIEST)
 
-    async def start_job(self, run: Run, task_version: int, job: JobState, now: datetime) -> bool:
+    async def start_job(self, run: Run, task_version: int, job: JobState | TablesState, now: datetime) -> bool:
         """False if another run of the job has just started."""
         started = {"started_at": now, "trigger_date": run.triggered_at, "task_version": task_version}
         with suppress(DuplicateKeyError):
-            await self._set(_QUEUED | {"_id": run.id}, _RUNNING | started | {"job": job.model_dump()})
+            state = {"job" if isinstance(job, JobState) else "tables": job.model_dump()}
+            await self._set(_QUEUED | {"_id": run.id}, _RUNNING | started | state)
             return True
         return False
 
@@ -519,15 +555,25 @@ class Runs(Store[Run]):
 
     async def save_job(self, run: Run, revision: int) -> bool:
         """False if another scheduler has changed it since that revision."""
-        return await self._set(
-            _RUNNING | {"_id": run.id, "job.revision": revision}, run.model_dump(include=_JOB_PROGRESS)
-        )
+        as_seen = {"_id": run.id, "tables.revision" if run.tables else "job.revision": revision}
+        return await self._set(_RUNNING | as_seen, run.model_dump(include=_JOB_PROGRESS))
 
     async def of_step(self, step: Parent) -> Run | None:
         return await self._one({"parent.run_id": step.run_id, "parent.slice": step.slice, "parent.place": step.place})
 
     async def open_subtasks(self, job_id: str) -> list[Run]:
         return await self._many(_OPEN | {"parent.run_id": job_id})
+
+    async def count_queued_under(self, run_id: str) -> int:
+        return await self._docs.count_documents(
+            _QUEUED | {"parent.run_id": run_id}, hint=[("status", 1), ("queued_at", 1)]
+        )
+
+    async def passes_under(self, run_id: str) -> list[Stored]:
+        """What the order of tables needs of their runs. Parsing thousands in full would take too long."""
+        fields = dict.fromkeys(("parent.place", "status", "counts", "error", "warnings", "started_at", "ended_at"), 1)
+        found = self._docs.find({"parent.run_id": run_id, "kind": "transfer"}, fields | {"phases": {"$slice": -1}})
+        return await found.to_list(None)
 
     async def jobs_awaited_by(self, task_uid: str) -> list[str]:
         """The uids of the jobs that the task's running run has invoked, and that have not ended."""
@@ -614,7 +660,7 @@ class Runs(Store[Run]):
         """How many real runs have each status, and how many records they wrote."""
         written = {"$add": ["$counts.created", "$counts.modified", "$counts.removed"]}
         # A job's counts are those of its subtasks over again.
-        sums = {"runs": {"$sum": 1}, "written": {"$sum": {"$cond": [{"$eq": ["$kind", "job"]}, 0, written]}}}
+        sums = {"runs": {"$sum": 1}, "written": {"$sum": {"$cond": ["$job", 0, written]}}}
         groups = await self._grouped(_listed(which) | {"options.dry_run": False}, {"$group": {"_id": "$status"} | sums})
         return {status: it["runs"] for status, it in groups.items()}, sum(it["written"] for it in groups.values())
 
@@ -628,7 +674,9 @@ class Runs(Store[Run]):
             "boundaries": edges,
             "output": _sums("created", "modified", "removed", "failed"),
         }
-        return await self._grouped(real | {"kind": "transfer"}, {"$bucket": buckets})
+        return await self._grouped(
+            real | {"$or": [{"kind": "transfer"}, {"tables": {"$ne": None}}]}, {"$bucket": buckets}
+        )
 
     async def digest(self, workspace: str, start: datetime, end: datetime) -> dict[str, Stored]:
         """By task, the runs that count and began, and what they wrote."""
@@ -636,7 +684,7 @@ class Runs(Store[Run]):
         sums = _sums("created", "modified", "removed")
         for name, status in (("failed_runs", Status.FAILED), ("partial_runs", Status.PARTIAL_SUCCESS)):
             sums[name] = {"$sum": {"$toInt": {"$eq": ["$status", status]}}}
-        return await self._grouped(_COUNTS_FOR_TASK | began, {"$group": {"_id": "$task_uid"} | sums})
+        return await self._grouped(_COUNTS_FOR_TASK | began | {"part": None}, {"$group": {"_id": "$task_uid"} | sums})
 
     async def backlog(self) -> tuple[int, datetime | None]:
         return await self._backlog(_QUEUED, "queued_at")
@@ -652,6 +700,7 @@ class Runs(Store[Run]):
                 if run["task_uid"] in running:
                     raise Changed
                 running.add(run["task_uid"])
+            if run["status"] == Status.RUNNING and run.get("job"):
                 # A job starts a step anew if its run is not in the copy.
                 steps = run["job"]["steps"]
                 later = {"_id": among(step["run_id"] for step in steps), "queued_at": {"$gt": snapshot.began}}

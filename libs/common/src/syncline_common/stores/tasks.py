@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 from pymongo import IndexModel, UpdateOne
+from pymongo.errors import BulkWriteError
 
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.transfer import Transfer
@@ -14,8 +15,9 @@ from syncline_common.stores.channels import Channels
 from syncline_common.stores.documents import MODES, Document, FromJsonText, Mode, ToJsonText
 from syncline_common.stores.named import NamedStore
 from syncline_common.stores.runs import Status
-from syncline_common.stores.store import Backup, Erasure, Stored, among, given
+from syncline_common.stores.store import Backup, Erasure, Stored, WriteRefused, among, given
 from syncline_common.stores.tombstones import Tombstones
+from syncline_common.tables.parts import TableRole
 from syncline_common.time import clock
 from syncline_common.time.timetable import Timetable
 
@@ -28,6 +30,7 @@ class Draft(BaseModel):
     channel_uid: str | None = None
     resource_size: int
     timeout_ms: int
+    table: TableRole | None = None
 
 
 class Finished(BaseModel):
@@ -65,6 +68,10 @@ class Task(Document):
     source_channel_uid: str | None = None
     channel_uid: str | None = None
     """The destination."""
+    has_tables: bool = False
+    owner_uid: str | None = None
+    """Of a table's transfer: the task of many tables whose runs keep it. It is no part of the project."""
+    table: TableRole | None = None
     hook: str | None = None
     """The secret last part of a webhook task's URL."""
     hook_keys: bytes | None = None
@@ -100,7 +107,7 @@ class Task(Document):
     @property
     def transfer(self) -> Transfer:
         """The spec of a task that is known to move records, as one with a ledger or traces is."""
-        assert isinstance(self.spec, Transfer), f"{self.id} is a job"
+        assert isinstance(self.spec, Transfer), f"{self.id} is no transfer"
         return self.spec
 
 
@@ -122,6 +129,7 @@ class Timer(BaseModel):
     id: str
     channel_uid: str | None = None
     """A job has none."""
+    has_tables: bool = False
     archived: bool
     enabled: bool
     not_before: datetime | None
@@ -159,6 +167,13 @@ class Outline(NamedTuple):
     channel_uid: str | None
 
 
+class TableOutline(NamedTuple):
+    uid: str
+    id: str
+    owner_uid: str
+    name: str
+
+
 _TIMER_FIELDS = [it.alias or name for name, it in Timer.model_fields.items()]
 _ALLOWANCE = ["resource_size", "timeout_ms", "draft.resource_size", "draft.timeout_ms"]
 _FOR_HOOKS = {it.alias or name: 1 for name, it in Task.model_fields.items() if name != "last_run"} | {"source.type": 1}
@@ -166,6 +181,7 @@ _FOR_HOOKS = {it.alias or name: 1 for name, it in Task.model_fields.items() if n
 
 class Tasks(NamedStore[Task]):
     name = "tasks"
+    _saved = {"owner_uid": None}
     backup = Backup.FIRST
     sealed = ["hook_keys"]
     erasure = Erasure.NO_RECORDS
@@ -174,6 +190,7 @@ class Tasks(NamedStore[Task]):
         IndexModel(["workspace", "id"], unique=True),
         IndexModel("hook", unique=True, partialFilterExpression={"hook": {"$type": "string"}}),
         IndexModel(["retry_at", "next_due_at"]),
+        IndexModel("owner_uid"),
         IndexModel("resource_size", partialFilterExpression={"resource_size": {"$gt": 0}}),
         IndexModel("draft.resource_size", partialFilterExpression={"draft.resource_size": {"$gt": 0}}),
     ]
@@ -182,7 +199,7 @@ class Tasks(NamedStore[Task]):
         self, workspace: str, archived: bool, channel_uid: str | None, record: str | None, after: str | None, limit: int
     ) -> list[Task]:
         query = given(workspace=workspace, archived=archived, record=record) | _using(channel_uid)
-        return await self._page_by_id(query, after, limit)
+        return await self._page_by_id(query | self._saved, after, limit)
 
     async def with_uids(self, uids: Collection[str]) -> list[Task]:
         return [task async for task in self._readable({"_id": among(uids)})] if uids else []
@@ -193,8 +210,11 @@ class Tasks(NamedStore[Task]):
     async def outlines(
         self, workspace: str, name: str | None, uid: str | None, record: str | None, channel_uid: str | None
     ) -> dict[str, Outline]:
-        """By uid. What is None does not narrow them."""
-        query = given(workspace=workspace, id=name, _id=uid, record=record) | _using(channel_uid)
+        """By uid. What is None does not narrow them. A task of many tables stands for those too."""
+        query = given(workspace=workspace, _id=uid, record=record) | _using(channel_uid)
+        if name is not None:
+            owners = await self._docs.distinct("_id", {"workspace": workspace, "id": name})
+            query["$and"] = [{"$or": [{"_id": among(owners)}, {"owner_uid": among(owners)}]}]
         found = self._docs.find(query, Outline._fields)
         return {stored["_id"]: Outline._make(map(stored.get, Outline._fields)) async for stored in found}
 
@@ -206,7 +226,39 @@ class Tasks(NamedStore[Task]):
         return await self._docs.distinct("_id")
 
     async def is_job(self, uid: str) -> bool:
-        return await self._has({"_id": uid, "channel_uid": None})
+        """Whether the schedulers advance its runs."""
+        return await self._has({"_id": uid, "$or": [{"channel_uid": None}, {"has_tables": True}]})
+
+    async def saved_ids(self, workspace: str) -> dict[str, str]:
+        """By uid, without the tables' transfers."""
+        return {it["_id"]: it["id"] async for it in self._docs.find({"workspace": workspace} | self._saved, ["id"])}
+
+    async def table_outlines(self, owner_uids: Collection[str]) -> list[TableOutline]:
+        found = self._docs.find({"owner_uid": among(owner_uids)}, ["id", "owner_uid", "table.name"])
+        return [TableOutline(it["_id"], it["id"], it["owner_uid"], it["table"]["name"]) async for it in found]
+
+    async def tables_page(self, owner_uid: str, after: str | None, limit: int) -> list[Task]:
+        return await self._page_by_id({"owner_uid": owner_uid, "archived": False}, after, limit)
+
+    def read_tables(self, owner_uid: str) -> list[Task]:
+        return list(self._read_many({"owner_uid": owner_uid}))
+
+    def put_tables(self, tasks: Sequence[Task]) -> set[str]:
+        """Their last runs stay as they are. Gives the uids of those whose id another task has."""
+        fields = [task.model_dump(by_alias=True, exclude={"uid", "last_run"}) for task in tasks]
+        writes = [
+            UpdateOne({"_id": task.uid}, {"$set": own, "$setOnInsert": {"standing": None}}, upsert=True)
+            for task, own in zip(tasks, fields, strict=True)
+        ]
+        try:
+            if writes:
+                self._blocking.bulk_write(writes, ordered=False)
+        except BulkWriteError as error:
+            faults = error.details["writeErrors"]
+            if not faults or any("id" not in fault.get("keyPattern", ()) for fault in faults):
+                raise WriteRefused(self.name, error) from None
+            return {tasks[fault["index"]].uid for fault in faults}
+        return set()
 
     async def switches(self, uid: str) -> tuple[bool, bool, datetime | None] | None:
         """Whether it is archived, whether it is enabled, and its `not_before`, without parsing its spec."""
@@ -245,7 +297,7 @@ class Tasks(NamedStore[Task]):
         return await self._set(as_seen, {"standing": last_run.model_dump(), "retry_at": retry_at})
 
     async def count_failing(self) -> int:
-        return await self._docs.count_documents({"standing.status": Status.FAILED, "archived": False})
+        return await self._docs.count_documents({"standing.status": Status.FAILED, "archived": False} | self._saved)
 
     async def due(self, now: datetime, but_in: list[str], at_once: int) -> AsyncIterator[list[Timer]]:
         """In batches. `but_in` are workspaces."""

@@ -53,6 +53,9 @@ class UnkeyedRows(Store[UnkeyedRow]):
         which = given(task_uid=task_uid, mode=mode, code=code, status=status)
         await (self._docs.update_many(which, {"$set": {"status": new}}) if new else self._docs.delete_many(which))
 
+    async def tasks_among(self, task_uids: Collection[str]) -> set[str]:
+        return set(await self._docs.distinct("task_uid", {"task_uid": among(task_uids)}))
+
     async def run_ids(self, task_uid: str, mode: Mode, code: str | None, status: str | None) -> list[str]:
         """Of the runs that last met them."""
         return await self._docs.distinct("run_id", given(task_uid=task_uid, mode=mode, code=code, status=status))

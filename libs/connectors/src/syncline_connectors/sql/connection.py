@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Generic
+from typing import Any, Generic
+
+import pyarrow as pa
 
 from syncline_common.specs.source import Source
 from syncline_connectors.capabilities import Settled
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
+from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.work_lists import ERROR_COLUMN, places
 from syncline_connectors.protocol import Reading
 from syncline_connectors.sql.ddl import Ddl
@@ -38,6 +41,21 @@ class SqlConnection(ABC, Generic[Cursor]):
             self._define(self._ddl.add(table.sql, [field for field in fields if field.name.casefold() not in held]))
         else:
             self._define(self._ddl.create(name, fields, key, index))
+
+    def refill(self, name: str, lots: Iterable[pa.Table]) -> None:
+        table = self._table(name)
+        try:
+            with table.transaction(writes=True) as cursor:
+                self._empty(cursor, table)
+                for rows in lots:
+                    table.insert(cursor, rows)
+        except Refused as refused:
+            # The refusal may quote a masked value.
+            field = f" for its {refused.refusal.field}" if refused.refusal.field else ""
+            raise InvalidTask(f"{name} refuses a row that it took before{field}. Look for a new constraint.") from None
+
+    def _empty(self, cursor: Any, table: Table[Cursor]) -> None:
+        cursor.execute(f"DELETE FROM {table.sql}")
 
     def consume(self, source: Source, items: Iterable[Settled]) -> None:
         table, (archive, errors) = self._work_table(source), places(source)

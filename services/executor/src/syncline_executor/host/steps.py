@@ -21,6 +21,7 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import Queryable
 from syncline_executor.engine import open_engine, scalar
 from syncline_executor.host.stored import StoredInstallation
+from syncline_executor.host.surveys import run_survey
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import LeaseLost
 from syncline_executor.ports.parameters import bind, with_tmp_dir
@@ -36,7 +37,10 @@ def run_step(context: RunContext, report: Report) -> None:
     if run.result is not None:
         return
     values = with_tmp_dir(context, work.params)
-    if work.files:
+    if work.tables:
+        run_survey(context, _database(context), report)
+        result = StepResult()
+    elif work.files:
         source = Source(channel=work.files.channel, object=work.files.object)
         result = StepResult(files=matching(context, _channel_uid(context, source.channel), source, values, report))
     elif work.step and work.step.query:

@@ -73,7 +73,9 @@ class StoredInstallation:
 
     def writers_to_system(self, channel_uid: str | None) -> list[Task]:
         channels = Channels(self.db).read_same_system(channel_uid)
-        return Tasks(self.db).read_writers(self.run.workspace, channels, archived=False)
+        # No two tables of one task have the same destination, and there may be thousands.
+        owner = self.run.parent.tasks[-1] if self.run.part and self.run.parent else ""
+        return Tasks(self.db).read_writers(self.run.workspace, channels, archived=False, owner_uid={"$ne": owner})
 
     def head(self, task_uid: str) -> Head | None:
         return Heads(self.db).read(scope_of(task_uid, self.run.mode))

@@ -80,6 +80,9 @@ class Mapper:
                 values.name_of(name, "mask")
             if any(find_name(name, values.fields) in part.inputs for part in key.values()):
                 raise InvalidTask(f'mask names "{name}", which is a key field. A trace is found by its key: remove it.')
+        for name in spec.exclude_fields:
+            # So would one that the source has renamed.
+            values.name_of(name, "exclude_fields")
         for name in spec.trace_fields:
             values.name_of(name, "trace_fields")
         self.faults: list[Fault] = []

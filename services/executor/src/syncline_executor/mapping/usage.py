@@ -41,13 +41,13 @@ def computed_from(spec: Transfer) -> list[str]:
 
 def needed(spec: Transfer, destination: Description) -> Uses:
     """The fields without which a record cannot be sent. Without a mapping, the destination's fields decide."""
-    names = [*computed_from(spec), *checked_fields(spec)]
+    names, is_excluded = [*computed_from(spec), *checked_fields(spec)], among(spec.exclude_fields)
     if spec.mapping is None:
         names += spec.match_fields
         if spec.destination.action not in ("link", "delete"):
             if destination.open_ended or spec.destination.create_table:
-                return every_field
-            names += [field.name for field in destination.fields if field.writable]
+                return (lambda name: not is_excluded(name)) if spec.exclude_fields else every_field
+            names += [field.name for field in destination.fields if field.writable and not is_excluded(field.name)]
     return among(names)
 
 

@@ -22,7 +22,9 @@ from syncline_executor.write.loop import write_chunks
 from syncline_executor.write.replace.strategy import Replace
 from syncline_executor.write.strategy import Strategy, TransferRun
 from syncline_executor.write.sync.strategy import Sync
+from syncline_executor.write.upsert.keyless import Keyless
 from syncline_executor.write.upsert.strategy import Upsert
+from syncline_executor.write.upsert.table import TableUpsert
 
 _STRATEGIES: dict[str, Callable[[TransferRun], Strategy[Any, Any, Any]]] = {"replace": Replace, "sync": Sync}
 
@@ -43,8 +45,13 @@ def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Re
             offer(context.params, source, destination)
             links = Links(context, ledger)
             run = TransferRun(context, spec, source, destination, held, ledger, links, report, due, earlier)
-            strategy = _STRATEGIES.get(spec.destination.action, Upsert)(run)
+            strategy = _strategy(run)
         _transfer(run, strategy)
+
+
+def _strategy(run: TransferRun) -> Strategy[Any, Any, Any]:
+    upsert = Upsert if run.context.task.table is None else TableUpsert if run.spec.key else Keyless
+    return _STRATEGIES.get(run.spec.destination.action, upsert)(run)
 
 
 def _transfer(run: TransferRun, strategy: Strategy[Any, Any, Any]) -> None:

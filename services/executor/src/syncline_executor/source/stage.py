@@ -159,6 +159,8 @@ def stage(
         for name in [*wanted, *unseen, *([] if spec.mapping else spec.match_fields)]:
             if find_name(name, [field.name for field in spool.fields], wanted) is None:
                 add_unread(spool, [name])
+    if reading.open_ended:
+        add_unread(spool, _unseen_exclusions(spec, spool, report))
     spool.flush()
     ledger.engine.register(STAGED, spool)
     idle = not spool.size and (consumed or not reading.complete)
@@ -237,6 +239,15 @@ def _unseen_masks(spec: Transfer, spool: Spool, report: Report) -> list[str]:
     known = {folded(name) for name in (*(field.name for field in spool.fields), *(spec.mapping or ()))}
     unseen = [name for name in spec.mask if folded(name) not in known] if spool.size else []
     report.warn(*(f'mask names "{name}", which none of these records has. Check its spelling.' for name in unseen))
+    return unseen
+
+
+def _unseen_exclusions(spec: Transfer, spool: Spool, report: Report) -> list[str]:
+    """Where records have no fixed fields, there may be none with this one just now."""
+    known = {folded(field.name) for field in spool.fields}
+    unseen = [name for name in spec.exclude_fields if folded(name) not in known]
+    for name in unseen if spool.size else ():
+        report.warn(f'exclude_fields names "{name}", which none of these records has. Check its spelling.')
     return unseen
 
 

@@ -38,6 +38,8 @@ class Result(NamedTuple):
     """Why nothing was written, where the effect does not tell."""
     blocked: bool = False
     """It failed for a unique value that another record has, and may yet give up."""
+    orphan: bool = False
+    """It failed for a foreign key."""
 
 
 def failed(code: RecordCode, message: str, field: str | None = None) -> Result:

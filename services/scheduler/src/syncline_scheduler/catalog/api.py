@@ -101,6 +101,17 @@ async def get_task(task_id: str, caller: Viewer, runtime: CurrentRuntime) -> Tas
     return (await show_tasks(runtime, caller, [await find_task(runtime.db, caller.workspace, task_id)]))[0]
 
 
+@router.get("/tasks/{task_id}/tables")
+async def list_table_tasks(
+    task_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 1_000, cursor: str | None = None
+) -> Page[TaskView]:
+    """The transfers of the tables that the task's last run has listed."""
+    owner = await find_task(runtime.db, caller.workspace, task_id)
+    found = await Tasks(runtime.db).tables_page(owner.uid, id_after(cursor), limit + 1)
+    tasks, following = cut_page(found, limit, BY_ID, lambda task: task.id)
+    return Page(items=await show_tasks(runtime, caller, tasks), next=following)
+
+
 @router.put("/tasks/{task_id}")
 async def put_task(
     task_id: Id, body: dict[str, Any], caller: Operator, runtime: CurrentRuntime, response: Response

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,6 +11,7 @@ from syncline_common.service.faults import Fault
 from syncline_common.specs import expressions
 from syncline_common.specs.channel import ChannelSpec
 from syncline_common.specs.job import Job, placed
+from syncline_common.specs.tables import Tables
 from syncline_common.specs.task import TaskSpec, model_for
 from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.transform import BuiltIn
@@ -22,6 +23,7 @@ from syncline_scheduler.catalog.webhooks import pushed_faults, webhook_faults
 from syncline_scheduler.catalog.wording import Path, faults_of, suggestion
 from syncline_scheduler.jobs.checks import new_faults, step_faults
 from syncline_scheduler.schedules.dependencies import dependency_faults
+from syncline_scheduler.tables.checks import channel_faults, trials
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -81,6 +83,8 @@ def check_project(
 def _with_action(task: dict[str, Any], types: Mapping[str, str | None]) -> dict[str, Any]:
     """The action is stored with the task, so that a later default cannot change what it does."""
     destination = task.get("destination")
+    if model_for(task) is Tables:
+        return task
     if not isinstance(destination, dict) or not (channel_type := types.get(str(destination.get("channel")))):
         return task
     return task | {"destination": {"action": registry.connector_for(channel_type).default_action} | destination}
@@ -95,7 +99,7 @@ def _read(model: type[Model], written: object, at: Path, faults: list[Fault]) ->
 
 
 def _read_task(written: object, at: Path, faults: list[Fault]) -> TaskSpec | None:
-    return _read(Job, written, at, faults) if model_for(written) is Job else _read(Transfer, written, at, faults)
+    return cast(TaskSpec | None, _read(cast(type[BaseModel], model_for(written)), written, at, faults))
 
 
 def _entries(kind: str, entries: list[dict[str, Any]], faults: list[Fault]) -> Iterator[tuple[Path, object]]:
@@ -141,13 +145,17 @@ def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: s
     if isinstance(task, Job):
         yield from step_faults(task, types)
         return
-    for inside, fault in sync_faults(task, types):
+    for inside, fault in sync_faults(task, types) if isinstance(task, Transfer) else ():
         yield Fault(path=[*at, *inside], message=fault)
     for end, channel in (("source", task.source.channel), ("destination", task.destination.channel)):
         if channel not in types:
             message = f'there is no channel "{channel}". {suggestion(channel, types, "channels")}'
             yield Fault(path=[*at, end, "channel"], message=message)
     source, destination = types.get(task.source.channel), types.get(task.destination.channel)
+    if isinstance(task, Tables):
+        unfit = [Fault(path=[*at, *place], message=why) for place, why in channel_faults(task, source, destination)]
+        yield from unfit or _table_faults(task, types)
+        return
     if source and destination:
         for place, message in sorted(registry.unsupported(task, source, destination).items()):
             yield Fault(path=[*at, *place], message=message)
@@ -157,6 +165,22 @@ def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: s
         for record in sorted({reference.record for reference in expressions.parse(text).references} - records):
             message = f'no task has the record type "{record}". {suggestion(record, records, "record types")}'
             yield Fault(path=[*at, *_expression_path(where)], message=message)
+
+
+def _table_faults(task: Tables, types: Mapping[str, str | None]) -> Iterator[Fault]:
+    """A fault that all tables share is told once. The record types of tables are not known before a run."""
+    told: set[str] = set()
+    for at, trial in trials(task):
+        faults = trial
+        if isinstance(trial, Transfer):
+            found = [*_relation_faults(trial, types, None), *_misread_faults(trial), *_function_faults(trial)]
+            own = (
+                fault for fault in found if fault.path[2:] not in (["source", "channel"], ["destination", "channel"])
+            )
+            faults = [Fault(path=[*at, *fault.path[2:]], message=fault.message) for fault in own]
+        assert isinstance(faults, list)
+        yield from (fault for fault in faults if fault.message not in told)
+        told.update(fault.message for fault in faults if len(at) == 2)
 
 
 def _misread_faults(task: TaskSpec) -> Iterator[Fault]:
@@ -171,7 +195,7 @@ def _function_faults(task: TaskSpec) -> Iterator[Fault]:
     texts: dict[Path, object] = {}
     if isinstance(task, Job):
         texts |= {(*place, "continue_if"): step.continue_if for place, step in placed(task.steps)}
-    else:
+    elif isinstance(task, Transfer):
         texts |= {_expression_path(where): text for where, text in task.expression_texts.items()}
         if isinstance(task.transform, BuiltIn):
             at = ("transform", "sessionize" if task.transform.sessionize else "profiles", "aggregates")

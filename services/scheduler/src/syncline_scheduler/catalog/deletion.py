@@ -12,6 +12,7 @@ from syncline_common.stores.documents import MODES
 from syncline_common.stores.mongo import Database
 from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.tombstones import Tombstone, Tombstones
+from syncline_common.time import clock
 from syncline_scheduler.catalog.journal import open_journal
 from syncline_scheduler.catalog.loading import find_channel, find_task
 from syncline_scheduler.catalog.needs import stranding
@@ -58,7 +59,7 @@ async def delete_channel(db: Database, workspace: str, channel_id: str, now: dat
 async def delete_workspace(db: Database, workspace: str, now: datetime, *, cascade: bool) -> None:
     """The tombstone decides it: from then on no token works, and after a crash the sweep deletes the rest."""
     async with open_journal(db, workspace):
-        channels, tasks = await Channels(db).ids(workspace), await Tasks(db).ids(workspace)
+        channels, tasks = await Channels(db).ids(workspace), await Tasks(db).saved_ids(workspace)
         if (channels or tasks) and not cascade:
             raise Problem(
                 409,
@@ -110,6 +111,10 @@ async def revisit_tombstones(db: Database, now: datetime) -> None:
 async def _purge_task(db: Database, workspace: str, task_uid: str) -> None:
     # A scheduler that stalled while it created the task may have written the document once more.
     await Tasks(db).delete(task_uid, workspace)
+    # There may be thousands, so the sweep deletes what hangs on them.
+    for table in await Tasks(db).table_outlines([task_uid]):
+        await Tombstones(db).place(workspace, table.uid, clock.now())
+        await Tasks(db).delete(table.uid, workspace)
     for store in deleted_with("task"):
         await store(db).delete_owned(workspace, task_uid=task_uid)
 

@@ -1,15 +1,15 @@
 """What `apply --draft` may change. Production goes on as it was."""
 
 from syncline_common.specs.channel import ChannelSpec
+from syncline_common.specs.job import Job
 from syncline_common.specs.task import TaskSpec
-from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.tasks import Draft
 from syncline_common.time.clock import MILLISECOND
 
 
 def draft_of(spec: TaskSpec, channel_uids: dict[str, str]) -> Draft:
     draft = Draft(spec=spec, resource_size=spec.resource_size, timeout_ms=spec.timeout // MILLISECOND)
-    if isinstance(spec, Transfer):
+    if not isinstance(spec, Job):
         draft.source_channel_uid = channel_uids[spec.source.channel]
         draft.channel_uid = channel_uids[spec.destination.channel]
     return draft

@@ -9,7 +9,7 @@ from syncline_common.stores.mongo import Database
 from syncline_common.stores.named import NamedStore
 from syncline_common.stores.pools import Pools
 from syncline_common.stores.store import Doc
-from syncline_common.stores.tasks import Task, Tasks
+from syncline_common.stores.tasks import TableOutline, Task, Tasks
 from syncline_common.stores.workspaces import Workspace, Workspaces
 from syncline_scheduler.catalog.wording import suggestion
 
@@ -27,6 +27,8 @@ class Catalog:
     """The uids of the tasks whose ledgers may hold links."""
     pools: frozenset[int] = frozenset()
     """The sizes of the executor pools."""
+    tables: list[TableOutline] = field(default_factory=list)
+    """The transfers of the tasks of many tables. What one of them has written, its task has."""
 
     @property
     def channel_types(self) -> dict[str, str]:
@@ -36,15 +38,17 @@ class Catalog:
 
 async def load_catalog(db: Database, workspace: str) -> Catalog:
     tasks = await Tasks(db).by_id(workspace)
-    uids = [task.uid for task in tasks.values()]
-    written = await Heads(db).written(uids)
+    tables = await Tasks(db).table_outlines([task.uid for task in tasks.values() if task.has_tables])
+    owners = {task.uid: task.uid for task in tasks.values()} | {table.uid: table.owner_uid for table in tables}
+    written = frozenset(owners[uid] for uid in await Heads(db).written(owners))
     return Catalog(
         workspace=await Workspaces(db).load(workspace),
         channels=await Channels(db).by_id(workspace),
         tasks=tasks,
         written=written,
         pools=frozenset(await Pools(db).live()),
-        remembering=written.union(await Heads(db).with_entries(uids)),
+        remembering=written.union(owners[uid] for uid in await Heads(db).with_entries(owners)),
+        tables=tables,
     )
 
 

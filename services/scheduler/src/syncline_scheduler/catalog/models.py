@@ -121,6 +121,10 @@ class TaskView(BaseModel):
     channel: str | None
     """The destination."""
     record: str | None
+    has_tables: bool
+    """It has `source.objects`. `GET /v1/tasks/{id}/tables` lists its tables' transfers."""
+    part_of: str | None = None
+    """Of a table's transfer: the task that is edited and scheduled in its place."""
     spec: dict[str, Any]
     """As it was saved, so it can be edited and put back."""
     draft: dict[str, Any] | None

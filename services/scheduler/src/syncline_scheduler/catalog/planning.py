@@ -13,6 +13,8 @@ from syncline_common import ids
 from syncline_common.security.vault import Vault, WrongKey
 from syncline_common.service.faults import Fault
 from syncline_common.specs.channel import ChannelSpec
+from syncline_common.specs.job import Job
+from syncline_common.specs.tables import Tables
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.values import format_duration
@@ -21,6 +23,7 @@ from syncline_common.stores.channels import Channel, Channels
 from syncline_common.stores.documents import Document
 from syncline_common.stores.tasks import Draft, Task, Tasks
 from syncline_common.stores.workspaces import Workspace, Workspaces
+from syncline_common.tables.parts import table_task_id
 from syncline_common.time import clock
 from syncline_connectors import registry
 from syncline_scheduler.catalog import drafts, rules
@@ -192,7 +195,7 @@ class _Planner:
             self.task(drafts.at_rest(spec), channel_uids, only=draft)
             return
         if old.id != spec.id or type(old.spec) is not type(spec):
-            self._not_in_a_draft(at, "a task's id, or whether it is a job")
+            self._not_in_a_draft(at, "a task's id, or its kind")
         if rules.needs_admin(old.spec, spec):
             self._for_admins(at, "change more than a task's schedule, renewal and mapping")
         if spec.webhook and spec.webhook.secret:
@@ -218,7 +221,7 @@ class _Planner:
         if old and old.published and not old.archived and not edited and hook_keys == old.hook_keys:
             changes.unchanged.append(spec.id)
             return
-        transfer = spec if isinstance(spec, Transfer) else None
+        transfer = None if isinstance(spec, Job) else spec
         new = Task(
             workspace=self.catalog.workspace.id,
             uid=old.uid if old else ids.new_uid(),
@@ -227,7 +230,8 @@ class _Planner:
             draft=only,
             published=only is None,
             version=old.version + edited if old and old.published else 1,
-            record=transfer.record_type if transfer else None,
+            record=spec.record_type if isinstance(spec, Transfer) else None,
+            has_tables=isinstance(spec, Tables),
             source_channel_uid=channel_uids[transfer.source.channel] if transfer else None,
             channel_uid=channel_uids[transfer.destination.channel] if transfer else None,
             hook=(old.hook if old else None) or (new_hook() if spec.schedule == "webhook" else None),
@@ -244,7 +248,10 @@ class _Planner:
             self._for_admins(["tasks", spec.id], "create a task, or change more than its schedule, renewal and mapping")
         if old and type(old.spec) is not type(spec):
             message = "a transfer cannot become a job, nor a job a transfer. Create a new task, with another id"
+            if new.has_tables or old.has_tables:
+                message = "a task cannot gain or lose source.objects. Create a new task, with another id"
             self.plan.faults.append(Fault(path=["tasks", spec.id], message=message))
+        self._keep_tables_apart(old, spec)
         if old and old.uid in self.catalog.written:
             self.plan.faults += rules.target_faults(old.spec, spec)
             if rules.resends_everything(old.spec, spec):
@@ -254,6 +261,17 @@ class _Planner:
                     'With "on_mapping_change: changed_only" it sends only those whose values differ',
                 )
         self._write(new.uid, old, new)
+
+    def _keep_tables_apart(self, old: Task | None, spec: TaskSpec) -> None:
+        """The transfers of a task's tables share the ids of saved tasks, and follow their task's."""
+        for table in self.catalog.tables if old is None or old.id != spec.id else ():
+            if table.id == spec.id:
+                owner = next(task.id for task in self.catalog.tasks.values() if task.uid == table.owner_uid)
+                message = f'this is a table of "{owner}". Edit that task, under objects.{table.name}'
+                self.plan.faults.append(Fault(path=["tasks", spec.id], message=message))
+            elif old and table.owner_uid == old.uid and table.id.startswith(f"{old.id}."):
+                renamed = table_task_id(spec.id, table.id.removeprefix(f"{old.id}."))
+                self.plan.writes.append(Write(collection=Tasks.name, uid=table.uid, fields={"id": renamed}))
 
     def retime(self) -> None:
         """A new time zone or maintenance window also moves the tasks that this save leaves as they are."""
@@ -293,6 +311,9 @@ class _Planner:
             stopped = {"next_due_at": None, "retry_at": None} if kind == "tasks" else {}
             fields = {"archived": True, "updated_at": self.now} | stopped
             self.plan.writes.append(Write(collection=kind, uid=getattr(self.catalog, kind)[name].uid, fields=fields))
+            uid = getattr(self.catalog, kind)[name].uid
+            tables = (table for table in self.catalog.tables if table.owner_uid == uid)
+            self.plan.writes += [Write(collection=kind, uid=table.uid, fields=fields) for table in tables]
 
     def _write(self, uid: str, old: Document | None, new: Workspace | Channel | Task) -> None:
         before: dict[str, Any] = old.dump() if old else {"_id": uid}

@@ -6,7 +6,9 @@ from datetime import timedelta
 from typing import Any
 
 from syncline_common.service.faults import Fault
+from syncline_common.specs.job import Job
 from syncline_common.specs.schedule import Every
+from syncline_common.specs.tables import Tables
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.values import format_duration
@@ -40,19 +42,23 @@ def needs_admin(old: TaskSpec, new: TaskSpec) -> bool:
 
 def target_faults(old: TaskSpec, new: TaskSpec) -> Iterator[Fault]:
     """For a task that has written: its ledger describes that one target."""
-    if not isinstance(old, Transfer) or not isinstance(new, Transfer):
+    if isinstance(old, Job) or isinstance(new, Job):
         return
     fixed: dict[str, tuple[object, object]] = {
         "source.channel": (old.source.channel, new.source.channel),
         "destination.channel": (old.destination.channel, new.destination.channel),
-        "destination.object": (old.destination.object, new.destination.object),
-        "destination.action": (old.destination.action, new.destination.action),
     }
-    # Only a run knows the source's own key, and it fails if that is not the one of the ledger.
-    if not (old.lacks_key or new.lacks_key):
-        fixed["key"] = old.key, new.key
-    if old.destination.action == "sync":
-        fixed["source.object"] = old.source.object, new.source.object
+    if isinstance(old, Tables) and isinstance(new, Tables):
+        fixed["destination.schema"] = old.destination.in_schema, new.destination.in_schema
+        fixed["destination.prefix"] = old.destination.prefix, new.destination.prefix
+    elif isinstance(old, Transfer) and isinstance(new, Transfer):
+        fixed["destination.object"] = old.destination.object, new.destination.object
+        fixed["destination.action"] = old.destination.action, new.destination.action
+        # Only a run knows the source's own key, and it fails if that is not the one of the ledger.
+        if not (old.lacks_key or new.lacks_key):
+            fixed["key"] = old.key, new.key
+        if old.destination.action == "sync":
+            fixed["source.object"] = old.source.object, new.source.object
     for place, (before, after) in fixed.items():
         if before != after:
             yield Fault(

@@ -11,6 +11,7 @@ from syncline_common.service.runtime import Runtime
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.workspace import MAX_RULES
 from syncline_common.stores.requests import RequestKind
+from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.tokens import Token
 from syncline_scheduler.audit.recording import note
 from syncline_scheduler.audit.saves import changes_of
@@ -68,6 +69,9 @@ async def _commit(runtime: Runtime, caller: Token, request: Apply, now: datetime
         if request.dry_run or not (plan.writes or decision.writes):
             note([])
             return plan.applied, checked.tasks
+        owners = {task.uid for task in plan.unlinked}
+        tables = await Tasks(db).with_uids([table.uid for table in catalog.tables if table.owner_uid in owners])
+        plan.unlinked = [task for task in [*plan.unlinked, *tables] if not task.has_tables]
         drops = [drop for task in plan.unlinked for drop in await draft_requests(db, task, RequestKind.DROP_LINKS, now)]
         archived = [catalog.tasks[name].uid for name in plan.applied.tasks.archived]
         note(changes_of(plan.applied, checked.tasks, catalog))

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from syncline_common.security.vault import Vault, WrongKey
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.channel import ChannelSpec
-from syncline_common.specs.transfer import Transfer
+from syncline_common.specs.job import Job
 from syncline_common.stores.channels import Channel
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.pauses import Pauses
@@ -56,6 +56,10 @@ async def show_tasks(runtime: Runtime, caller: Token, tasks: Sequence[Task]) -> 
     last_runs = await Tasks(db).last_runs(uids)
     hooks = f"{runtime.settings.public_url.rstrip('/')}/hooks"
     pauses, written = await Pauses(db).levels_over(caller.workspace, uids), await Heads(db).written(uids)
+    tables = await Tasks(db).table_outlines([task.uid for task in tasks if task.has_tables])
+    wrote = await Heads(db).written([table.uid for table in tables]) if tables else frozenset()
+    written |= {table.owner_uid for table in tables if table.uid in wrote}
+    owners = await Tasks(db).ids(uids={task.owner_uid for task in tasks})
     edited = await drift_of(
         runtime, caller.workspace, "task", {task.id: task for task in tasks}, Versions.of_saved_task
     )
@@ -67,7 +71,7 @@ async def show_tasks(runtime: Runtime, caller: Token, tasks: Sequence[Task]) -> 
             hooks if manages(caller, task.spec) else None,
             bool(pauses[task.uid]),
             task.uid in written,
-        ).model_copy(update={"differs_from_file": edited[task.id]})
+        ).model_copy(update={"differs_from_file": edited[task.id], "part_of": owners.get(task.owner_uid or "")})
         for task in tasks
     ]
 
@@ -83,9 +87,10 @@ def _show_task(
         id=task.id,
         name=task.spec.name,
         version=task.version,
-        source_channel=task.spec.source.channel if isinstance(task.spec, Transfer) else None,
-        channel=task.spec.destination.channel if isinstance(task.spec, Transfer) else None,
+        source_channel=None if isinstance(task.spec, Job) else task.spec.source.channel,
+        channel=None if isinstance(task.spec, Job) else task.spec.destination.channel,
         record=task.record,
+        has_tables=task.has_tables,
         spec=task.spec.model_dump(mode="json", exclude_unset=True),
         draft=task.draft.spec.model_dump(mode="json", exclude_unset=True) if task.draft else None,
         published=task.published,

@@ -22,6 +22,7 @@ from syncline_common.time.loops import Slice, slices_of
 from syncline_scheduler.jobs import subtasks
 from syncline_scheduler.jobs.progress import JobProgress, follow, numbered
 from syncline_scheduler.runs.queue import CANCELLED, announce
+from syncline_scheduler.tables.advancing import advance_tables
 
 LISTING = "files"
 """The place of the step that lists a loop's files, before the first slice."""
@@ -30,6 +31,10 @@ MOST_WARNINGS = 50
 
 async def advance(runtime: Runtime, run_id: str, now: datetime) -> None:
     while run := await Runs(runtime.db).running_job(run_id):
+        if run.tables:
+            if await advance_tables(runtime, run, now):
+                break
+            return
         assert run.job is not None and run.started_at is not None
         before, revision = run.dump(), run.job.revision
         await _Advance(runtime, run, run.job, now).move_on()

@@ -6,7 +6,7 @@ from syncline_common.bus.events import RunFinished
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.job import Job
 from syncline_common.stores.admission import holds, reject_if_unwanted
-from syncline_common.stores.runs import JobState, Runs
+from syncline_common.stores.runs import JobState, Runs, TablesState
 from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.jobs.advancing import advance
@@ -45,8 +45,9 @@ async def start_next(runtime: Runtime, task_uid: str, now: datetime) -> None:
             await announce(runtime, RunFinished, run)
             continue
         task = saved.in_mode(run.mode)
-        assert isinstance(task.spec, Job)
-        job = JobState(spec=task.spec, zone=(await Workspaces(db).load(run.workspace)).spec.timezone)
+        job: JobState | TablesState = TablesState(timeout_ms=task.timeout_ms)
+        if isinstance(task.spec, Job):
+            job = JobState(spec=task.spec, zone=(await Workspaces(db).load(run.workspace)).spec.timezone)
         if not await Runs(db).start_job(run, task.version, job, now):
             return
         await advance(runtime, run.id, now)

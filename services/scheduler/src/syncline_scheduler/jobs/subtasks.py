@@ -28,7 +28,7 @@ async def begin(runtime: Runtime, job: Run, place: str, step: Step, values: RunP
         if step.invoke:
             task = await _invoked(runtime.db, job, step.invoke)
             given = values.passed() if step.pass_params else Given()
-            return await _queue(runtime, job, place, task.uid, now, given=given)
+            return await queue_step(runtime, job, place, task.uid, now, given=given)
         if isinstance(step.assign, dict):
             known = values.values()
             done.result = StepResult(assigned={name: params.value(one, known) for name, one in step.assign.items()})
@@ -45,7 +45,7 @@ async def begin(runtime: Runtime, job: Run, place: str, step: Step, values: RunP
 
 async def hand_over(runtime: Runtime, job: Run, place: str, work: Work, now: datetime) -> StepRun:
     """To an executor, since only executors reach channels."""
-    return await _queue(runtime, job, place, job.task_uid, now, kind="step", work=work)
+    return await queue_step(runtime, job, place, job.task_uid, now, kind="step", work=work)
 
 
 async def _invoked(db: Database, job: Run, name: str) -> Task:
@@ -70,14 +70,18 @@ async def _chain(db: Database, uids: list[str]) -> str:
     return " → ".join(names.get(uid, "a deleted task") for uid in uids)
 
 
-async def _queue(runtime: Runtime, job: Run, place: str, task_uid: str, now: datetime, **fields: Any) -> StepRun:
-    parent = Parent(
+def parent_of(job: Run, place: str) -> Parent:
+    return Parent(
         run_id=job.id,
         slice=job.loop.done if job.loop else 0,
         place=place,
         runs=[*(job.parent.runs if job.parent else []), job.id],
         tasks=[*(job.parent.tasks if job.parent else []), job.task_uid],
     )
+
+
+async def queue_step(runtime: Runtime, job: Run, place: str, task_uid: str, now: datetime, **fields: Any) -> StepRun:
+    parent = parent_of(job, place)
     inherited = {"mode": job.mode, "options": job.options, "trigger_date": job.trigger_date, "parent": parent}
     fields["previewed"] = job.previewed
     run = await queue.queue_run(

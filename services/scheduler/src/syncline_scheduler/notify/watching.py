@@ -19,7 +19,7 @@ _TELLING = [*_FINISHED, Status.FAILED]
 async def notice_runs(runtime: Runtime, task_uid: str | None = None) -> None:
     async for run in Runs(runtime.db).unnoticed(task_uid):
         with isolated("notify of run", run.id):
-            if run.counts_for_task and run.status in _TELLING and run.ended_at:
+            if run.counts_for_task and not run.part and run.status in _TELLING and run.ended_at:
                 # A notification bears the time of its run's end, so that those which are made together keep order.
                 await _notice(Audience(runtime, await Workspaces(runtime.db).load(run.workspace), run.ended_at), run)
             await Runs(runtime.db).mark(run, "noticed")

@@ -9,11 +9,13 @@ from syncline_common import ids
 from syncline_common.security.auth import Admin, Operator, Viewer
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import CurrentRuntime, Runtime
+from syncline_common.specs.job import Job
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.documents import Mode, scope_of
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.requests import RequestKind, Requests
 from syncline_common.stores.tasks import Task, Tasks
+from syncline_common.stores.unkeyed_rows import UnkeyedRows
 from syncline_common.time import clock
 from syncline_scheduler.catalog.loading import find_task
 from syncline_scheduler.catalog.wording import suggestion
@@ -43,7 +45,8 @@ async def restart(
     """Opens records, so that the next run sends them."""
     task = await find_task(runtime.db, caller.workspace, task_id)
     details = _selected(body) | {"state": body.state, "keep_link": body.keep_link, "drop_link": body.drops_link}
-    return await _submit(runtime, [task], RequestKind.RESTART, mode, **details)
+    tasks = await _meant(runtime, task, mode, body, failing=body.state == "failed")
+    return await _submit(runtime, tasks, RequestKind.RESTART, mode, **details)
 
 
 @router.post("/tasks/{task_id}/failures/retry", status_code=202)
@@ -53,11 +56,13 @@ async def retry_failures(
     """Restarts failed records, and runs the task with the parameters of each run in which they failed."""
     db, now, selected = runtime.db, clock.now(), _selected(body)
     task = await find_task(db, caller.workspace, task_id)
-    _require_records(task)
+    tasks = await _meant(runtime, task, mode, body)
     queue.require_runnable(task, mode)
-    wanted = await failures.retry_parameters(db, task, mode, **selected)
-    await failures.settle_unkeyed(db, task, mode, body, "pending")
-    receipt = await submit(runtime, [task], RequestKind.RESTART, now, mode, state="failed", **selected)
+    await queue.require_current(db, task, mode)
+    wanted = [{"mode": mode}] if task.has_tables else await failures.retry_parameters(db, task, mode, **selected)
+    for each in tasks:
+        await failures.settle_unkeyed(db, each, mode, body, "pending")
+    receipt = await submit(runtime, tasks, RequestKind.RESTART, now, mode, state="failed", **selected)
     await Receipts(db).set_runs(receipt, await failures.queue_retries(runtime, task, wanted, now))
     return _show(receipt, applied=False)
 
@@ -68,8 +73,9 @@ async def ignore_failures(
 ) -> RequestView:
     """Leaves failed records alone until their content changes."""
     task = await find_task(runtime.db, caller.workspace, task_id)
-    await failures.settle_unkeyed(runtime.db, task, mode, body, "ignored")
-    return await _submit(runtime, [task], RequestKind.IGNORE, mode, **_selected(body))
+    for each in (tasks := await _meant(runtime, task, mode, body)):
+        await failures.settle_unkeyed(runtime.db, each, mode, body, "ignored")
+    return await _submit(runtime, tasks, RequestKind.IGNORE, mode, **_selected(body))
 
 
 @router.post("/tasks/{task_id}/failures/resolve", status_code=202)
@@ -78,12 +84,13 @@ async def resolve_failures(
 ) -> RequestView:
     """Says that failures were put right. A sync's conflict stays listed until a run has ended it."""
     task = await find_task(runtime.db, caller.workspace, task_id)
-    _require_records(task)
+    tasks = await _meant(runtime, task, mode, body)
     if body.keep is None:
-        await failures.settle_unkeyed(runtime.db, task, mode, body, None)
-    elif task.transfer.destination.action != "sync":
+        for each in tasks:
+            await failures.settle_unkeyed(runtime.db, each, mode, body, None)
+    elif tasks[0].transfer.destination.action != "sync":
         raise Problem(409, f'"{task.id}" is not a two-way sync, so it has no conflicts in which to keep a side.')
-    return await _submit(runtime, [task], RequestKind.RESOLVE, mode, keep=body.keep, **_selected(body))
+    return await _submit(runtime, tasks, RequestKind.RESOLVE, mode, keep=body.keep, **_selected(body))
 
 
 @router.post("/tasks/{task_id}/erase", status_code=202)
@@ -139,8 +146,25 @@ async def _submit(
     return _show(await submit(runtime, tasks, kind, clock.now(), mode, **details), applied=False)
 
 
+async def _meant(runtime: Runtime, task: Task, mode: Mode, selection: Selection, failing: bool = True) -> list[Task]:
+    """The task itself, or those of its tables that may have such records. A key belongs to one table."""
+    if not task.has_tables or selection.keys:
+        _require_records(task)
+        return [task]
+    db = runtime.db
+    uids = {table.uid for table in await Tasks(db).table_outlines([task.uid])}
+    if failing:
+        unsettled = await Heads(db).unsettled([scope_of(uid, mode) for uid in uids])
+        uids = unsettled | await UnkeyedRows(db).tasks_among(uids) or set(sorted(uids)[:1])
+    if not uids:
+        raise Problem(409, f'"{task.id}" has not listed its tables yet, so it has no records. Run it first.')
+    return await Tasks(db).with_uids(uids)
+
+
 def _require_records(task: Task) -> None:
-    if not isinstance(task.spec, Transfer):
+    if task.has_tables:
+        raise Problem(409, f'Each table of "{task.id}" has records of its own. Name one, as in "{task.id}.customers".')
+    if isinstance(task.spec, Job):
         raise Problem(409, f'"{task.id}" is a job, which has no records of its own. Name a task that it invokes.')
 
 

@@ -52,7 +52,9 @@ async def list_activity(
     """Oldest first, by when each run was queued. Only the real production runs of transfers count."""
     db, bounds = runtime.db, edges(clock.now(), unit, count, timezone)
     uids = list(
-        await Tasks(db).ids(caller.workspace) if task is None else [(await find_task(db, caller.workspace, task)).uid]
+        await Tasks(db).saved_ids(caller.workspace)
+        if task is None
+        else [(await find_task(db, caller.workspace, task)).uid]
     )
     found = await Runs(db).activity(caller.workspace, uids, bounds)
     return Page(items=[Period(start=start, **found.get(start, {})) for start in bounds[:-1]])

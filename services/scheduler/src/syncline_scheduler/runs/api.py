@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from syncline_common.security.auth import Operator, Viewer
-from syncline_common.service.paging import Page
+from syncline_common.service.paging import Page, cut_page
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import CurrentRuntime, Runtime
 from syncline_common.stores.runs import (
@@ -19,15 +19,17 @@ from syncline_common.stores.runs import (
     Sample,
     Status,
 )
+from syncline_common.stores.table_lists import TableRow
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_scheduler.catalog.loading import find_task
 from syncline_scheduler.jobs.starting import accept_params
-from syncline_scheduler.routing import Limit, control_router
+from syncline_scheduler.routing import BY_ID, Limit, control_router, id_after
 from syncline_scheduler.runs import queue, views
 from syncline_scheduler.runs.models import RunList, RunView, StartRun
 from syncline_scheduler.runs.repeating import repeated
 from syncline_scheduler.runs.triggers import run_id_of
+from syncline_scheduler.tables.views import tables_of
 
 router = control_router("runs")
 
@@ -47,6 +49,7 @@ async def start_run(
             raise Problem(422, f'The run "{before.id}" is one of "{its_task}", not of "{task.id}".')
         fields = repeated(before, asked)
     queue.require_runnable(task, fields["mode"])
+    await queue.require_current(runtime.db, task, fields["mode"])
     run = await queue.queue_manual(runtime, task, now=clock.now(), **fields)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return await _show(runtime, run, task.id)
@@ -66,7 +69,7 @@ async def list_runs(
 ) -> RunList:
     """Newest first. The period is of `queued_at`, includes `since` and excludes `until`. `parent` is a job's run."""
     if task is None:
-        tasks = await Tasks(runtime.db).ids(caller.workspace)
+        tasks = await (Tasks(runtime.db).ids if parent else Tasks(runtime.db).saved_ids)(caller.workspace)
     else:
         tasks = {(await find_task(runtime.db, caller.workspace, task)).uid: task}
     # A time without an offset is UTC.
@@ -88,6 +91,17 @@ async def cancel_run(run_id: str, caller: Operator, runtime: CurrentRuntime) -> 
     if changed is None:
         raise Problem(409, f'The run "{run_id}" has already ended, so there is nothing to cancel.')
     return await _show(runtime, changed, task_id)
+
+
+@router.get("/runs/{run_id}/tables")
+async def list_tables(
+    run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 1_000, cursor: str | None = None
+) -> Page[TableRow]:
+    """Of a task of many tables, by name."""
+    (run, _), after = await _find(runtime, caller.workspace, run_id), id_after(cursor)
+    rows = [row for row in await tables_of(runtime.db, run) if after is None or row.name > after]
+    items, following = cut_page(rows[: limit + 1], limit, BY_ID, lambda row: row.name)
+    return Page(items=items, next=following)
 
 
 @router.get("/runs/{run_id}/failures", response_model=Page[FailedRecord])

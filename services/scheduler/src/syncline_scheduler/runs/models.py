@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from syncline_common.specs.parameters import ParamValues
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Mode
-from syncline_common.stores.runs import Chunks, Counts, Error, Phase, RunOptions, Status, Trigger
+from syncline_common.stores.runs import Chunks, Counts, Error, Phase, RunOptions, Status, TablesProgress, Trigger
 from syncline_scheduler.jobs.views import LoopView, StepView
 
 
@@ -36,6 +36,8 @@ class RunView(BaseModel):
     steps: list[StepView]
     """Of a job."""
     loop: LoopView | None
+    tables: TablesProgress | None
+    """Of a task of many tables. `GET /v1/runs/{id}/tables` lists them."""
     parent_run: str | None
     """The job's run that invoked this one."""
     warnings: list[str]

@@ -21,9 +21,17 @@ CANCELLED = Error(code=RunCode.CANCELLED, message="The run was cancelled.")
 
 def require_runnable(task: Task, mode: Mode) -> None:
     if task.archived:
-        raise Problem(409, f'The task "{task.id}" is archived. Apply it again to run it.')
+        advice = "Its task no longer copies that table." if task.owner_uid else "Apply it again to run it."
+        raise Problem(409, f'The task "{task.id}" is archived. {advice}')
     if not task.published and mode == "production":
         raise Problem(409, f'The task "{task.id}" is only a draft. Publish it, or run it with --mode development.')
+
+
+async def require_current(db: Database, task: Task, mode: Mode) -> None:
+    """A table's transfer takes on its task's edits when that runs. Until then it might copy what they exclude."""
+    owner = await Tasks(db).get(task.owner_uid) if task.owner_uid else None
+    if owner and (mode == "development" or owner.version != task.version):
+        raise Problem(409, f'"{task.id}" may not have the latest edits of "{owner.id}". Run that task instead.')
 
 
 async def queue_manual(runtime: Runtime, task: Task, options: RunOptions, now: datetime, **fields: Any) -> Run:
@@ -59,7 +67,7 @@ async def queue_delivery(runtime: Runtime, delivery: Delivery, number: int) -> b
 
 async def queue_run(runtime: Runtime, workspace: str, task_uid: str, **fields: Any) -> Run:
     number = await Counters(runtime.db).next(workspace, task_uid, "run")
-    fields.setdefault("kind", await _kind_of(runtime.db, task_uid))
+    fields["kind"] = fields.get("kind") or await _kind_of(runtime.db, task_uid)
     while True:
         run = Run(workspace=workspace, id=ids.new_run_id(), task_uid=task_uid, number=number, **fields)
         # A delivery holds its id before its run exists. Run ids are unique across workspaces.

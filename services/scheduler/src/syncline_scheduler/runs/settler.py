@@ -36,7 +36,8 @@ async def settle_task(db: Database, workspace: str, task_uid: str, settings: Sch
     while run := await Runs(db).next_to_settle(workspace, task_uid):
         task = await Tasks(db).get(task_uid, workspace)
         if task and (after := last_run_after(task.last_run, run)) and after != task.last_run:
-            retry_at = None if task.spec.schedule == "manual" else next_attempt(after, settings)
+            goes_on = task.spec.schedule == "manual" or (run.tables and task.timetable and not run.backs_off)
+            retry_at = None if goes_on else next_attempt(after, settings)
             if not await Tasks(db).set_last_run(task, after, retry_at):
                 continue
         await Runs(db).mark(run, "settled")

@@ -13,6 +13,7 @@ from syncline_common.stores.runs import Run, RunFilter, Runs, Status
 from syncline_common.time import clock
 from syncline_scheduler.jobs.views import step_views, with_unfolded_subtasks
 from syncline_scheduler.runs.models import RunList, RunView, Totals
+from syncline_scheduler.tables.views import tables_of
 
 _Count = Annotated[int, Field(ge=0, le=2**53)]
 _RUN_POSITION: TypeAdapter[tuple[int, int, str]] = TypeAdapter(tuple[_Count, _Count, str])
@@ -62,10 +63,13 @@ async def list_items(db: Database, run: Run, listing: str, limit: int, cursor: s
     """A page of the API is cut from the stored pages, whatever their size."""
     first_page, skip = decode_cursor(_ITEM_POSITION, cursor) if cursor else ("", 0)
     items: list[dict[str, Any]] = []
-    async for page in RunPages(db).pages(run, listing, first_page):
+    # A table's later pass tries its failed records again, and so lists those that are left.
+    rows = {row.runs[-1 if listing == "failures" else 0]: row for row in await tables_of(db, run) if row.runs}
+    runs = {run_id: row.task_uid for run_id, row in rows.items()} or {run.id: run.task_uid}
+    async for page in RunPages(db).pages(run.workspace, runs, listing, first_page):
         start = skip if page.id == first_page else 0
         end = start + limit - len(items)
-        items += page.items[start:end]
+        items += [item | {"table": rows[page.run_id].name} if rows else item for item in page.items[start:end]]
         if end < len(page.items):
             return Page(items=items, next=encode_cursor(_ITEM_POSITION, (page.id, end)))
     return Page(items=items)

@@ -85,7 +85,7 @@ def _run(timer: Timer, firing: Firing, number: int, verdict: Verdict, now: datet
         id=ids.new_run_id(),
         task_uid=timer.uid,
         number=number,
-        kind="transfer" if timer.channel_uid else "job",
+        kind="transfer" if timer.channel_uid and not timer.has_tables else "job",
         trigger="scheduled",
         slot=firing.slot,
         trigger_date=firing.trigger_date,

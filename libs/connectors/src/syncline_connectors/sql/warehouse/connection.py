@@ -18,6 +18,7 @@ from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import Batch, Reading, ReadRequest, Writer
 from syncline_connectors.sql.connection import SqlConnection
 from syncline_connectors.sql.selection import bare_query
+from syncline_connectors.sql.table import Table
 from syncline_connectors.sql.warehouse.driver import Driver, Rejected, Relation
 from syncline_connectors.sql.warehouse.reading import read
 from syncline_connectors.sql.warehouse.table import WarehouseTable
@@ -68,6 +69,9 @@ class WarehouseConnection(SqlConnection[None]):
     def _table(self, name: str) -> WarehouseTable:
         relation = self._driver.relation(name)
         return WarehouseTable(self._driver, relation, LinkKey(relation.description, []))
+
+    def _empty(self, cursor: None, table: Table[None]) -> None:
+        self._driver.change(f"DELETE FROM {table.sql} WHERE TRUE")
 
     def _define(self, statements: Sequence[str]) -> None:
         for statement in statements:

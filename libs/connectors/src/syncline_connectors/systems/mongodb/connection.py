@@ -98,7 +98,7 @@ class MongoConnection:
         """As everywhere in MongoDB, the first document makes a collection that is missing."""
         with self._classed_errors():
             entry = listing(self._database).get(destination.object)
-            creates = entry is None and destination.action in ("create", "upsert")
+            creates = entry is None and destination.action in ("create", "upsert", "append")
             described = (
                 describe(self._database, destination.object, None) if creates else self._existing(destination.object)
             )
@@ -113,6 +113,15 @@ class MongoConnection:
         with self._classed_errors():
             if key and list(key) != [ID] and name not in listing(self._database):
                 self._database[name].create_index(list(key), unique=True)
+
+    def refill(self, name: str, lots: Iterable[pa.Table]) -> None:
+        with self._classed_errors():
+            described = self._existing(name)
+            described.collection.delete_many({})
+        writer = MongoWriter(described, self._classed_errors)
+        for rows in lots:
+            if any(answer.refusal for answer in writer.create(rows, [""] * len(rows))):
+                raise InvalidTask(f"{name} refuses a document that it took before. Look for a new index or validator.")
 
     def consume(self, source: Source, items: Iterable[Settled]) -> None:
         with self._classed_errors():

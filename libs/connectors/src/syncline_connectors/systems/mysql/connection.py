@@ -1,7 +1,7 @@
 """An open MySQL or MariaDB channel."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
@@ -12,7 +12,7 @@ from syncline_common.specs.destination import Destination
 from syncline_common.specs.params import NO_PARAMS, Params
 from syncline_connectors.capabilities import Horizon
 from syncline_connectors.definitions import TableDefinition
-from syncline_connectors.errors import ObjectNotFound
+from syncline_connectors.errors import InvalidTask, ObjectNotFound, TransientError
 from syncline_connectors.fields import Description, Kind
 from syncline_connectors.kit.records.batches import guarded
 from syncline_connectors.kit.records.links import LinkKey
@@ -27,6 +27,7 @@ from syncline_connectors.systems.mysql.catalog import (
     relation_named,
     table_called,
 )
+from syncline_connectors.systems.mysql.copies import signature
 from syncline_connectors.systems.mysql.ddl import MysqlDdl
 from syncline_connectors.systems.mysql.definitions import definitions, extras
 from syncline_connectors.systems.mysql.literals import literal
@@ -40,6 +41,8 @@ _NUMBERS: dict[Kind, type] = {"integer": int, "boolean": int, "decimal": Decimal
 
 
 class MysqlConnection(SqlConnection[Cursor]):
+    _signed: dict[str, str] | None = None
+
     def __init__(self, settings: MysqlSettings, shared: Shared) -> None:
         self._settings, self._shared = settings, shared
         self._session = Session(settings, shared)
@@ -75,9 +78,42 @@ class MysqlConnection(SqlConnection[Cursor]):
     def read(self, request: ReadRequest) -> Iterator[Reading]:
         with self._apart() as (session, cursor):
             relation = _relation(session, cursor, request)
+            if self._signed is not None and request.source.object and relation.rolls_back:
+                for statement in (
+                    "COMMIT",
+                    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+                    "START TRANSACTION READ ONLY",
+                ):
+                    cursor.execute(statement)
+                self._signed[request.source.object] = signature(cursor, relation)
             reading = self._with_items(request.source, read(session, cursor, relation, request))
             with guarded(reading, session.classed_errors()) as classed:
                 yield classed
+
+    def sign_reads(self) -> Mapping[str, str]:
+        self._signed = {}
+        return self._signed
+
+    def table_signatures(self, names: Sequence[str]) -> dict[str, str]:
+        signed = {}
+        with closing(Session(self._settings, self._shared, for_users_sql=True)) as session:
+            with session.transaction() as cursor:
+                cursor.execute("SET SESSION lock_wait_timeout = 1")
+                listed = {each.description.name: each for each in (all_relations(cursor, session) if names[1:] else ())}
+            for name in names:
+                with suppress(InvalidTask, ObjectNotFound, TransientError), session.transaction() as cursor:
+                    signed[name] = signature(cursor, listed.get(name) or relation_named(cursor, session, name))
+        return signed
+
+    @contextmanager
+    def unchecked(self, name: str) -> Iterator[None]:
+        with self._session.transaction() as cursor:
+            cursor.execute("SET SESSION foreign_key_checks = 0")
+        try:
+            yield
+        finally:
+            with self._session.transaction() as cursor:
+                cursor.execute("SET SESSION foreign_key_checks = 1")
 
     def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
         with self._apart() as (session, cursor):

@@ -8,7 +8,7 @@ from pymysql.constants import ER
 
 from syncline_common.codes import RecordCode
 from syncline_connectors.errors import ConnectorError, InvalidTask, ObjectNotFound, TransientError
-from syncline_connectors.protocol import Refusal, Taken
+from syncline_connectors.protocol import Orphan, Refusal, Taken
 
 _TEMPORARY = {
     *(ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, ER.SERVER_SHUTDOWN, ER.QUERY_INTERRUPTED, ER.CON_COUNT_ERROR),
@@ -59,4 +59,6 @@ def refusal_for(error: pymysql.MySQLError, constrained: Mapping[str, str]) -> Re
     # The row's number within one piece of a chunk would mislead.
     message = re.sub(r" at row \d+$", "", message)
     code = RecordCode.INVALID_VALUE if bad_value else RecordCode.REFUSED
+    if number in (ER.NO_REFERENCED_ROW, ER.NO_REFERENCED_ROW_2, ER.ROW_IS_REFERENCED, ER.ROW_IS_REFERENCED_2):
+        return Orphan(message, field, code)
     return (Taken if number == ER.DUP_ENTRY else Refusal)(message, field, code)

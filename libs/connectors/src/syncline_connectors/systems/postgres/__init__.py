@@ -17,7 +17,7 @@ def _connect(settings: PostgresSettings, shared: Shared) -> AbstractContextManag
 CONNECTOR = Connector(
     PostgresSettings,
     Sharing(_connect),
-    SOURCE_OPTIONS,
+    SOURCE_OPTIONS | {"only"},
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,

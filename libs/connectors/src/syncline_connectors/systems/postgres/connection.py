@@ -1,7 +1,8 @@
 """An open PostgreSQL channel."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from syncline_common.specs.destination import Action, Destination
@@ -17,6 +18,7 @@ from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.connection import SqlConnection
 from syncline_connectors.sql.writer import SqlWriter
+from syncline_connectors.systems.postgres import copies
 from syncline_connectors.systems.postgres.binding import numbered
 from syncline_connectors.systems.postgres.catalog import (
     Relation,
@@ -39,6 +41,7 @@ _PRIVILEGES["sync"] = _PRIVILEGES["upsert"]
 
 class PostgresConnection(SqlConnection[Cursor]):
     _ddl = PostgresDdl()
+    _signed: dict[str, str] | None = None
 
     def __init__(self, settings: PostgresSettings, shared: Shared) -> None:
         self._settings, self._shared = settings, shared
@@ -73,10 +76,23 @@ class PostgresConnection(SqlConnection[Cursor]):
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
         """On a connection of its own, because COPY takes one up until its last row."""
-        with closing(Session(self._settings, self._shared)) as session, session.transaction() as cursor:
+        signs, name = self._signed is not None, request.source.object
+        with closing(Session(self._settings, self._shared)) as session, session.transaction(snapshot=signs) as cursor:
+            if self._signed is not None and name:
+                self._signed |= copies.signatures_within(cursor, [name])
             reading = self._with_items(request.source, read(cursor, self._relation(cursor, request), request))
             with guarded(reading, session.classed_errors()) as classed:
                 yield classed
+
+    def sign_reads(self) -> Mapping[str, str]:
+        self._signed = {}
+        return self._signed
+
+    def table_signatures(self, names: Sequence[str]) -> dict[str, str]:
+        return copies.signatures(self._session, names)
+
+    def unchecked(self, name: str) -> AbstractContextManager[None]:
+        return copies.without_foreign_keys(self._session, self._table(name).sql)
 
     def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
         with self._session.transaction() as cursor:
@@ -108,7 +124,8 @@ class PostgresConnection(SqlConnection[Cursor]):
     def _relation(self, cursor: Cursor, request: ReadRequest) -> Relation:
         if request.source.object is None:
             return query_relation(cursor, request.source.query or "", request.params)
-        return relation_named(cursor, request.source.object, self._session.name)
+        relation = relation_named(cursor, request.source.object, self._session.name)
+        return replace(relation, sql=f"ONLY {relation.sql}") if request.source.only else relation
 
     def _table(self, name: str) -> PostgresTable:
         with self._session.transaction() as cursor:

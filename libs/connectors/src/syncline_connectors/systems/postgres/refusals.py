@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import psycopg
 
 from syncline_common.codes import RecordCode
-from syncline_connectors.protocol import Refusal, Taken
+from syncline_connectors.protocol import Orphan, Refusal, Taken
 from syncline_connectors.systems.postgres.catalog import Relation
 from syncline_connectors.systems.postgres.session import is_temporary
 
@@ -49,4 +49,6 @@ def refusal_for(error: psycopg.Error, relation: Relation, row: Mapping[str, str 
         or (suspects[0] if len(suspects) == 1 else None)
     )
     code = RecordCode.INVALID_VALUE if isinstance(error, psycopg.DataError) else RecordCode.REFUSED
+    if error.sqlstate in ("23503", "23001"):
+        return Orphan(message, field, code)
     return (Taken if error.sqlstate in _TAKEN else Refusal)(message, field, code)

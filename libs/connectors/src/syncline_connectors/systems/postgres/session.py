@@ -69,7 +69,8 @@ class Session:
         self._connection.close()
 
     @contextmanager
-    def transaction(self, *, writes: bool = False) -> Iterator[Cursor]:
+    def transaction(self, *, writes: bool = False, snapshot: bool = False) -> Iterator[Cursor]:
+        """With `snapshot`, all statements of a read see the same rows."""
         self.met_a_lock = False
         if self._connection.closed:
             self._connection = self._connect()
@@ -77,7 +78,7 @@ class Session:
             try:
                 # The locks of a frozen executor would hold up the one that takes its run over.
                 begin = f"BEGIN; {_end_if_idle(self._shared.lease_seconds)}" if writes else "BEGIN READ ONLY"
-                cursor.execute(f"{begin}; {_SETTINGS}")
+                cursor.execute(f"{begin}{' ISOLATION LEVEL REPEATABLE READ' * snapshot}; {_SETTINGS}")
                 yield cursor
                 if writes:
                     self._commit()

@@ -1,7 +1,7 @@
 """An open SQLite channel."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from syncline_connectors.sql.selection import bare_query
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.sqlite.binding import through_function, whole_statements, with_marks
 from syncline_connectors.systems.sqlite.catalog import describe, table_called, table_names
+from syncline_connectors.systems.sqlite.copies import signature
 from syncline_connectors.systems.sqlite.database import classed_errors, open_database
 from syncline_connectors.systems.sqlite.ddl import SqliteDdl
 from syncline_connectors.systems.sqlite.definitions import definition
@@ -33,6 +34,7 @@ Told = TypeVar("Told")
 
 class SqliteConnection(SqlConnection[sqlite3.Connection]):
     _ddl = SqliteDdl()
+    _signed: dict[str, str] | None = None
 
     def __init__(self, path: Path, shared: Shared) -> None:
         self._path, self._shared = path, shared
@@ -75,8 +77,29 @@ class SqliteConnection(SqlConnection[sqlite3.Connection]):
                 table = table_called(database, source.object, self._path.name) if source.object else _QUERY_VIEW
                 description = describe(database, table).model_copy(update={} if source.object else {"name": "query"})
                 reading = self._with_items(source, read(database, quote(table), description, request))
+                if self._signed is not None and source.object:
+                    self._signed[source.object] = signature(database, table)  # within the read's transaction
             with guarded(reading, classed_errors(self._path)) as classed:
                 yield classed
+
+    def sign_reads(self) -> Mapping[str, str]:
+        self._signed = {}
+        return self._signed
+
+    def table_signatures(self, names: Sequence[str]) -> dict[str, str]:
+        signed = {}
+        for name in names:
+            with suppress(InvalidTask), classed_errors(self._path):
+                signed[name] = signature(self._database, name)
+        return signed
+
+    @contextmanager
+    def unchecked(self, name: str) -> Iterator[None]:
+        self._database.execute("PRAGMA foreign_keys = OFF")
+        try:
+            yield
+        finally:
+            self._database.execute("PRAGMA foreign_keys = ON")
 
     def first_row(self, query: str, params: Params = NO_PARAMS) -> dict[str, Any] | None:
         with self._read_only(query, params) as database, classed_errors(self._path):

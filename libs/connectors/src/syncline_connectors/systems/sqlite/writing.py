@@ -14,7 +14,7 @@ from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.names import field_named, quote
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
-from syncline_connectors.protocol import LINK, Answer, Batch, Refusal, Taken
+from syncline_connectors.protocol import LINK, Answer, Batch, Orphan, Refusal, Taken
 from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.shared import Shared
 from syncline_connectors.systems.sqlite.catalog import definition_of, describe, table_called
@@ -190,7 +190,8 @@ class SqliteTable:
         except sqlite3.DatabaseError as error:
             if not isinstance(error, _RECORD_ERRORS) and str(error) not in _VALUE_ERRORS:
                 raise
-            kind = Taken if str(error).startswith("UNIQUE constraint") else Refusal
+            kind: type[Refusal] = Taken if str(error).startswith("UNIQUE constraint") else Refusal
+            kind = Orphan if str(error).startswith("FOREIGN KEY constraint") else kind
             raise Refused(kind(str(error), self._blamed(str(error)))) from None
 
     def _blamed(self, message: str) -> str | None:

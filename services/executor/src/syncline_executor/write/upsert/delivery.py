@@ -13,7 +13,7 @@ from syncline_common.bus import tuples
 from syncline_common.codes import RecordCode
 from syncline_connectors.capabilities import Appender
 from syncline_connectors.errors import ConnectionFailed, QuotaExhausted, TransientError
-from syncline_connectors.protocol import Answer, OverQuota, Refusal, Taken, Writer
+from syncline_connectors.protocol import Answer, Orphan, OverQuota, Refusal, Taken, Writer
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.entry import Intent
@@ -237,7 +237,8 @@ class Delivery:
         if effect == "refused":
             refusal = answer.refusal or Refusal("The destination refused this record.")
             failure = Failure(refusal.code, refusal.message, refusal.field)
-            change.result = Result("failed", failure, blocked=intent != "remove" and self._may_pass(refusal))
+            blocked = intent != "remove" and self._may_pass(refusal)
+            change.result = Result("failed", failure, blocked=blocked, orphan=isinstance(refusal, Orphan))
             change.owed = change.owed if change.link is not None else None
         elif effect == "changed" or (effect == "absent" and (intent != "remove" or change.witness)):
             change.disproven, change.misses = "changed" if effect == "changed" else "absent", change.misses + 1

@@ -115,7 +115,9 @@ class Upsert(OneWay):
         blocked = [change for change in changes if _is_blocked(change)] if records.may_wait and not dry_run else []
         if blocked:
             self._chunks.hold_back(records, blocked)
-        update, before = self._recorder.conclude([c for c in changes if not (blocked and _is_blocked(c))], records)
+        update, before = self._recorder.conclude(
+            self.judged([c for c in changes if not (blocked and _is_blocked(c))]), records
+        )
         was = columns_of(before.select(["link", "transferred_at"]), "was_")
         moves = with_columns(update.entries.select(["key", "state", "link"]), **was)
         locator.evict_stale_holders(moves.filter(_HAS_NEW_LINK).select(["key", "link"]))
@@ -135,6 +137,10 @@ class Upsert(OneWay):
             made_again=moves.filter(_WAS_MADE_AGAIN)["key"].to_pylist(),
             stop=stop,
         )
+
+    def judged(self, changes: list[Change]) -> list[Change]:
+        """The last word on the results, before they are put on record."""
+        return changes
 
     def _prepare(self, planned: Planned) -> None:
         spec, ledger, prover, self._mapper = self.spec, self.ledger, self._prover, planned.mapper

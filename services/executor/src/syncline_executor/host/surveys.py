@@ -1,0 +1,152 @@
+"""The steps before and after the tables of a task: listing them, and adding their foreign keys."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from syncline_common.codes import RunCode
+from syncline_common.ids import new_uid
+from syncline_common.specs.tables import Tables
+from syncline_common.specs.transfer import Transfer
+from syncline_common.stores.channels import Channels
+from syncline_common.stores.documents import scope_of
+from syncline_common.stores.ledger_heads import Heads, TableRead
+from syncline_common.stores.mongo import BlockingDatabase
+from syncline_common.stores.requests import Requests
+from syncline_common.stores.runs import Counts, Error
+from syncline_common.stores.table_lists import TableLists, TablePlan
+from syncline_common.stores.tasks import Draft, Task, Tasks
+from syncline_connectors.capabilities import SignsItems, SignsTables
+from syncline_connectors.errors import ConnectorError
+from syncline_connectors.protocol import Connection, ReadRequest
+from syncline_executor.ports.context import RunContext
+from syncline_executor.ports.parameters import offer, params_of
+from syncline_executor.ports.report import Report
+from syncline_executor.run.choosing import Choice, Chosen, choose, listed
+from syncline_executor.write.upsert.table import signature_of_file
+
+
+def run_survey(context: RunContext, db: BlockingDatabase, report: Report) -> None:
+    task, run = context.task, context.run
+    assert run.work is not None
+    reading, writing = (context.installation.channel(uid) for uid in (task.source_channel_uid, task.channel_uid))
+    report.secrets += [*reading.secrets, *writing.secrets]
+    writing.require_writable(run)
+    known = {each.table.name: each for each in Tasks(db).read_tables(task.uid) if each.table}
+    reads = Heads(db).read_tables([scope_of(each.uid, run.mode) for each in known.values()])
+    with reading.connect(context) as source, writing.connect(context) as destination:
+        offer(params_of(context).values(), source, destination)
+        survey = _Survey(context, db, report, source, destination, known, reads)
+        same_system = (
+            reading.connector is writing.connector and reading.settings.address() == writing.settings.address()
+        )
+        choice = survey.choice(same_system=same_system)
+        if run.work.tables == "list":
+            survey.store(choice)
+        else:
+            survey.link(choice)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    context: RunContext
+    db: BlockingDatabase
+    report: Report
+    source: Connection
+    destination: Connection
+    known: Mapping[str, Task]
+    """The tables' transfers so far, by name."""
+    reads: Mapping[str, TableRead | None]
+
+    def choice(self, *, same_system: bool) -> Choice:
+        spec, channel = self.context.task.spec, Channels(self.db).read(self.context.task.channel_uid)
+        assert isinstance(spec, Tables) and channel is not None
+        # A development ledger starts afresh when its key or its table changes.
+        known = self.known.items() if self.context.run.mode == "production" else ()
+        written = {name: task.transfer for name, task in known if task.uid in self.reads}
+        return choose(spec, listed(self.source, spec), channel.type, same_system=same_system, written=written)
+
+    def store(self, choice: Choice) -> None:
+        run, names = self.context.run, {each.table.name for each in choice.tables}
+        self.report.warn(*choice.warnings)
+        tasks = {each.table.name: self._task(each, each.transfer) for each in choice.tables if each.transfer}
+        gone = [task for name, task in self.known.items() if name not in names and not task.archived]
+        if run.mode == "development" or run.options.dry_run:
+            gone = []
+        self.report.warn(
+            *(f"{task.id} is no longer copied. {task.transfer.destination.object} stays." for task in gone)
+        )
+        changed = [task for name, task in tasks.items() if task is not self.known.get(name)]
+        self.context.check_lease()
+        taken = Tasks(self.db).put_tables([*(task.model_copy(update={"archived": True}) for task in gone), *changed])
+        unchanged, tables = self._unchanged(tasks), []
+        for table in (each.table for each in choice.tables):
+            if (task := tasks.get(table.name)) and task.uid in taken:
+                message = f'Another task has the id "{task.id}", which this table needs. Delete or rename that one.'
+                table = table.model_copy(
+                    update={"error": Error(code=RunCode.INVALID_TASK, message=message), "task": None}
+                )
+            elif task:
+                table = table.model_copy(update={"uid": task.uid, "unchanged": unchanged.get(table.name)})
+            tables.append(table)
+        has_foreign_keys = any(each.definition.foreign_keys for each in choice.tables)
+        self.context.check_lease()
+        TableLists(self.db).put_plan(run, TablePlan(tables=tables, has_foreign_keys=has_foreign_keys))
+
+    def link(self, choice: Choice) -> None:
+        pass
+
+    def _task(self, chosen: Chosen, spec: Transfer) -> Task:
+        """The very one that is known, if nothing about it has changed."""
+        owner, old, now = self.context.task, self.known.get(chosen.table.name), self.context.now()
+        own = {"spec": spec, "table": chosen.role, "source_channel_uid": owner.source_channel_uid}
+        own |= {"channel_uid": owner.channel_uid, "resource_size": owner.resource_size, "timeout_ms": owner.timeout_ms}
+        fields = {"id": spec.id, "archived": False}
+        if self.context.run.mode == "development":
+            fields["draft"] = Draft.model_validate(own)
+        if self.context.run.mode == "production" or old is None:
+            published = self.context.run.mode == "production"
+            fields |= own | {"record": spec.record_type, "version": owner.version, "published": published}
+        if old is None:
+            new = {"workspace": owner.workspace, "uid": new_uid(), "owner_uid": owner.uid, "created_at": now}
+            return Task.model_validate(new | fields | {"updated_at": now})
+        same = all(_spelled(getattr(old, name)) == _spelled(value) for name, value in fields.items())
+        return old if same else old.model_copy(update=fields | {"updated_at": now})
+
+    def _unchanged(self, tasks: Mapping[str, Task]) -> dict[str, Counts]:
+        """By name, those whose rows are on both sides as their last runs left them."""
+        run = self.context.run
+        if run.options.full or run.options.limit is not None or not isinstance(self.destination, SignsTables):
+            return {}
+        asked = Requests(self.db).read_asked([task.uid for task in tasks.values()])
+        settled: dict[str, tuple[Transfer, TableRead]] = {}
+        for name, saved in tasks.items():
+            task, read = saved.in_mode(run.mode), self.reads.get(saved.uid)
+            if read and read.source and task.table and read.shape == task.table.shape and task.uid not in asked:
+                settled[name] = task.transfer, read
+        now = self._source_signatures([spec for spec, _ in settled.values()])
+        same = {name: (spec, read) for name, (spec, read) in settled.items() if now.get(name) == read.source}
+        now = self.destination.table_signatures([spec.destination.object for spec, _ in same.values()])
+        return {
+            name: read.counts
+            for name, (spec, read) in same.items()
+            if read.destination and now.get(spec.destination.object) == read.destination
+        }
+
+    def _source_signatures(self, transfers: Sequence[Transfer]) -> dict[str, str]:
+        source, signatures = self.source, {}
+        if isinstance(source, SignsTables):
+            return source.table_signatures([spec.source.object or "" for spec in transfers])
+        for spec in transfers:
+            self.context.checkpoint()
+            with suppress(ConnectorError):  # the table's own run tells of it
+                if isinstance(source, SignsItems) and source.signature(ReadRequest(spec.source, self.context.workdir)):
+                    signatures[spec.source.object or ""] = signature_of_file(source)
+        return signatures
+
+
+def _spelled(value: object) -> object:
+    """As JSON text, because in Python the constants 1, 1.0 and true are equal."""
+    return value.model_dump_json(exclude_unset=True) if isinstance(value, BaseModel) else value
