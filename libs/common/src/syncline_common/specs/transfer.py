@@ -84,6 +84,8 @@ class Transfer(TaskBasics):
     change_guard: Guard = Guard()
     """Stops a run that would empty one field in many records."""
     on_mapping_change: Literal["resend", "changed_only"] = "resend"
+    on_schema_change: Literal["apply", "fail"] = "apply"
+    """With `create_table`: whether the destination follows a change of the source's columns, or the run stops."""
     renew: Renewal | None = None
     renew_limit: int = Field(1_000, ge=1)
     """The most records that one scheduled run renews."""

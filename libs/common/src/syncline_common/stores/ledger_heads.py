@@ -176,6 +176,8 @@ class Head(Document):
     followed: int = 0
     """The sum of `relinks` over the tasks that this one refers to, when it last read all of its source."""
     filled: Filled | None = None
+    design: list[tuple[str, str, int]] | None = None
+    """With `create_table`: a digest for each aspect of the table that the task last wanted."""
     salts: list[int] = []
     """Those under which the last two full reads made their rows' digests, the newest last."""
 

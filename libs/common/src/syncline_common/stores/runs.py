@@ -16,6 +16,7 @@ from syncline_common.service.spans import TraceParent
 from syncline_common.specs.job import Job, LoopFiles, Step
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Document, FromJsonText, Mode, ToJsonText, scope_of
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.store import (
     Backup,
     Changed,
@@ -258,6 +259,7 @@ class Run(Document):
     phases: list[Phase] = []
     error: Error | None = None
     warnings: list[str] = []
+    schema_changes: list[SchemaChange] = []
     idle: bool = False
     """It had nothing to do, or was skipped for a dependency."""
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from syncline_common.bus.events import RecordOutcomes
 from syncline_common.stores.runs import Chunks, Counts, FailedRecord, Loop, Phase
+from syncline_common.stores.schema_changes import SchemaChange
 
 Listing = Literal["failures", "preview", "samples", "shown"]
 
@@ -23,6 +24,7 @@ class Progress(TypedDict):
     loop: Loop | None
     phases: list[Phase]
     warnings: list[str]
+    schema_changes: list[SchemaChange]
 
 
 class Outcomes(Protocol):

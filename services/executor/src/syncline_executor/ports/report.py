@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from syncline_common.security.redaction import redact
 from syncline_common.service import spans
 from syncline_common.stores.runs import Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.unkeyed_rows import MOST_UNKEYED, unkeyed_id
 from syncline_common.time.clock import MILLISECOND
 from syncline_executor.ports.context import RunContext
@@ -17,6 +18,7 @@ from syncline_executor.ports.outcomes import Listing, Progress
 
 SAVE_EVERY_SECONDS = 0.25
 MOST_WARNINGS = 50
+MOST_SCHEMA_CHANGES = 2_000
 MOST_PREVIEWED = 10_000
 """Of each action, so that no kind of change is pushed out by another."""
 PAGE_ITEMS = 1000
@@ -35,6 +37,8 @@ class Report:
         self.counts, self.chunks = Counts(), Chunks()
         self.phases: list[Phase] = []
         self.warnings: list[str] = []
+        self.schema_changes = [each for each in context.run.schema_changes if each.state == "done"]
+        """A rescued run does not make those again."""
         self.secrets: list[str] = []
         """What must not appear in anything that the run reports."""
         self.loop = context.run.loop
@@ -75,6 +79,13 @@ class Report:
     def warn(self, *warnings: str) -> None:
         redacted = (redact(warning, self.secrets) for warning in warnings)
         self.warnings = list(dict.fromkeys([*self.warnings, *redacted]))[:MOST_WARNINGS]
+
+    def changed_schema(self, *changes: SchemaChange) -> None:
+        """Stored at once, because the next run will not know of a change that is made."""
+        told = [each.model_copy(update={"message": redact(each.message, self.secrets)}) for each in changes]
+        if new := [each for each in told if each not in self.schema_changes]:
+            self.schema_changes = [*self.schema_changes, *new][:MOST_SCHEMA_CHANGES]
+            self.save()
 
     def end_chunk(self, *, failed: bool) -> None:
         self.chunks.failed += failed
@@ -131,6 +142,7 @@ class Report:
             "loop": self.loop,
             "phases": self.phases,
             "warnings": self.warnings,
+            "schema_changes": self.schema_changes,
         }
         context.outcomes.save(progress)
         self._saved_at = time.monotonic()
