@@ -1,4 +1,4 @@
-# Needs Python 3.11 or later, make and micromamba. docs/contributing.md explains the targets.
+# Needs Python 3.11 or later, and make. docs/contributing.md explains the targets.
 PYTHON ?= python3
 UV ?= $(or $(shell command -v uv),.cache/uv/bin/uv)
 BIN := .venv/bin

@@ -93,7 +93,7 @@ def test_command_reference_has_every_command_and_flag_and_no_other():
     for call in command_table():
         for words in named(call):
             listed.setdefault(words, set()).update(re.findall(r"--[\w-]+", call))
-    explained_below = {"--help", "--json", "--limit", "--cursor", "--yes", "--no-wait", "--mode"}
+    explained_below = {"--help", "--json", "--limit", "--cursor", "--yes", "--no-wait", "--mode", "--local", "--data"}
     missing = {words: flags(it) - explained_below - listed.get(words, set()) for words, it in every_command()}
     assert {words: lacks for words, lacks in missing.items() if lacks or words not in listed} == {}
 

@@ -14,11 +14,10 @@ from tests.servers.native import INITDB
 find_for_nobody(INITDB)
 with ThreadPoolExecutor() as pool:
     others = [pool.submit(packages.environment, pinned.stem) for pinned in packages.PINNED.iterdir()]
-    for program in (kafka.JAVA, kafka.MAVEN):
-        find(program)
-    others.append(pool.submit(kafka.jars))
-    # These take turns, because they share one package cache.
-    for program in (MONGOD, REDIS_SERVER, MYSQLD, WEED, HELM):
-        find(program)
+    others += [
+        pool.submit(kafka.jars),
+        *(pool.submit(find, each) for each in (MONGOD, REDIS_SERVER, MYSQLD, WEED, HELM)),
+    ]
+    find(kafka.JAVA)
     for other in others:
         other.result()

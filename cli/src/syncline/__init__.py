@@ -1,1 +1,16 @@
-"""The `syncline` command."""
+"""The `syncline` command, and Syncline from Python. Each name is loaded when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from syncline.client import Client as Client
+
+_EXPORTS = {"Client": "syncline.client"}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)

@@ -1,149 +1,235 @@
-"""Calls the control API and the traces API.
-
-Replies stay plain JSON: their models would bring DuckDB and Arrow into the start of every command.
-"""
+"""The typed client of the control API and the traces API. The command is built on it."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, Self, cast
 
-import httpx
-
-from syncline.errors import FAILED, WRONG_CALL, CommandError, WrongCall
-from syncline.project.layout import is_project
-from syncline.render.text import warn
+from syncline import replies
+from syncline.api import Api, route, url_in
+from syncline.errors import CommandError, Refused, RunFailed, WrongCall
+from syncline.replies import FailureStatus, Mode, Page, Run, State, Status
 from syncline.stack import discovery
 
-Json = dict[str, Any]
-PAGE_SIZE = 1_000
-_TRACER_ROUTES = ("/v1/traces", "/v1/records", "/v1/failures")
+StrPath = str | os.PathLike[str]
+Param = str | int | float | bool | date | None
+_CANCEL_SECONDS = 20
 
 
-class Unreachable(CommandError):
-    """The server did not answer, or cannot for now."""
+class Client(Api):
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, traces_url: str | None = None, near: StrPath = "."
+    ) -> None:
+        """Without `url`, it takes SYNCLINE_URL and SYNCLINE_TOKEN, or else finds the `up` whose project is `near`."""
+        self.folder: Path | None = None
+        """The project of the `up` or `local` that it found."""
+        self._started: set[str] | None = None
+        """Of a local client: its runs that have not been seen to end."""
+        if url is None:
+            url, traces_url = url_in("SYNCLINE_URL"), traces_url or url_in("SYNCLINE_TRACES_URL")
+        token = token or os.environ.get("SYNCLINE_TOKEN", "").strip()
+        if url is None:
+            found = discovery.choose(discovery.running(), Path(near).resolve())
+            url, token, self.folder = found.url, token or found.token, Path(found.folder)
+        token = token or next((up.token for up in discovery.running() if up.url == url.rstrip("/")), "")
+        super().__init__(url, token, traces_url)
+
+    @classmethod
+    @contextmanager
+    def local(cls, folder: StrPath = ".", *, data: StrPath | None = None) -> Iterator[Self]:
+        """Starts what it needs on the project's data, without schedules. Leaving cancels its unfinished runs."""
+        from syncline.stack.on_demand import joined
+
+        with (
+            joined(Path(folder), None if data is None else Path(data)) as found,
+            cls(found.url, found.token) as client,
+        ):
+            client.folder, client._started = Path(folder).resolve(), set()
+            if found.on_demand:
+                client.outage_seconds = 5  # nobody would start it again
+            try:
+                yield client
+            finally:
+                client._cancel_unfinished()
+
+    @property
+    def is_local(self) -> bool:
+        return self._started is not None
+
+    def apply(
+        self,
+        folder: StrPath | None = None,
+        *,
+        dry_run: bool = False,
+        draft: bool = False,
+        prune: bool = False,
+        force: bool = False,
+    ) -> replies.Applied:
+        """Saves a project's files, all or nothing. Default: a local client's project, or else the current folder."""
+        from syncline.project.folder import load_project
+        from syncline.project.saving import save
+
+        project = load_project(Path(folder or (self.is_local and self.folder) or "."))
+        return cast(replies.Applied, save(self, project, dry_run=dry_run, draft=draft, prune=prune, force=force))
+
+    def tasks(self, *, archived: bool = False) -> Page[replies.Task]:
+        return self._page("/v1/tasks", None, archived=archived)
+
+    def task(self, task: str) -> replies.Task:
+        return cast(replies.Task, self.get(route("tasks", task)))
+
+    def run(
+        self,
+        task: str,
+        params: Mapping[str, Param] | None = None,
+        *,
+        dry_run: bool = False,
+        full: bool = False,
+        mode: Mode = "production",
+        timeout: float | None = None,
+    ) -> Run:
+        """Starts a run and waits for it. Raises RunFailed unless it ends as `success` or `partial_success`."""
+        ended = self.wait(self.start(task, params, dry_run=dry_run, full=full, mode=mode)["id"], timeout=timeout)
+        if ended["status"] not in ("success", "partial_success"):
+            raise RunFailed(ended)
+        return ended
+
+    def start(
+        self,
+        task: str,
+        params: Mapping[str, Param] | None = None,
+        *,
+        dry_run: bool = False,
+        limit: int | None = None,
+        full: bool = False,
+        allow_removals: bool = False,
+        allow_changes: bool = False,
+        repeat: str | None = None,
+        mode: Mode = "production",
+    ) -> Run:
+        """Queues a run, and returns at once."""
+        self.refuse_if_paused(task)
+        body: dict[str, Any] = {"params": _as_json(params or {}), "dry_run": dry_run, "limit": limit, "full": full}
+        body |= {"allow_removals": allow_removals, "allow_changes": allow_changes, "repeat": repeat}
+        if mode != "production":  # a repeated run keeps its mode unless one is named
+            body["mode"] = mode
+        run = cast(Run, self.post(route("tasks", task, "runs"), body))
+        if self._started is not None:
+            self._started.add(run["id"])
+        return run
+
+    def refuse_if_paused(self, task: str) -> None:
+        """With a service, a run waits for the end of the pause. Without one, it would wait for ever."""
+        if self.is_local and self.task(task)["paused"]:
+            raise CommandError(
+                f"{task} is paused, by itself or with its workspace or all executors, so a run would only wait. "
+                f"End the pause first, as with `syncline resume {task} --local`."
+            )
+
+    def wait(self, run_id: str, *, timeout: float | None = None, watch: Callable[[Run], None] | None = None) -> Run:
+        """Until the run has ended, however it did, and its traces can be read. `watch` sees each state on the way."""
+        began, states = time.monotonic(), self.polled(route("runs", run_id))
+        while not (run := cast(Run, next(states)))["traced"]:
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise TimeoutError(f"The run {run_id} of {run['task']} has not finished within {timeout:g} s.")
+            if watch:
+                watch(run)
+        if self._started:
+            self._started.discard(run_id)
+        return run
+
+    def cancel(self, run_id: str) -> Run:
+        return cast(Run, self.post(route("runs", run_id, "cancel")))
+
+    def get_run(self, run_id: str) -> Run:
+        return cast(Run, self.get(route("runs", run_id)))
+
+    def runs(
+        self,
+        *,
+        task: str | None = None,
+        status: Status | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        parent: str | None = None,
+        limit: int | None = 50,
+        cursor: str | None = None,
+    ) -> replies.Runs:
+        """Newest first. In every list, `limit=None` gives all. A time without a zone is this machine's."""
+        bounds = {name: at for name, at in (("since", since), ("until", until)) if at}
+        period = _as_json({name: at if at.tzinfo else at.astimezone() for name, at in bounds.items()})
+        page = self.listing("/v1/runs", limit, cursor=cursor, task=task, status=status, parent=parent, **period)
+        return cast(replies.Runs, page)
+
+    def failed_records(
+        self, run_id: str, *, limit: int | None = 50, cursor: str | None = None
+    ) -> Page[replies.FailedRecord]:
+        return self._page(route("runs", run_id, "failures"), limit, cursor=cursor)
+
+    def preview(self, run_id: str, *, limit: int | None = 50, cursor: str | None = None) -> Page[replies.Previewed]:
+        """What a dry run would do."""
+        return self._page(route("runs", run_id, "preview"), limit, cursor=cursor)
+
+    def traces(
+        self,
+        *,
+        task: str | None = None,
+        channel: str | None = None,
+        record: str | None = None,
+        key: str | None = None,
+        state: State | None = None,
+        mode: Mode = "production",
+        limit: int | None = 50,
+        cursor: str | None = None,
+    ) -> Page[replies.Trace]:
+        filters = {"task": task, "channel": channel, "record": record, "key": key, "state": state, "mode": mode}
+        return self._page("/v1/traces", limit, cursor=cursor, **filters)
+
+    def trace(self, task: str, key: str, *, mode: Mode = "production") -> replies.Trace:
+        """A composite key is a JSON array, as text."""
+        if not (found := self.traces(task=task, key=key, mode=mode)["items"]):
+            raise WrongCall(
+                f'{task} has no trace with the key "{key}". `syncline traces --task {task}` lists its keys.'
+            )
+        return next((trace for trace in found if trace["key"] == key), found[0])
+
+    def diff(self, trace_id: str, earlier: int | None = None, later: int | None = None) -> replies.Diff:
+        """Between two of a trace's contents, by default the last two."""
+        return cast(replies.Diff, self.get(route("traces", trace_id, "diff"), **{"from": earlier, "to": later}))
+
+    def record(
+        self, record: str, key: str, *, task: str | None = None, field: str | None = None, mode: Mode = "production"
+    ) -> replies.Record:
+        """One record through every task. With `task` and `field`, also that value's way back."""
+        return cast(replies.Record, self.get(route("records", record), key=key, mode=mode, task=task, field=field))
+
+    def failures(
+        self,
+        *,
+        task: str | None = None,
+        status: FailureStatus = "pending",
+        code: str | None = None,
+        mode: Mode = "production",
+        limit: int | None = 50,
+        cursor: str | None = None,
+    ) -> Page[replies.Failure]:
+        return self._page("/v1/failures", limit, cursor=cursor, task=task, status=status, code=code, mode=mode)
+
+    def _page(self, path: str, limit: int | None, **query: Any) -> Page[Any]:
+        return cast(Page[Any], self.listing(path, limit, **query))
+
+    def _cancel_unfinished(self) -> None:
+        unfinished = sorted(self._started or ())
+        with suppress(CommandError, TimeoutError):
+            for run_id in unfinished:
+                with suppress(Refused):  # it has just ended
+                    self.cancel(run_id)
+            for run_id in unfinished:
+                self.wait(run_id, timeout=_CANCEL_SECONDS)
 
 
-class Refused(CommandError):
-    def __init__(self, status: int, problem: Json) -> None:
-        self.faults: list[Json] = problem.get("errors", [])
-        super().__init__("\n".join(filter(None, map(_about_an_option, self.faults))) or problem["detail"])
-        self.exit_code = WRONG_CALL if status in (400, 404, 422) else FAILED
-
-
-def _about_an_option(fault: Json) -> str | None:
-    """A request's fields are named after the command's options."""
-    match fault["path"]:
-        case ["body" | "query", str(name), *_]:
-            return f"{name.replace('_', '-')}: {fault['message'].removeprefix('Value error, ')}"
-    return None
-
-
-def route(*parts: str) -> str:
-    """Each part stays one segment of the path, whatever it holds."""
-    if not all(parts):
-        raise WrongCall("An id or a name cannot be empty.")
-    segments = (quote(part, safe="", errors="surrogateescape") for part in parts)
-    return "/v1/" + "/".join(part if part.strip(".") else part.replace(".", "%2E") for part in segments)
-
-
-class Api:
-    def __init__(self, http: httpx.Client, url: str, traces_url: str) -> None:
-        self._http, self._url, self._traces_url = http, url, traces_url
-
-    def get(self, path: str, **query: Any) -> Json:
-        return self.call("GET", path, **query)
-
-    def post(self, path: str, body: Json | None = None, **query: Any) -> Json:
-        return self.call("POST", path, body, **query)
-
-    def listing(self, path: str, limit: int | None, *, cursor: str | None = None, **query: Any) -> Json:
-        """As many pages as `limit` takes, as one. Without a limit, all of them."""
-        items: list[Json] = []
-        while True:
-            size = PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - len(items))
-            page = self.get(path, limit=size, cursor=cursor, **query)
-            items += page["items"]
-            cursor = page["next"]
-            if cursor is None or (limit is not None and len(items) >= limit):
-                return page | {"items": items}
-
-    def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
-        base = self._traces_url if path.startswith(_TRACER_ROUTES) else self._url
-        given = {name: value for name, value in query.items() if value is not None}
-        try:
-            reply = self._http.request(method, base + path, params=given, json=body)
-        except httpx.RequestError as error:
-            raise Unreachable(f"{base} does not answer ({error}). Check that Syncline runs there.") from None
-        except (httpx.InvalidURL, UnicodeError):
-            raise WrongCall("An argument is too long, or is not valid text.") from None
-        return _content(reply, base)
-
-
-def _content(reply: httpx.Response, base: str) -> Json:
-    if reply.status_code == 204:
-        return {}
-    try:
-        content = reply.json()
-    except ValueError:
-        content = None
-    if reply.is_success and isinstance(content, dict):
-        return content
-    detail = content.get("detail") if isinstance(content, dict) else None
-    if reply.status_code in (502, 503, 504):
-        raise Unreachable(detail or f"{base} is not available ({reply.status_code}). Try again shortly.")
-    if reply.status_code == 401:
-        raise CommandError(f"{base} does not accept the token. Set SYNCLINE_TOKEN to a valid one.")
-    if not isinstance(content, dict) or not isinstance(detail, str) or detail == "Not Found":
-        raise (WrongCall if reply.status_code == 404 else CommandError)(
-            f"{base} answers {reply.request.url.path} with {reply.status_code}, but not as Syncline does. "
-            "Check the arguments and SYNCLINE_URL. If the tracer runs apart, set SYNCLINE_TRACES_URL."
-        )
-    raise Refused(reply.status_code, content)
-
-
-@contextmanager
-def connect_to(url: str, token: str, traces_url: str | None = None) -> Iterator[Api]:
-    addresses = [httpx.URL(address) for address in (url, traces_url or url)]
-    # A proxy must not see the token of a server on this machine. Loading certificates is slow, and only TLS needs them.
-    remote = any(address.host not in ("127.0.0.1", "localhost", "::1") for address in addresses)
-    tls = any(address.scheme == "https" for address in addresses)
-    with httpx.Client(
-        headers={"Authorization": f"Bearer {token}"},
-        timeout=httpx.Timeout(120, connect=5),
-        trust_env=remote or tls,
-        verify=remote or tls,
-    ) as http:
-        yield Api(http, url, traces_url or url)
-
-
-@contextmanager
-def connect(near: Path = Path()) -> Iterator[Api]:
-    """To SYNCLINE_URL, or else to the local `up`."""
-    url, token = _url_in("SYNCLINE_URL"), os.environ.get("SYNCLINE_TOKEN", "").strip()
-    if url is None:
-        local = discovery.choose(discovery.running(), near.resolve())
-        url, token = local.url, token or local.token
-        home = Path(local.folder)
-        if not near.resolve().is_relative_to(home) and is_project(near) and is_project(home):
-            warn(f"This goes to the Syncline at {url}, which was started for another project: {home}")
-    elif not token:
-        token = next((local.token for local in discovery.running() if local.url == url), "")
-    if not token or not (token.isascii() and token.isprintable()):
-        raise WrongCall(f"Set SYNCLINE_TOKEN to a token for {url}.")
-    with connect_to(url, token, _url_in("SYNCLINE_TRACES_URL")) as api:
-        yield api
-
-
-def _url_in(variable: str) -> str | None:
-    if not (text := os.environ.get(variable, "").strip().rstrip("/")):
-        return None
-    try:
-        url = httpx.URL(text)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
-        raise WrongCall(f"{variable} must be a URL such as https://syncline.example, without a password or query.")
-    return text
+def _as_json(values: Mapping[str, Param]) -> dict[str, Any]:
+    return {name: value.isoformat() if isinstance(value, date) else value for name, value in values.items()}

@@ -1,15 +1,15 @@
 """Waits for what the API does in the background: a run, or a request to change a ledger."""
 
+import math
 import time
-from collections.abc import Iterator
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from syncline.client import Api, Json, Unreachable, route
+from syncline.api import Json, route
+from syncline.client import Client
 from syncline.render.text import err, warn
+from syncline.replies import Run
 
-OUTAGE_SECONDS = 60
-"""How long a server may be away, as when it restarts, before the waiting ends."""
 SLOW_SECONDS = 30
 _PHASES = {
     "connect_source": "connecting",
@@ -26,21 +26,6 @@ _SLOW = {
 }
 
 
-def _polled(api: Api, path: str) -> Iterator[Json]:
-    """Asks often at first, so that a short wait is not drawn out, and less often as it goes on."""
-    started = answered = time.monotonic()
-    while True:
-        try:
-            reply = api.get(path)
-        except Unreachable:
-            if time.monotonic() - answered > OUTAGE_SECONDS:
-                raise
-        else:
-            answered = time.monotonic()
-            yield reply
-        time.sleep(min(0.5, max(0.02, (time.monotonic() - started) / 30)))
-
-
 def _doing(run: Json) -> str:
     if run["status"] == "queued":
         return "queued"
@@ -53,7 +38,7 @@ def _doing(run: Json) -> str:
     return _PHASES.get(run["phases"][-1]["name"], "starting") if run["phases"] else "starting"
 
 
-def follow_run(api: Api, run: Json) -> Json:
+def follow_run(api: Client, queued: Run) -> Run:
     """Shows a progress bar until the run has ended and its traces can be read."""
     columns = (
         SpinnerColumn(),
@@ -63,11 +48,12 @@ def follow_run(api: Api, run: Json) -> Json:
         TextColumn("{task.fields[read]}"),
         TimeElapsedColumn(),
     )
-    states = _polled(api, route("runs", run["id"]))
     slow, doing, since = dict(_SLOW), "", 0.0
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         bar = progress.add_task("queued", total=None, read="")
-        while not (run := next(states))["traced"]:
+
+        def show(run: Json) -> None:
+            nonlocal doing, since
             if _doing(run) != doing:
                 doing, since = _doing(run), time.monotonic()
             if doing in slow and time.monotonic() - since > SLOW_SECONDS:
@@ -82,13 +68,17 @@ def follow_run(api: Api, run: Json) -> Json:
                 completed=chunks["completed"] + chunks["failed"],
                 read=f"{read:,} read" if read else "",
             )
-    return run
+
+        return api.wait(queued["id"], watch=show)
 
 
-def follow_request(api: Api, request: Json) -> Json:
-    """Waits until it is applied, but not for long: behind a running run that can take hours."""
-    deadline = time.monotonic() + SLOW_SECONDS
-    states = _polled(api, route("requests", request["id"]))
+def follow_request(api: Client, request: Json) -> Json:
+    """Waits until it is applied, but not for long: behind a running run that can take hours.
+
+    Services that were started for it would stop with the waiting, so there it goes on.
+    """
+    deadline = math.inf if api.is_local else time.monotonic() + SLOW_SECONDS
+    states = api.polled(route("requests", request["id"]))
     with err.status("waiting for an executor"):
         while request["status"] == "pending" and time.monotonic() < deadline:
             request = next(states)

@@ -1,17 +1,22 @@
 """The commands, against one `up`. Each test has a task, a price list and a table of its own."""
 
 import itertools
+import pickle
 import sqlite3
+import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
-from syncline.errors import CommandError
+from syncline import Client
+from syncline.errors import CommandError, Refused, RunFailed
 from syncline.project.starter import write_starter
 from syncline.stack.machine import running_machine
 from tests.aging import write_aged
 from tests.cli.running import up
+from tests.manual.pages import ROOT, blocks
 from tests.waiting import eventually
 
 NUMBERS = itertools.count()
@@ -260,3 +265,61 @@ def test_a_file_without_a_header_is_described_by_the_columns_given(syncline, fol
         "channel", "objects", "supplier", "bare.tsv", "--columns", "code, title", "--quote", "none", "--json"
     )
     assert [field["name"] for field in shown.json["fields"]] == ["code", "title"]
+
+
+def test_a_run_tells_of_each_file_behind_it_that_is_not_applied(syncline, task, folder):
+    assert syncline("run", task).err == ""
+    task.edit("key: sku", "key:   sku  # only its looks change")
+    assert syncline("run", task).err == ""
+
+    task.edit("net * 2", "net * 3")
+    channel = folder / "channels/shop.yaml"
+    before = channel.read_text()
+    channel.write_text(f"{before}name: Our shop\n")
+    warned = syncline("run", task).err.splitlines()
+    channel.write_text(before)
+    assert [line.split()[1] for line in warned] == ["channels/shop.yaml", f"tasks/{task}.yaml"]
+    assert (
+        f"has changed since it was applied, and this run does not use it. Save it with `syncline apply {folder}`"
+        in warned[1]
+    )
+    assert task.sql(f"SELECT price FROM {task} WHERE sku = 'A'") == [(3,)]
+
+    task.edit("mapping", "maping")
+    assert f"tasks/{task}.yaml has changed" in syncline("run", task).err
+
+
+def test_an_unknown_task_whose_file_exists_suggests_apply_and_local_applies_it_to_the_running_up(
+    syncline, folder, running, monkeypatch
+):
+    monkeypatch.chdir(folder)
+    task = Task(folder)
+    assert f"tasks/{task}.yaml is not applied. Save it with `syncline apply`." in syncline("run", task, code=2).err
+    assert syncline("run", task, "--local", "--json").json["counts"]["created"] == 2
+    assert len(syncline("traces", "--task", task, "--local", "--data", ".syncline", "--json").json["items"]) == 2
+    assert running.process.poll() is None
+    task.file.unlink()
+
+
+def test_the_client_raises_for_a_failed_run_and_returns_a_partial_one(task):
+    task.deliver("A,1", "B,-1")
+    with Client() as client:
+        run = client.run(str(task))
+        assert (run["status"], client.failed_records(run["id"])["items"][0]["key"]) == ("partial_success", "B")
+        task.sql(f"DROP TABLE {task}")
+        with pytest.raises(RunFailed, match="ended as failed") as failed:
+            client.run(str(task))
+        with pytest.raises(Refused) as refused:
+            client.run("nothing")
+    assert pickle.loads(pickle.dumps(failed.value)).run["task"] == str(task)
+    assert (refused.value.status, str(pickle.loads(pickle.dumps(refused.value)))) == (404, str(refused.value))
+
+
+def test_the_manuals_python_examples_run(syncline, running, folder, monkeypatch, capsys):
+    variables = {"syncline_url": running.url, "syncline_token": (folder / ".syncline/token").read_text().strip()}
+    airflow = SimpleNamespace(Variable=variables, dag=lambda **_: lambda body: body, task=lambda body: body)
+    monkeypatch.setitem(sys.modules, "airflow.sdk", airflow)
+    for block in blocks(ROOT / "docs/python.md"):
+        exec(block.text.replace("/srv/shop", str(folder)), {})
+    assert "'price': '24.99'" in capsys.readouterr().out
+    assert syncline("runs", "--task", "products-import", "--json").json["totals"]["successful"] == 3

@@ -74,10 +74,21 @@ def test_a_missing_key_has_the_line_of_what_should_hold_it(read):
 
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"), [({}, "db:-5432/a"), ({"A": ""}, "db:-5432/a"), ({"A": "other"}, "other/a")]
+)
+def test_a_default_stands_in_for_a_variable_that_is_unset_or_empty(read, variables, expected):
+    file = read("a: ${A:-db:-5432}/a\nb: ${B:-}\nc: $${A:-x}", **variables)
+    assert (file.content, file.faults) == ({"a": expected, "b": "", "c": "${A:-x}"}, [])
+
+
 FAULTS = {
     "doubled key": ("a: 1\nb: 2\na: 3", 'a.yaml:3: "a" is already set on line 1'),
     "unset variable": ("a: 1\nb: ${NOPE}", "a.yaml:2: ${NOPE} is not set"),
-    "shell default": ("a: ${A:-canary}", "a.yaml:1: only a name"),
+    "shell's other forms": ("a: ${A:?canary}", "a.yaml:1: only a name"),
+    "braces in a default": ("a: ${A:-{canary}}", "a.yaml:1: only a name"),
     "tab": ("a:\n\tb: canary", "a.yaml:2: this is not valid YAML"),
     "open quote": ('a: 1\nb: "canary\n', "from line 2"),
     "password with a star": ("a: *canary", "undefined alias"),

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from syncline.client import connect
+from syncline.commands.connecting import connect
 from syncline.errors import CommandError
 from syncline.stack import discovery
 from syncline.stack.discovery import Local, announced, choose, running

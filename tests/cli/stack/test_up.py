@@ -13,6 +13,7 @@ from syncline.stack.locks import open_private, rewrite, try_lock
 from syncline.stack.programs import REDIS_SERVER, locate
 from tests.cli.running import SYNCLINE, up
 from tests.servers.ports import free_port
+from tests.waiting import eventually
 
 
 def server_pids(data):
@@ -29,9 +30,13 @@ def test_after_kill_9_it_starts_again_with_nothing_lost_and_sigterm_leaves_nothi
         first.process.wait()
     assert "is not running" in syncline("tasks", code=1).err
 
-    with up(shop, state, *options) as second:
+    with up(shop, state, *options, "--watch") as second:
         assert syncline("run", "products-import", "--json").json["counts"]["neutral"] == 5
         assert syncline("trace", "products-import", "SKU-1", "--json").json["history"][0]["written"]["price"] == "24.99"
+        (shop / "tasks/new.yaml").write_text("source: [")
+        eventually(lambda: "tasks/new.yaml:1" in second.log.read_text())
+        (shop / "tasks/new.yaml").write_text((shop / "tasks/products-import.yaml").read_text())
+        eventually(lambda: len(syncline("tasks", "--json").json["items"]) == 2)
         sockets, pids = (data / "run/sockets").resolve(), server_pids(data)
         assert [path.stat().st_mode & 0o077 for path in (data, data / "token", sockets)] == [0, 0, 0]
 

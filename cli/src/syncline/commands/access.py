@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from syncline.client import connect, route
+from syncline.api import route
+from syncline.commands.connecting import connect
 from syncline.commands.options import After, AsJson, Limit, Yes, confirm, report, report_list
 from syncline.errors import CommandError
 from syncline.render import access as views

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from syncline.client import Json, connect, route
+from syncline.api import Json, route
 from syncline.commands import channels
+from syncline.commands.connecting import connect
 from syncline.commands.jobs import discard
 from syncline.commands.options import AsJson, TaskId, Yes, confirm, leads_on, report, report_list
 from syncline.render import catalog as views
@@ -31,7 +32,7 @@ def list_tasks(context: typer.Context, archived: Archived = False, as_json: AsJs
     if leads_on(context):
         return
     with connect() as api:
-        page = api.listing("/v1/tasks", None, archived=archived)
+        page = api.tasks(archived=archived)
     report_list(page, as_json, views.task_list, "There are no such tasks. `syncline apply` saves a project's.")
     _warn_of(page["items"])
 
@@ -40,7 +41,7 @@ def list_tasks(context: typer.Context, archived: Archived = False, as_json: AsJs
 def show_task(task: TaskId, as_json: AsJson = False) -> None:
     """Show one task, with its webhook URL."""
     with connect() as api:
-        reply = api.get(route("tasks", task))
+        reply = api.task(task)
     report(reply, as_json, views.one_task(reply))
     _warn_of([reply])
 

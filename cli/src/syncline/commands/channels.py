@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from syncline.client import connect, route
+from syncline.api import route
+from syncline.commands.connecting import connect
 from syncline.commands.options import AsJson, report, report_list
 from syncline.errors import FAILED, WrongCall
 from syncline.render import objects as views

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from syncline.client import connect, route
+from syncline.api import route
+from syncline.commands.connecting import connect
 from syncline.commands.options import AsJson, TaskId, report
 from syncline.render import jobs as views
 from syncline.render.text import done, show, warn

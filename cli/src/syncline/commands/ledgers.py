@@ -1,18 +1,22 @@
 """The commands that change what a task remembers: restart, cursor, erase and failures."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from syncline.client import Json, connect, route
+from syncline.api import Json, route
+from syncline.commands.connecting import connect
 from syncline.commands.options import (
     After,
     AsJson,
+    Data,
     InMode,
     InState,
     Key,
     Keys,
     Limit,
+    Local,
     NoWait,
     OfTask,
     RecordType,
@@ -33,17 +37,29 @@ Everything = Annotated[bool, typer.Option("--all", help="Every record that this 
 _PENDING = "The request is stored. It is applied when an executor is free and the task is not running."
 
 
-def _request(method: str, path: str, body: Json, outcome: str, no_wait: bool, as_json: bool, **query: str) -> None:
+class _How(NamedTuple):
+    no_wait: bool
+    local: bool
+    data: Path | None
+    as_json: bool
+
+
+def _request(method: str, path: str, body: Json, outcome: str, how: _How, *, runs: str = "", **query: str) -> None:
+    """`runs` is the task that the request makes run."""
     from syncline.waiting import follow_request
 
-    with connect() as api:
-        request = api.call(method, path, body, **query)
-        if not no_wait:
+    if how.local and how.no_wait:
+        raise WrongCall("With --local nothing would be left to carry the request out. Leave out --no-wait.")
+    with connect(local=how.local, data=how.data) as api:
+        if runs:
+            api.refuse_if_paused(runs)
+        request: Json = api.call(method, path, body, **query)
+        if not how.no_wait:
             request = follow_request(api, request)
-    report(request, as_json, [done(outcome) if request["status"] == "applied" else line(_PENDING)])
+    report(request, how.as_json, [done(outcome) if request["status"] == "applied" else line(_PENDING)])
 
 
-def _selection(keys: list[str] | None, everything: bool, **filters: str | None) -> Json:
+def _selection(keys: list[str] | None, everything: bool, **filters: str | None) -> dict[str, Any]:
     if keys and everything:
         raise WrongCall("Give keys or --all, not both.")
     if not (keys or everything or any(filters.values())):
@@ -62,6 +78,8 @@ def restart(
     ] = False,
     mode: InMode = "production",
     no_wait: NoWait = False,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Have the next run send records again.
@@ -71,7 +89,7 @@ def restart(
     """
     body = _selection(keys, everything, state=state, code=code) | {"keep_link": keep_link}
     outcome = f"The next run of {task} sends these records again."
-    _request("POST", route("tasks", task, "restart"), body, outcome, no_wait, as_json, mode=mode)
+    _request("POST", route("tasks", task, "restart"), body, outcome, _How(no_wait, local, data, as_json), mode=mode)
 
 
 def cursor(
@@ -80,6 +98,8 @@ def cursor(
     clear: Annotated[bool, typer.Option("--clear", help="Read everything on the next run.")] = False,
     mode: InMode = "production",
     no_wait: NoWait = False,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Show or move the place from which a task reads."""
@@ -88,9 +108,9 @@ def cursor(
         raise WrongCall("Give --set or --clear, not both.")
     if new is not None or clear:
         outcome = f"The cursor of {task} is {'cleared' if clear else f'set to {new}'}."
-        _request("PUT", path, {"value": new}, outcome, no_wait, as_json, mode=mode)
+        _request("PUT", path, {"value": new}, outcome, _How(no_wait, local, data, as_json), mode=mode)
         return
-    with connect() as api:
+    with connect(local=local, data=data) as api:
         reply = api.get(path, mode=mode)
     position = ("not set, so the next run reads everything", "dim") if reply["value"] is None else value(reply["value"])
     pending = "  (a new value is waiting to be applied)" if reply["pending"] else ""
@@ -103,6 +123,8 @@ def erase(
     task: Annotated[str | None, typer.Option(metavar="ID", help="Only in this task.")] = None,
     yes: Yes = False,
     no_wait: NoWait = False,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Forget one record: its traces, links and failures.
@@ -113,12 +135,12 @@ def erase(
     if task is None:
         path, body = "/v1/erasures", {"record": record_type, "key": key}
     else:
-        with connect() as api:
-            if (held := api.get(route("tasks", task))["record"]) != record_type:
+        with connect(local=local, data=data) as api:
+            if (held := api.task(task)["record"]) != record_type:
                 raise WrongCall(f'{task} moves records of the type "{held}", not "{record_type}".')
         path, body = route("tasks", task, "erase"), {"keys": [key]}
     confirm(f"Erase all that Syncline knows of {record_type} {key}{f' in {task}' if task else ''}?", yes)
-    _request("POST", path, body, f"Erased {record_type} {key}.", no_wait, as_json)
+    _request("POST", path, body, f"Erased {record_type} {key}.", _How(no_wait, local, data, as_json))
 
 
 @failures.callback()
@@ -133,14 +155,16 @@ def list_failures(
     mode: InMode = "production",
     limit: Limit = 50,
     cursor: After = None,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """List failed records, or retry, ignore or resolve them."""
     if leads_on(context):
         return
     status = status or "pending"
-    with connect() as api:
-        page = api.listing("/v1/failures", limit, cursor=cursor, task=task, status=status, code=code, mode=mode)
+    with connect(local=local, data=data) as api:
+        page = api.failures(task=task, status=status, code=code, mode=mode, limit=limit, cursor=cursor)
     report_list(page, as_json, views.failure_list, f"There are no such {status} failures.")
 
 
@@ -153,10 +177,20 @@ def _settling(verb: str, summary: str, outcome: str) -> None:
         code: WithCode = None,
         mode: InMode = "production",
         no_wait: NoWait = False,
+        local: Local = False,
+        data: Data = None,
         as_json: AsJson = False,
     ) -> None:
         body = _selection(keys, everything, code=code)
-        _request("POST", route("tasks", task, "failures", verb), body, outcome, no_wait, as_json, mode=mode)
+        _request(
+            "POST",
+            route("tasks", task, "failures", verb),
+            body,
+            outcome,
+            _How(no_wait, local, data, as_json),
+            runs=task if verb == "retry" else "",
+            mode=mode,
+        )
 
 
 _settling(
@@ -183,6 +217,8 @@ def resolve(
     ] = None,
     mode: InMode = "production",
     no_wait: NoWait = False,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Say that failed records were put right by hand, or which side a conflict keeps."""
@@ -190,4 +226,11 @@ def resolve(
     if keep:
         outcome = f"In these conflicts, the next run of {task} keeps the {keep}'s values."
     body = _selection(keys, everything, code=code) | {"keep": keep}
-    _request("POST", route("tasks", task, "failures", "resolve"), body, outcome, no_wait, as_json, mode=mode)
+    _request(
+        "POST",
+        route("tasks", task, "failures", "resolve"),
+        body,
+        outcome,
+        _How(no_wait, local, data, as_json),
+        mode=mode,
+    )

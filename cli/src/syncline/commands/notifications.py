@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from syncline.client import connect, route
+from syncline.api import route
+from syncline.commands.connecting import connect
 from syncline.commands.options import After, AsJson, Limit, OfTask, Yes, confirm, leads_on, report, report_list
 from syncline.errors import FAILED
 from syncline.render import notifications as views

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from syncline.client import Json, connect
+from syncline.api import Json
+from syncline.commands.connecting import connect
 from syncline.commands.options import AsJson, report
 from syncline.errors import FAILED, CommandError, WrongCall
 from syncline.render.text import counted, done, hint, moment, plain, table

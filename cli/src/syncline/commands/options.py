@@ -3,22 +3,23 @@
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
 from rich.console import RenderableType
 from rich.text import Text
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.errors import CommandError, WrongCall
 from syncline.render.text import show, show_json
+from syncline.replies import Mode, State
 from syncline_common.codes import RecordCode
-
-State = Literal["neutral", "created", "modified", "removed", "failed"]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the API's JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return as soon as it is queued.")]
+Local = Annotated[bool, typer.Option("--local", help="Start what this needs on the project's data, and stop it.")]
+Data = Annotated[Path | None, typer.Option(metavar="DIR", help="With --local: the data. Default: .syncline here.")]
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")]
 After = Annotated[str | None, typer.Option("--cursor", metavar="NEXT", help='Go on from the "next" of a JSON listing.')]
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The project's folder.")]
@@ -31,7 +32,7 @@ WithCode = Annotated[
     RecordCode | None, typer.Option("--code", metavar="CODE", help="Only failures with this error code.")
 ]
 InMode = Annotated[
-    Literal["production", "development"],
+    Mode,
     typer.Option("--mode", metavar="MODE", help="production, or development: drafts, with traces of their own."),
 ]
 InState = Annotated[State | None, typer.Option("--state", metavar="STATE", help="Only in this state, such as failed.")]
@@ -44,7 +45,7 @@ def report(reply: Json, as_json: bool, view: Iterable[RenderableType]) -> None:
         show(*view)
 
 
-def report_list(page: Json, as_json: bool, view: Callable[[list[Json]], Iterable[RenderableType]], empty: str) -> None:
+def report_list(page: Json, as_json: bool, view: Callable[[list[Any]], Iterable[RenderableType]], empty: str) -> None:
     report(page, as_json, view(page["items"]) if page["items"] else [Text(empty, "dim")])
     if page["next"] and not as_json:
         show(Text("There are more. Raise --limit to see them.", "dim"))

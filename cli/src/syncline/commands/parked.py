@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from rich.console import RenderableType
 
-from syncline.client import Api, Json, connect, route
+from syncline.api import Api, Json, route
+from syncline.commands.connecting import connect
 from syncline.commands.options import After, AsJson, Limit, Yes, confirm, leads_on, report, report_list
 from syncline.errors import FAILED, WrongCall
 from syncline.render.text import counted, done, plain, relative, table

@@ -1,17 +1,21 @@
 """init, schemas, validate, apply and pull."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
-from syncline.client import Api, connect
-from syncline.commands.options import AsJson, Folder, report
+from syncline.api import Api
+from syncline.client import Client
+from syncline.commands.connecting import apply_command, connect, project_of
+from syncline.commands.options import AsJson, Data, Folder, Local, report
 from syncline.errors import WrongCall
 from syncline.render import catalog
-from syncline.render.text import command, done, heading, plain, show, suggestions, warn
+from syncline.render.text import command, done, err, heading, plain, show, suggestions, warn
 
 if TYPE_CHECKING:
     from syncline.project.folder import ProjectFolder
@@ -68,6 +72,8 @@ def apply(
     drop_links: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="This channel is now another system: forget its links.")
     ] = None,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a project's channels and tasks: all or nothing. The console's edits stay."""
@@ -76,7 +82,7 @@ def apply(
     project = load_project(folder)
     moved = {"same_system": same_system or [], "drop_links": drop_links or []}
     options = {"dry_run": dry_run or diff, "draft": draft, "prune": prune, "diff": diff, "force": force}
-    with connect(folder) as api:
+    with connect(folder, local=local, data=data, makes_data=True) as api:
         save_and_report(api, project, as_json, **options, **moved)
 
 
@@ -119,3 +125,30 @@ def save_and_report(api: Api, project: "ProjectFolder", as_json: bool = False, *
     report(reply, as_json, catalog.applied(reply))
     for warning in project.explain(reply["warnings"]):
         warn(warning)
+
+
+@contextmanager
+def apply_before_run(data: Path | None, *, draft: bool) -> Iterator[Client]:
+    """For `run --local`. It says nothing if nothing has changed, and leaves standard output to the run."""
+    from syncline.project.folder import load_project
+    from syncline.project.saving import save
+
+    project = load_project(Path())
+    with connect(local=True, data=data, makes_data=True) as api:
+        reply = save(api, project, draft=draft)
+        changed = (reply[kind][effect] for kind in ("channels", "tasks") for effect in ("created", "changed"))
+        if any(changed) or reply["kept"] or reply["workspace"] == "changed":
+            for part in catalog.applied(reply):
+                err.print(part, soft_wrap=True)
+        for warning in project.explain(reply["warnings"]):
+            warn(warning)
+        yield api
+
+
+def warn_if_not_applied(api: Client, task: str, *, draft: bool) -> None:
+    if folder := project_of(api):
+        from syncline.project.unapplied import unapplied_files
+
+        for file in unapplied_files(api, folder, task, draft=draft):
+            command = apply_command(folder) + (" --draft" if draft else "")
+            warn(f"{file} has changed since it was applied, and this run does not use it. Save it with `{command}`.")

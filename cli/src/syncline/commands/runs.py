@@ -1,18 +1,32 @@
 """run, runs and cancel."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from syncline.client import Api, Json, connect, route
-from syncline.commands.options import After, AsJson, InMode, Limit, NoWait, OfTask, TaskId, report, report_list
+from syncline.api import Api, Json, route
+from syncline.commands.connecting import connect
+from syncline.commands.options import (
+    After,
+    AsJson,
+    Data,
+    InMode,
+    Limit,
+    Local,
+    NoWait,
+    OfTask,
+    TaskId,
+    report,
+    report_list,
+)
+from syncline.commands.projects import apply_before_run, warn_if_not_applied
 from syncline.errors import FAILED, PARTIAL, WrongCall
 from syncline.render import runs as views
 from syncline.render.text import err, hint, line, show, show_json
+from syncline.replies import Status
 
-Status = Literal["queued", "running", "success", "partial_success", "failed", "cancelled", "skipped"]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 _EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
 _LISTINGS = {"preview": views.preview, "failures": views.failed_records, "samples": views.samples}
@@ -32,6 +46,8 @@ def run(
     ] = None,
     mode: InMode = "production",
     no_wait: NoWait = False,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a task, and wait until its traces can be read.
@@ -40,18 +56,34 @@ def run(
     """
     from syncline.waiting import follow_run
 
-    options = {"dry_run": dry_run, "limit": limit, "full": full}
-    options |= {"allow_removals": allow_removals, "allow_changes": allow_changes}
-    params, in_mode = _params(param or []), {} if mode == "production" else {"mode": mode}
-    with connect() as api:
-        queued = api.post(route("tasks", task, "runs"), options | {"params": params, "repeat": repeat} | in_mode)
+    params = _params(param or [])
+    if local and no_wait:
+        raise WrongCall("With --local nothing would be left to carry the run out. Leave out --no-wait.")
+    with ExitStack() as stack:
+        if local:
+            api = stack.enter_context(apply_before_run(data, draft=mode == "development"))
+        else:
+            api = stack.enter_context(connect(data=data))
+            warn_if_not_applied(api, task, draft=mode == "development")
+        queued = api.start(
+            task,
+            params,
+            dry_run=dry_run,
+            limit=limit,
+            full=full,
+            allow_removals=allow_removals,
+            allow_changes=allow_changes,
+            repeat=repeat,
+            mode=mode,
+        )
         if no_wait:
             report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
             return
         try:
             ended = follow_run(api, queued)
         except KeyboardInterrupt:
-            err.print(hint("The run goes on. To stop it", "cancel", queued["id"]))
+            cancelling = line(f"Cancelling the run {queued['id']}. What it has not sent stays due.")
+            err.print(cancelling if local else hint("The run goes on. To stop it", "cancel", queued["id"]))
             raise
         report(ended, as_json, views.summary(ended))
         if not as_json:
@@ -79,13 +111,13 @@ def show_first_records(api: Api, run: Json, limit: int = _FIRST_RECORDS, *, samp
             show(line("  ", hint("More", "runs", run["id"], f"--{name}")))
 
 
-def _time(text: str) -> str:
+def _time(text: str) -> datetime:
     from syncline_common.specs.values import parse_duration
 
     with suppress(ValueError, OverflowError):
-        return (datetime.now(UTC) - parse_duration(text)).isoformat()
+        return datetime.now(UTC) - parse_duration(text)
     with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(text).astimezone(UTC).isoformat()
+        return datetime.fromisoformat(text).astimezone(UTC)
     raise typer.BadParameter("write a time, such as 2026-12-24 or 2026-12-24T18:00, or how long ago, such as 2h or 7d.")
 
 
@@ -96,44 +128,47 @@ def runs(
         Status | None, typer.Option(metavar="NAME", help="Only with this status, such as failed.")
     ] = None,
     since: Annotated[
-        str | None, typer.Option(parser=_time, metavar="TIME", help="From this time on, such as 2026-12-24 or 7d.")
+        datetime | None, typer.Option(parser=_time, metavar="TIME", help="From this time on, such as 2026-12-24 or 7d.")
     ] = None,
-    until: Annotated[str | None, typer.Option(parser=_time, metavar="TIME", help="Before this time.")] = None,
+    until: Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", help="Before this time.")] = None,
     parent: Annotated[str | None, typer.Option(metavar="RUN", help="Only those that this job's run invoked.")] = None,
     failures: Annotated[bool, typer.Option("--failures", help="List the run's failed records.")] = False,
     preview: Annotated[bool, typer.Option("--preview", help="List what the dry run would do.")] = False,
     samples: Annotated[bool, typer.Option("--samples", help="List the run's debug samples.")] = False,
     limit: Limit = 50,
     cursor: After = None,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs with their totals, or show one."""
     listings = [name for name, on in {"failures": failures, "preview": preview, "samples": samples}.items() if on]
-    filters = {"task": task, "status": status, "since": since, "until": until, "parent": parent}
     if len(listings) > 1 or (listings and run_id is None):
         raise WrongCall("Give a run's id and one of --failures, --preview and --samples.")
-    if run_id is not None and (any(filters.values()) or (cursor and not listings)):
+    if run_id is not None and (any((task, status, since, until, parent)) or (cursor and not listings)):
         raise WrongCall(
             "--task, --status, --since, --until, --parent and --cursor are for a list. Leave out the run's id."
         )
-    with connect() as api:
+    with connect(local=local, data=data) as api:
         if run_id is None:
-            page = api.listing("/v1/runs", limit, cursor=cursor, **filters)
-            report_list(page, as_json, lambda _: views.run_list(page), "There are no such runs.")
+            found = api.runs(
+                task=task, status=status, since=since, until=until, parent=parent, limit=limit, cursor=cursor
+            )
+            report_list(found, as_json, lambda _: views.run_list(found), "There are no such runs.")
         elif listings:
             page = api.listing(route("runs", run_id, listings[0]), limit, cursor=cursor)
             report_list(page, as_json, _LISTINGS[listings[0]], f"This run has no {listings[0]}.")
         elif as_json:
-            show_json(api.get(route("runs", run_id)))
+            show_json(api.get_run(run_id))
         else:
-            one = api.get(route("runs", run_id))
+            one = api.get_run(run_id)
             show(*views.summary(one), *views.details(one))
             show_first_records(api, one, min(limit, _FIRST_RECORDS), samples=True)
 
 
-def cancel(run_id: RunId, as_json: AsJson = False) -> None:
+def cancel(run_id: RunId, local: Local = False, data: Data = None, as_json: AsJson = False) -> None:
     """Stop a run. What it has not sent stays due."""
-    with connect() as api:
-        reply = api.post(route("runs", run_id, "cancel"))
+    with connect(local=local, data=data) as api:
+        reply = api.cancel(run_id)
     stopping = [line(f"Run {reply['id']} is told to stop."), hint("Look at it", "runs", reply["id"])]
     report(reply, as_json, stopping if reply["status"] == "running" else views.summary(reply))

@@ -3,16 +3,21 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from syncline.client import connect_to
+from syncline.client import Client
 from syncline.commands.projects import save_and_report
-from syncline.errors import ProjectFaults, WrongCall
-from syncline.render.text import done, line, list_faults, show, warn
+from syncline.errors import CommandError, ProjectFaults, WrongCall
+from syncline.render.text import complain, done, line, list_faults, show, warn
 from syncline.stack.stopping import interrupt_on_signals, until_stopped, watch
+
+if TYPE_CHECKING:
+    from syncline.project.folder import ProjectFolder
+    from syncline.stack.machine import Machine
 
 DEFAULT_PORT = 8700
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port. 0 takes any that is free.")]
@@ -27,36 +32,52 @@ def up(
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where state is kept. Default: .syncline in FOLDER.")
     ] = None,
+    watch_files: Annotated[bool, typer.Option("--watch", help="Apply the project whenever a file is saved.")] = False,
 ) -> None:
     """Run every service on this machine, and apply a project."""
     with until_stopped():
         from syncline.project.folder import check_offline, load_project
         from syncline.project.layout import is_project
-        from syncline.stack.data import has_been_used
+        from syncline.project.watching import Watcher
+        from syncline.stack.data import DEFAULT_NAME, has_been_used
         from syncline.stack.machine import running_machine
         from syncline_common.service.telemetry import configure_logging
 
         home = folder or Path()
-        project = load_project(home) if folder or is_project(home) else None
-        data = data or home / ".syncline"
+        watcher = Watcher(home) if watch_files else None
+        project = load_project(home) if folder or watcher or is_project(home) else None
+        data = data or home / DEFAULT_NAME
         # Once there is data, the files may lean on what was made in the console. Only the server can judge that.
         if project and not has_been_used(data):
             check_offline(project)
         configure_logging("syncline", json=False)
         with running_machine(data, port, home if project else None) as machine:
             if project:
-                try:
-                    with connect_to(machine.url, machine.token) as api:
-                        save_and_report(api, project)
-                except ProjectFaults as faults:
-                    # Some refusals, such as that of a moved channel, can only be settled with a running server.
-                    list_faults(faults.lines, faults.advice)
-                    warn("Syncline runs with what was saved before. Settle this, and use `syncline apply`.")
+                _apply(machine, lambda: project)
             with machine.opened(home):
                 show(done(("Syncline is up", "bold"), " at ", (machine.url, "cyan")))
                 show(line(("  open  ", "dim"), (machine.sign_in_link, "cyan")))
                 show(line(("  data  ", "dim"), str(data.absolute())), line(("  stop  ", "dim"), "Ctrl-C"))
-                machine.stay_up()
+
+                def check() -> None:
+                    machine.check()
+                    if watcher and watcher.has_settled_anew():
+                        _apply(machine, lambda: load_project(home))
+
+                watch(check)
+
+
+def _apply(machine: "Machine", project: Callable[[], "ProjectFolder"]) -> None:
+    """Some refusals, such as that of a moved channel, can only be settled with a running server, so none stops it."""
+    try:
+        with Client(machine.url, machine.token) as api:
+            save_and_report(api, project())
+        return
+    except ProjectFaults as faults:
+        list_faults(faults.lines, faults.advice)
+    except (CommandError, OSError) as error:
+        complain(str(error))
+    warn("Syncline runs with what was saved before. Settle this, and use `syncline apply`.")
 
 
 def serve(

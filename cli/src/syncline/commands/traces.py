@@ -4,21 +4,22 @@ from typing import Annotated
 
 import typer
 
-from syncline.client import Api, Json, connect, route
+from syncline.commands.connecting import connect
 from syncline.commands.options import (
     After,
     AsJson,
+    Data,
     InMode,
     InState,
     Key,
     Limit,
+    Local,
     OfTask,
     RecordType,
     TaskId,
     report,
     report_list,
 )
-from syncline.errors import WrongCall
 from syncline.render import traces as views
 
 
@@ -31,12 +32,15 @@ def traces(
     mode: InMode = "production",
     limit: Limit = 50,
     cursor: After = None,
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """List what happened to records, newest first."""
-    filters = {"task": task, "channel": channel, "record": record, "key": key, "state": state, "mode": mode}
-    with connect() as api:
-        page = api.listing("/v1/traces", limit, cursor=cursor, **filters)
+    with connect(local=local, data=data) as api:
+        page = api.traces(
+            task=task, channel=channel, record=record, key=key, state=state, mode=mode, limit=limit, cursor=cursor
+        )
     report_list(page, as_json, views.trace_list, "There are no such traces.")
 
 
@@ -51,22 +55,17 @@ def trace(
     ] = None,
     only_diff: Annotated[bool, typer.Option("--diff", help="Show only the diff.")] = False,
     mode: InMode = "production",
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one record's trace in one task, with a diff."""
-    with connect() as api:
-        found = find_trace(api, task, key, mode)
-        diff = api.call("GET", route("traces", found["id"], "diff"), None, **{"from": earlier, "to": later})
+    with connect(local=local, data=data) as api:
+        found = api.trace(task, key, mode=mode)
+        diff = api.diff(found["id"], earlier, later)
     wants_diff = only_diff or earlier is not None or later is not None
     view = views.diff_view(found, diff) if only_diff else views.one_trace(found, diff)
     report(diff if wants_diff else found, as_json, view)
-
-
-def find_trace(api: Api, task: str, key: str, mode: str = "production") -> Json:
-    found: list[Json] = api.get("/v1/traces", task=task, key=key, mode=mode)["items"]
-    if not found:
-        raise WrongCall(f'{task} has no trace with the key "{key}". `syncline traces --task {task}` lists its keys.')
-    return next((trace for trace in found if trace["key"] == key), found[0])
 
 
 def record(
@@ -75,9 +74,11 @@ def record(
     task: Annotated[str | None, typer.Option(metavar="ID", help="With --field: the task that wrote the value.")] = None,
     field: Annotated[str | None, typer.Option(metavar="NAME", help="Follow this field back to its origin.")] = None,
     mode: InMode = "production",
+    local: Local = False,
+    data: Data = None,
     as_json: AsJson = False,
 ) -> None:
     """Follow one record through every task: which changed what, and since when."""
-    with connect() as api:
-        reply = api.get(route("records", record_type), key=key, mode=mode, task=task, field=field)
-    report(reply, as_json, views.way_view(reply["way"]) if field else views.record_view(reply))
+    with connect(local=local, data=data) as api:
+        reply = api.record(record_type, key, task=task, field=field, mode=mode)
+    report(reply, as_json, views.way_view([*reply["way"]]) if field else views.record_view(reply))

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from rich.text import Text
 
-from syncline.client import Api, Json, connect_to, route
+from syncline.api import Json
+from syncline.client import Client
 from syncline.demo.shop import Shop
 from syncline.errors import CommandError
-from syncline.project.folder import load_project
-from syncline.project.saving import save
 from syncline.project.starter import PRICE_LIST, TASK
 from syncline.render import runs, traces
 from syncline.render.text import command, done, fault, heading, indented, line, show, suggestions, table
@@ -33,11 +32,11 @@ def play(port: int, *, stay_up: bool) -> None:
     with (
         tempfile.TemporaryDirectory(prefix="syncline-demo-") as scratch,
         running_machine(Path(scratch, "data"), port, Path(scratch, "shop")) as machine,
-        connect_to(machine.url, machine.token) as api,
+        Client(machine.url, machine.token) as api,
     ):
         shop = Shop(Path(scratch, "shop"))
         shop.open()
-        save(api, load_project(shop.folder))
+        api.apply(shop.folder)
         key = _two_nights(api, shop)
         _show_trace(api, key)
         if stay_up:
@@ -46,7 +45,7 @@ def play(port: int, *, stay_up: bool) -> None:
                 machine.stay_up()
 
 
-def _two_nights(api: Api, shop: Shop) -> str:
+def _two_nights(api: Client, shop: Shop) -> str:
     """Gives the key of a product that the shop refused at first."""
     _scene("Night 1", "The supplier's price list goes into the empty shop.")
     _run(api, "success")
@@ -55,7 +54,7 @@ def _two_nights(api: Api, shop: Shop) -> str:
     shop.change_prices()
     shop.begin_stocktaking()
     second = _run(api, "partial_success")
-    refused = api.listing(route("runs", second["id"], "failures"), _REFUSALS_SHOWN)["items"]
+    refused = api.failed_records(second["id"], limit=_REFUSALS_SHOWN)["items"]
     show(indented(table(["", ""], ([record["key"], fault(record)] for record in refused))))
     show(line((f"  and {second['counts']['failed'] - len(refused):,} more", "dim")))
 
@@ -69,18 +68,18 @@ def _scene(title: str, story: str) -> None:
     show(heading(title) + Text(f"  {story}", "not bold"))
 
 
-def _run(api: Api, expected: str) -> Json:
-    run = follow_run(api, api.post(route("tasks", TASK, "runs"), {}))
+def _run(api: Client, expected: str) -> Json:
+    run = follow_run(api, api.start(TASK))
     show(*runs.summary(run))
     if run["status"] != expected:
         raise CommandError(f"The demo cannot go on: this run should have ended as {expected}.")
     return run
 
 
-def _show_trace(api: Api, key: str) -> None:
-    [trace] = api.get("/v1/traces", task=TASK, key=key)["items"]
+def _show_trace(api: Client, key: str) -> None:
+    trace = api.trace(TASK, key)
     show(Text(), line(("$ ", "dim"), command("trace", TASK, key)))
-    show(*traces.one_trace(trace, api.get(route("traces", trace["id"], "diff"))))
+    show(*traces.one_trace(trace, api.diff(trace["id"])))
 
 
 def _invite(machine: Machine, shop: Shop, key: str) -> None:

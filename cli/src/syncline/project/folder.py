@@ -75,7 +75,7 @@ def load_project(folder: Path) -> ProjectFolder:
             f"{folder.absolute()} is not a project: it has no syncline.yaml, channels/*.yaml or tasks/*.yaml. "
             "Name a project's folder, or make one with `syncline init`."
         )
-    variables = _variables(folder)
+    variables = variables_of(folder)
     files = [read_yaml(folder, name, variables) for name in settings_files(folder)]
     for other in files[1:]:
         other.refuse(1, f"{files[0].name} is here too. Keep one of them.")
@@ -107,7 +107,7 @@ def check_offline(project: ProjectFolder) -> None:
         raise ProjectFaults(project.explain(fault.model_dump() for fault in faults))
 
 
-def _variables(folder: Path) -> dict[str, str]:
+def variables_of(folder: Path) -> dict[str, str]:
     try:
         # Without `interpolate=False`, a password with `${` in it would be altered.
         in_file = dotenv_values(folder / ".env", interpolate=False, encoding="utf-8-sig")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 KINDS = ("channels", "tasks")
@@ -11,6 +12,18 @@ SUFFIXES = (".yaml", ".yml")
 
 def is_project(folder: Path) -> bool:
     return any(settings_files(folder)) or any(name for kind in KINDS for name in files_in(folder, kind))
+
+
+def files_by_id(folder: Path, kind: str) -> dict[str, str]:
+    """At a glance, without parsing them. A file's id is its `id`, or else its name."""
+    return {_id_in(folder / file) or Path(file).stem: file for file in files_in(folder, kind)}
+
+
+def _id_in(file: Path) -> str | None:
+    with suppress(OSError):
+        found = re.search(r"""^id: +["']?([^\s"'#]+)""", file.read_text("utf-8-sig", "replace"), re.MULTILINE)
+        return found[1] if found else None
+    return None
 
 
 def settings_files(folder: Path) -> Iterator[str]:

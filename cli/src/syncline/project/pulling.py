@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.project.folder import SHORTEST_SECRET, ProjectFolder
 from syncline.project.schemas import FOLDER, modeline
 from syncline.project.yaml_edit import edited
@@ -132,7 +132,7 @@ class _Document:
 
 
 def _names_in(text: str) -> Iterator[str]:
-    return (name for doubled, name in VARIABLE.findall(text) if not doubled)
+    return (inside.partition(":-")[0] for doubled, inside in VARIABLE.findall(text) if not doubled)
 
 
 def _in_order(holder: dict[str, Any], added: str, order: list[str]) -> dict[str, Any]:
@@ -145,6 +145,6 @@ def _in_order(holder: dict[str, Any], added: str, order: list[str]) -> dict[str,
 
 def rewrite_of_export(folder: Path, exported: Json) -> Rewrite:
     """For a folder that is no project yet. Its own `.gitignore` and `.env.example` stay."""
-    texts = {name: text for name, text in project_files(exported).items() if not os.path.lexists(folder / name)}
+    texts = {name: text for name, text in project_files(dict(exported)).items() if not os.path.lexists(folder / name)}
     uses = ((variable, name) for name, text in texts.items() if name.endswith(".yaml") for variable in _names_in(text))
     return Rewrite(dict(texts), {variable: name for variable, name in uses if variable in exported["variables"]})

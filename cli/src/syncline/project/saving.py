@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from syncline.client import Api, Json, Refused
-from syncline.errors import ProjectFaults
+from syncline.api import Api, Json
+from syncline.errors import ProjectFaults, Refused
 from syncline.project.folder import ProjectFolder
 
 
@@ -12,7 +12,7 @@ def save(api: Api, project: ProjectFolder, **options: Any) -> Json:
     return reply | {"differences": list(map(project.without_variables, reply["differences"]))}
 
 
-def send(api: Api, path: str, project: ProjectFolder, **options: Any) -> Json:
+def send(api: Api, path: str, project: ProjectFolder, **options: Any) -> dict[str, Any]:
     try:
         return api.post(path, project.body() | options)
     except Refused as refusal:

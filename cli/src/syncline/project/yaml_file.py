@@ -28,6 +28,11 @@ Place = tuple[str | int, ...]
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "timestamp", "value", "merge", "map", "seq")}
 VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_BRACES_IN_DEFAULT = re.compile(r"(?<!\$)\$\{\w+:-[^{}]*\{")
+_ONLY_NAMES = (
+    "only a name can stand in ${…}, or NAME:-default with no braces in the default. "
+    "Write $${…} for those very characters."
+)
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, or an alias holds itself."
 
 
@@ -49,6 +54,7 @@ class YamlFile:
     lines: dict[Place, int] = field(default_factory=dict)
     filled_in: dict[str, str] = field(default_factory=dict, repr=False)
     """The variables that it uses, with their values. Any may be a secret."""
+    unset: set[str] = field(default_factory=set)
     faults: list[Fault] = field(default_factory=list)
 
     def line_of(self, place: Sequence[str | int]) -> int:
@@ -130,6 +136,8 @@ class _Reader:
             self._file.lines.update({(*place, index): _line(item) for index, item in enumerate(node.value)})
             return [self.value(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
         if node.tag == _CORE + "str":
+            if self._variables is not None and _BRACES_IN_DEFAULT.search(node.value):
+                self._file.refuse(_line(node), _ONLY_NAMES)
             return VARIABLE.sub(lambda use: self._fill_in(use, _line(node)), node.value)
         return plain_scalar(node.value)
 
@@ -165,14 +173,18 @@ class _Reader:
         return merged | own
 
     def _fill_in(self, use: re.Match[str], line: int) -> str:
-        escaped, name = use.groups()
+        escaped, inside = use.groups()
         if self._variables is None:
             return use[0]
         if escaped:
             return use[0][1:]
+        name, has_default, default = inside.partition(":-")
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
-            self._file.refuse(line, "only a name can stand in ${…}. Write $${…} for those very characters.")
+            self._file.refuse(line, _ONLY_NAMES)
+        elif has_default and not self._variables.get(name):
+            return default
         elif name not in self._variables:
+            self._file.unset.add(name)
             self._file.refuse(line, f"${{{name}}} is not set. Set it in the environment, or in the project's .env.")
         else:
             self._file.filled_in[name] = self._variables[name]

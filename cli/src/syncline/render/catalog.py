@@ -7,7 +7,7 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.text import Text
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.render.text import (
     counted,
     done,

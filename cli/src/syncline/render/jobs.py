@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.render.text import facts, heading, indented, line, plain, state, table
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.render.text import moment, plain, table
 
 _COLOURS = {"pending": "yellow", "sent": "green", "failed": "red"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.render.text import indented, line, table
 
 

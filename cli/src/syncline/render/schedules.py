@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from rich.console import RenderableType
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.render.text import Cell, command, done, facts, indented, line, plain, relative, table
 
 

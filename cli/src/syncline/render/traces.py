@@ -7,7 +7,7 @@ from operator import itemgetter
 from rich.console import RenderableType
 from rich.text import Text
 
-from syncline.client import Json
+from syncline.api import Json
 from syncline.render.text import (
     Cell,
     change,

@@ -1,4 +1,4 @@
-"""The folder in which `up` keeps its state."""
+"""The folder in which `up` and `--local` keep their state."""
 
 import os
 import secrets
@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from syncline.errors import CommandError
 from syncline.stack.locks import open_private, rewrite, try_lock
 
+DEFAULT_NAME = ".syncline"
 _LOCK = "up.lock"
+
+
+class InUse(CommandError):
+    """Another process has the data."""
 
 
 @dataclass(frozen=True)
@@ -45,18 +51,28 @@ def has_been_used(path: Path) -> bool:
     return (path / _LOCK).exists()
 
 
-@contextmanager
-def claimed(path: Path) -> Iterator[DataFolder]:
+def made(path: Path) -> DataFolder:
     path.mkdir(parents=True, exist_ok=True)
     # A folder that holds other things, such as /tmp, is not ours to close. Each part is closed by itself too.
     if not any(path.iterdir()):
         path.chmod(0o700)
         (path / ".gitignore").write_text("*\n")
-    with open_private(path / _LOCK) as lock:
+    return DataFolder(path.resolve())
+
+
+@contextmanager
+def lock_of(data: DataFolder) -> Iterator[TextIO]:
+    with open_private(data.path / _LOCK) as lock:
         if not try_lock(lock):
-            raise CommandError(
-                f"Syncline already runs with the data in {path} (process {lock.read() or 'starting'}). "
-                "Stop it first, or give another --data."
+            raise InUse(
+                f"Syncline already runs with the data in {data.path} (process {lock.read() or 'starting'}), for `up` "
+                "or for a command with --local. Stop that or wait for it, or give another --data."
             )
         rewrite(lock, str(os.getpid()))
-        yield DataFolder(path.resolve())
+        yield lock
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[DataFolder]:
+    with lock_of(data := made(path)):
+        yield data

@@ -1,4 +1,4 @@
-"""How commands find a running `up` and its token: each keeps a locked note in the user's state folder."""
+"""How commands find running services and their token: by a locked note in the user's state folder, or in the data."""
 
 import json
 import os
@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TextIO
 
 from platformdirs import user_state_path
 
 from syncline.errors import CommandError
+from syncline.stack.data import DataFolder
 from syncline.stack.locks import open_private, rewrite, try_lock, wait_for_lock
 
 
@@ -19,6 +21,7 @@ class Local:
     folder: str
     """Its project, or else where it was started."""
     token: str = field(repr=False)
+    on_demand: bool = False
 
 
 def _notes() -> Path:
@@ -51,11 +54,41 @@ def running() -> list[Local]:
     return found
 
 
+@contextmanager
+def address_file(data: DataFolder) -> Iterator[TextIO]:
+    """For whoever has claimed the data. It is emptied first, so that a dead process's address never counts."""
+    with _open_address(data) as file:
+        write_address(file, None)
+        wait_for_lock(file)
+        yield file
+
+
+def write_address(file: TextIO, local: Local | None) -> None:
+    rewrite(file, json.dumps(asdict(local)) if local else "")
+
+
+def is_served(data: DataFolder) -> bool:
+    with _open_address(data) as file:
+        return not try_lock(file, shared=True)
+
+
+def serving(data: DataFolder) -> Local | None:
+    """The services on this data, if they are ready."""
+    with _open_address(data) as file, suppress(json.JSONDecodeError):
+        return None if try_lock(file, shared=True) else Local(**json.load(file))
+    return None
+
+
+def _open_address(data: DataFolder) -> TextIO:
+    return open_private(data.part("run") / "address.json")
+
+
 def choose(candidates: list[Local], near: Path) -> Local:
     """The only one, or else the one whose project is the closest around `near`."""
     if not candidates:
         raise CommandError(
-            "Syncline is not running here. Start it with `syncline up`, or set SYNCLINE_URL and SYNCLINE_TOKEN."
+            "Syncline is not running here. Start it with `syncline up`, or set SYNCLINE_URL and SYNCLINE_TOKEN. "
+            "`run` and the commands that look at runs also work without it, with --local."
         )
     for folder in (near, *near.parents):
         if around := [local for local in candidates if Path(local.folder) == folder]:

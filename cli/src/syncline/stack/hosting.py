@@ -141,9 +141,10 @@ def hosted(
     services: Sequence[Service],
     listener: socket.socket,
     invitations: Mapping[str, str] | None = None,
+    on_demand: bool = False,
 ) -> AbstractContextManager[Host]:
     """With `invitations`, which are codes that sign in as tokens, the console is served beside the services."""
-    app = create_app(settings, services)
+    app = create_app(settings, services, on_demand=on_demand)
     if invitations is not None:
         from syncline_console.app import add_console
 

@@ -56,7 +56,7 @@ async def _install(package: str, prefix: Path, cache: Path) -> None:
     client = rattler.Client.from_config(rattler.Config.load_from_default_locations("pixi"), timeout=_REQUEST_SECONDS)
     columns = SpinnerColumn(), TextColumn("{task.description:9}"), BarColumn(30), DownloadColumn(), TimeElapsedColumn()
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
-        downloads = _Downloads(progress)
+        downloads = _Downloads(progress)  # type: ignore[abstract]  # its other callbacks do nothing
         records = await rattler.solve(
             [route.channel],
             [package],

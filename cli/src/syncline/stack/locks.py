@@ -20,8 +20,8 @@ def try_lock(file: TextIO, *, shared: bool = False) -> bool:
     return True
 
 
-def wait_for_lock(file: TextIO) -> None:
-    fcntl.flock(file, fcntl.LOCK_EX)
+def wait_for_lock(file: TextIO, *, shared: bool = False) -> None:
+    fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
 
 
 def rewrite(file: TextIO, text: str) -> None:

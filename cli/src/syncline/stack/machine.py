@@ -7,16 +7,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from syncline.errors import CommandError
 from syncline.stack import servers
-from syncline.stack.data import claimed
-from syncline.stack.discovery import Local, announced
+from syncline.stack.data import DataFolder, claimed
+from syncline.stack.discovery import Local, address_file, announced, write_address
 from syncline.stack.hosting import PACKAGES, Host, hosted, listen, load_services, read_settings
-from syncline.stack.programs import MONGOD, REDIS_SERVER, Program, ProgramMissing, locate
+from syncline.stack.programs import own_servers
 from syncline.stack.stopping import watch
 
 LOOPBACK = "127.0.0.1"
-_SERVERS = {"mongo_url": (MONGOD, servers.mongod), "redis_url": (REDIS_SERVER, servers.redis_server)}
+_SERVERS = {"mongo_url": servers.mongod, "redis_url": servers.redis_server}
 
 
 @dataclass(frozen=True)
@@ -25,20 +24,23 @@ class Machine:
     token: str = field(repr=False)
     sign_in_link: str = field(repr=False)
     """Opens the console as the admin, for as long as this process lives."""
+    data: DataFolder
     host: Host
     children: list[servers.Server]
 
     @contextmanager
     def opened(self, folder: Path) -> Iterator[None]:
         """Lets the other commands find it."""
-        with announced(Local(self.url, str(folder.resolve()), self.token)):
+        local = Local(self.url, str(folder.resolve()), self.token)
+        with announced(local), address_file(self.data) as address:
+            write_address(address, local)
             self.host.ready = True
             yield
 
     def stay_up(self) -> None:
-        watch(self._check)
+        watch(self.check)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         for child in self.children:
             child.check()
         self.host.check()
@@ -46,8 +48,14 @@ class Machine:
 
 @contextmanager
 def running_machine(data_path: Path, port: int, project: Path | None = None) -> Iterator[Machine]:
+    with claimed(data_path) as data, machine_on(data, port, project) as machine:
+        yield machine
+
+
+@contextmanager
+def machine_on(data: DataFolder, port: int, project: Path | None, *, on_demand: bool = False) -> Iterator[Machine]:
+    """On demand, it has neither the gateway nor the console, and runs only what it is asked to."""
     with ExitStack() as stack:
-        data = stack.enter_context(claimed(data_path))
         listener = stack.enter_context(listen(LOOPBACK, port))
         url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         token = _configured("admin_token") or data.secret("token")
@@ -59,34 +67,24 @@ def running_machine(data_path: Path, port: int, project: Path | None = None) -> 
             "project_folder": _configured("project_folder") or str(data.project(project)),
             "files_folder": _configured("files_folder") or str(data.part("files")),
         }
-        programs = _locate_all({name: _SERVERS[name][0] for name in _SERVERS if not _configured(name)})
+        programs = own_servers()
         sockets = stack.enter_context(servers.socket_folder(data))
         children = []
         for name, program in programs.items():
-            launch = _SERVERS[name][1](program, data, sockets)
+            launch = _SERVERS[name](program, data, sockets)
             children.append(stack.enter_context(servers.started(launch, data)))
             given[name] = launch.url
         settings = read_settings(**given)
-        services = load_services(list(PACKAGES))  # slow, so it happens while the servers start
+        names = [name for name in PACKAGES if not (on_demand and name == "webhook-gateway")]
+        services = load_services(names)  # slow, so it happens while the servers start
         for child in children:
             child.wait_until_listening()
         code = secrets.token_urlsafe(18)
-        host = stack.enter_context(hosted(settings, services, listener, {code: token}))
-        yield Machine(url, token, f"{url}/signin#{code}", host, children)
+        host = stack.enter_context(
+            hosted(settings, services, listener, None if on_demand else {code: token}, on_demand)
+        )
+        yield Machine(url, token, f"{url}/signin#{code}", data, host, children)
 
 
 def _configured(setting: str) -> str | None:
     return os.environ.get(f"SYNCLINE_{setting.upper()}")
-
-
-def _locate_all(programs: dict[str, Program]) -> dict[str, Path]:
-    """Names all that is missing at once."""
-    found, missing = {}, []
-    for setting, program in programs.items():
-        try:
-            found[setting] = locate(program)
-        except ProgramMissing as error:
-            missing.append(f"{error} Or set SYNCLINE_{setting.upper()}, and `syncline up` uses that server.")
-    if missing:
-        raise CommandError("\n".join(missing))
-    return found

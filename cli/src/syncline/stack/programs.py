@@ -40,6 +40,20 @@ def locate(program: Program) -> Path:
     return _on_path(program) or _installed(program) / "bin" / program.command
 
 
+def own_servers() -> dict[str, Path]:
+    """The programs of the servers that no variable names, by their setting. It tells of all that is missing at once."""
+    found, missing = {}, []
+    for setting, program in (("mongo_url", MONGOD), ("redis_url", REDIS_SERVER)):
+        if not os.environ.get(variable := f"SYNCLINE_{setting.upper()}"):
+            try:
+                found[setting] = locate(program)
+            except ProgramMissing as error:
+                missing.append(f"{error} Or set {variable}, and `up` and `--local` use that server.")
+    if missing:
+        raise CommandError("\n".join(missing))
+    return found
+
+
 def _on_path(program: Program) -> Path | None:
     for folder in os.get_exec_path():
         found = shutil.which(program.command, path=folder)

@@ -18,6 +18,17 @@ def interrupt_on_signals() -> None:
 
 
 @contextmanager
+def interruptible() -> Iterator[None]:
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    interrupt_on_signals()
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
 def until_stopped() -> Iterator[None]:
     """Being told to stop is such a command's normal end."""
     interrupt_on_signals()
