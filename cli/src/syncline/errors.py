@@ -26,9 +26,9 @@ class WrongCall(CommandError):
 
 
 class ProjectFaults(CommandError):
-    def __init__(self, lines: Sequence[str], advice: Sequence[str] = ()) -> None:
+    def __init__(self, lines: Sequence[str], advice: Sequence[str] = (), outcome: str = "Nothing was saved.") -> None:
         super().__init__("\n".join(lines))
-        self.lines, self.advice = lines, advice
+        self.lines, self.advice, self.outcome = lines, advice, outcome
 
 
 class RunFailed(CommandError):

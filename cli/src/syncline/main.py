@@ -30,7 +30,7 @@ def _dispatch() -> None:
     try:
         app(prog_name="syncline")
     except ProjectFaults as faults:
-        list_faults(faults.lines, faults.advice)
+        list_faults(faults.lines, faults.advice, faults.outcome)
         sys.exit(faults.exit_code)
     except CommandError as error:
         complain(str(error))

@@ -17,6 +17,7 @@ from syncline.commands import (
     runs,
     scheduling,
     servers,
+    testing,
     traces,
 )
 
@@ -24,6 +25,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Start": {"demo": servers.demo, "init": projects.init, "up": servers.up, "serve": servers.serve},
     "Save and run": {
         "validate": projects.validate,
+        "test": testing.run_tests,
         "apply": projects.apply,
         "pull": projects.pull,
         "publish": jobs.publish,

@@ -74,7 +74,7 @@ def _apply(machine: "Machine", project: Callable[[], "ProjectFolder"]) -> None:
             save_and_report(api, project())
         return
     except ProjectFaults as faults:
-        list_faults(faults.lines, faults.advice)
+        list_faults(faults.lines, faults.advice, faults.outcome)
     except (CommandError, OSError) as error:
         complain(str(error))
     warn("Syncline runs with what was saved before. Settle this, and use `syncline apply`.")

@@ -70,11 +70,7 @@ def _redacted(value: Any, file: YamlFile) -> Any:
 
 def load_project(folder: Path) -> ProjectFolder:
     """Raises ProjectFaults if a file cannot be read. What the files say is checked by `check_offline`, or on saving."""
-    if not is_project(folder):
-        raise WrongCall(
-            f"{folder.absolute()} is not a project: it has no syncline.yaml, channels/*.yaml or tasks/*.yaml. "
-            "Name a project's folder, or make one with `syncline init`."
-        )
+    require_project(folder)
     variables = variables_of(folder)
     files = [read_yaml(folder, name, variables) for name in settings_files(folder)]
     for other in files[1:]:
@@ -93,8 +89,16 @@ def load_project(folder: Path) -> ProjectFolder:
 
 def read_channels(folder: Path) -> dict[str, YamlFile]:
     """By id. Each has its own faults, so that one with an unset variable keeps no other from being used."""
-    variables = _variables(folder)
+    variables = variables_of(folder)
     return _by_id([read_yaml(folder, name, variables) for name in files_in(folder, "channels")])
+
+
+def require_project(folder: Path) -> None:
+    if not is_project(folder):
+        raise WrongCall(
+            f"{folder.absolute()} is not a project: it has no syncline.yaml, channels/*.yaml or tasks/*.yaml. "
+            "Name a project's folder, or make one with `syncline init`."
+        )
 
 
 def check_offline(project: ProjectFolder) -> None:

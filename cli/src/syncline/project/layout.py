@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 KINDS = ("channels", "tasks")
+TESTS = "tests"
 SUFFIXES = (".yaml", ".yml")
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from syncline.errors import CommandError
+from syncline.project.layout import TESTS
 from syncline.project.schemas import modeline, write_schemas
 
 TASK = "products-import"
@@ -47,6 +48,16 @@ checks:
   - price > 0
 schedule: manual         # or nightly, {every: 10m}, {daily: "08:00"}, {cron: "0 8 * * 1"}
 """,
+    f"tests/{TASK}.yaml": f"""\
+# `syncline test` checks the task's mapping with these records. It needs no server and no channel.
+task: {TASK}
+given:
+  - {{sku: A, name: Stool, net: "10.00"}}
+  - {{sku: B, name: Lamp, net: "-1"}}
+expect:
+  - {{sku: A, name: Stool, price: "11.90"}}
+  - {{failed: check_failed}}
+""",
     PRICE_LIST: f"""\
 sku,name,net
 {FIRST_KEY},Oak stool,21.00
@@ -67,7 +78,7 @@ def write_starter(folder: Path) -> list[str]:
         raise CommandError(f"{folder / taken[0]} exists, so nothing is written. Name another folder.")
     for name, text in _FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        first_line = f"{modeline(name)}\n" if name.endswith(".yaml") else ""
+        first_line = f"{modeline(name)}\n" if name.endswith(".yaml") and not name.startswith(TESTS) else ""
         (folder / name).write_text(first_line + text, encoding="utf-8")
     write_schemas(folder)
     with closing(sqlite3.connect(folder / DATABASE)) as shop:

@@ -5,7 +5,7 @@ ruamel.yaml parses, but the values are made here, because its own would turn 007
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -71,11 +71,14 @@ class Unreadable(Exception):
         self.line, self.message = line, message
 
 
-def read_yaml(folder: Path, name: str, variables: Mapping[str, str]) -> YamlFile:
+def read_yaml(
+    folder: Path, name: str, variables: Mapping[str, str] | None, unquoted: Callable[[str], Any] = plain_scalar
+) -> YamlFile:
+    """Without `variables`, `${NAME}` stays as it is. `unquoted` reads what looks like a number, boolean or date."""
     file = YamlFile(name)
     try:
         root = compose(_text_of(folder / name))
-        content = None if root is None else _Reader(file, variables).value(root, ())
+        content = None if root is None else _Reader(file, variables, unquoted).value(root, ())
         if not isinstance(content, dict | None):
             raise Unreadable(1, "the file must hold `key: value` lines.")
         file.content = content or {}
@@ -87,7 +90,7 @@ def read_yaml(folder: Path, name: str, variables: Mapping[str, str]) -> YamlFile
 def as_typed(text: str) -> dict[str, Any]:
     """The values of a file that `read_yaml` accepts, with no variable filled in. Raises Unreadable."""
     root = compose(text)
-    return {} if root is None else _Reader(YamlFile(""), None).value(root, ()) or {}
+    return {} if root is None else _Reader(YamlFile(""), None, plain_scalar).value(root, ()) or {}
 
 
 def _text_of(path: Path) -> str:
@@ -124,8 +127,8 @@ def compose(text: str) -> Node | None:
 
 
 class _Reader:
-    def __init__(self, file: YamlFile, variables: Mapping[str, str] | None) -> None:
-        self._file, self._variables = file, variables
+    def __init__(self, file: YamlFile, variables: Mapping[str, str] | None, unquoted: Callable[[str], Any]) -> None:
+        self._file, self._variables, self._unquoted = file, variables, unquoted
         self._values = self._characters = 0
 
     def value(self, node: Node, place: Place, depth: int = 0) -> Any:
@@ -139,7 +142,7 @@ class _Reader:
             if self._variables is not None and _BRACES_IN_DEFAULT.search(node.value):
                 self._file.refuse(_line(node), _ONLY_NAMES)
             return VARIABLE.sub(lambda use: self._fill_in(use, _line(node)), node.value)
-        return plain_scalar(node.value)
+        return self._unquoted(node.value)
 
     def _admit(self, node: Node, depth: int) -> None:
         self._values += 1

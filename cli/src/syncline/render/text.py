@@ -195,11 +195,11 @@ def complain(message: str) -> None:
     err.print(line(("Error: ", "bold red"), first), *map(plain, rest), sep="\n", soft_wrap=True)
 
 
-def list_faults(faults: Sequence[str], advice: Sequence[str]) -> None:
+def list_faults(faults: Sequence[str], advice: Sequence[str], outcome: str) -> None:
     """Each line starts with `file:line:`, which editors and terminals make a link of."""
     for text in map(plain, faults):
         text.highlight_regex(r"^\S+:\d+:", "bold")
         err.print(text, soft_wrap=True)
-    err.print(Text(f"✗ The project has {counted(len(faults), 'fault')}. Nothing was saved.", "red"))
+    err.print(Text(f"✗ The project has {counted(len(faults), 'fault')}. {outcome}", "red"))
     for text in map(plain, advice):
         err.print(text, soft_wrap=True)
