@@ -11,9 +11,13 @@ from ruamel.yaml import YAML
 from syncline.errors import ProjectFaults
 from syncline.project.folder import check_offline, load_project
 from syncline.project.schemas import schemas
+from syncline.testing.cases import load_cases
+from syncline.testing.running import run_case
 from tests.manual.pages import PAGES, ROOT, blocks
 
 EXAMPLES = [block for page in PAGES for block in blocks(page) if block.language == "yaml"]
+TESTS = [block for block in EXAMPLES if (block.file or "").startswith("tests/")]
+EXAMPLES = [block for block in EXAMPLES if block not in TESTS]
 POSTGRES = {"type": "postgres", "url": "postgresql://db.example/shop"}
 CHANNELS = {"supplier": {"type": "files", "url": "./inbox"}, "partner": {"type": "files", "url": "./outbox"}}
 """For an example whose page does not define its channels. Any other is PostgreSQL."""
@@ -63,6 +67,13 @@ def validate(folder, files):
 def schema_faults(name, text):
     kind = name.partition("/")[0].removesuffix("s").removesuffix(".yaml")
     return [fault.message for fault in jsonschema_rs.iter_errors(schemas()[kind], read(text))]
+
+
+@pytest.mark.parametrize("example", TESTS, ids=str)
+def test_example_of_a_test_passes_with_the_readmes_task(example, tmp_path):
+    [task] = [block for block in blocks(ROOT / "README.md") if block.file == "tasks/prices.yaml"]
+    assert validate(tmp_path, files_around(task.file, task.text, {}) | {example.file: example.text}) == []
+    assert [run_case(case).passed for case in load_cases(tmp_path, None)] == [True]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)

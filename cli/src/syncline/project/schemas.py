@@ -26,7 +26,7 @@ FOLDER = ".schemas"
 _DRAFT = "http://json-schema.org/draft-07/schema#"
 """The newest that most editors read."""
 _DEFINITIONS = "#/definitions/"
-_VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
+_VARIABLE = {"type": "string", "pattern": r"\$\{\w+(:-[^{}]*)?\}"}
 _SECRET_FILE = {
     "type": "object",
     "description": "The executor reads the text from this file among the workspace's mounted secrets.",

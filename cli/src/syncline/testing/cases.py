@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 
 from syncline.errors import ProjectFaults, WrongCall
 from syncline.project.expressions import keep_expressions_as_typed
-from syncline.project.folder import ProjectFolder, require_project, variables_of
+from syncline.project.folder import ProjectFolder, read_channels, require_project, variables_of
 from syncline.project.layout import TESTS, files_in, settings_files
 from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline.testing.comparing import expectation_fault
@@ -66,9 +66,8 @@ def load_cases(folder: Path, only: str | None) -> list[Case]:
 class _Tasks:
     def __init__(self, folder: Path) -> None:
         variables = variables_of(folder)
-        channels = [read_yaml(folder, name, variables) for name in files_in(folder, "channels")]
-        known = registry.channel_types()
-        self.types = {_id_of(file): kind for file in channels if (kind := str(file.content.get("type"))) in known}
+        types = {name: str(file.content.get("type")) for name, file in read_channels(folder).items()}
+        self.types = {name: kind for name, kind in types.items() if kind in registry.channel_types()}
         tasks = [_task(folder, name, variables) for name in files_in(folder, "tasks")]
         self._files = {_id_of(file): file for file in tasks}
         settings = [read_yaml(folder, name, variables).content for name in settings_files(folder)]
