@@ -16,7 +16,7 @@ def suites_needed(name):
     if connector.actions - {"append", "replace"}:
         only_reports = connector.has_keys and not connector.runs_sql
         writes_only = (conformance.WriteOnlyConformance,) if only_reports or not connector.source_options else ()
-        yield conformance.Conformance, *writes_only
+        yield conformance.Conformance, *writes_only, *[conformance.ListConformance] * only_reports
     if "append" in connector.actions:
         yield conformance.AppendConformance
     if "replace" in connector.actions:

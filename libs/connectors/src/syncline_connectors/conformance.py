@@ -226,6 +226,40 @@ class WriteOnlyConformance(AppendConformance):
         assert sorted(received()) == sorted([c, d])
 
 
+class ListConformance(ConnectionConformance):
+    """For a ready list whose records can be changed. The fixture `existing` makes three records, and gives their values
+    of the field `match`.
+    """
+
+    name: ClassVar[str]
+    match: ClassVar[str]
+    field: ClassVar[str]
+    values: ClassVar[Sequence[object]]
+    """Two that `field` can take, as a writer gets them."""
+    refused_value: ClassVar[object]
+
+    @pytest.fixture
+    def writer(self, connection: Writable) -> Iterator[Writer]:
+        destination = Destination(channel="subject", object=self.name, action="update")
+        with connection.writer(destination, [self.match]) as writer:
+            yield writer
+
+    def test_find_answers_each_row_with_its_own_counterpart(self, existing: Sequence[str], writer: Writer) -> None:
+        a, b, c, again, missing, empty = writer.find(pa.table({self.match: [*existing, existing[0], "nobody", None]}))
+        assert (again, missing, empty) == (a, [], [])
+        assert _fetched(writer, [*map(str, [*a, *b, *c])], self.match) == list(existing)
+
+    def test_only_changes_are_written_and_a_refused_one_fails_alone(
+        self, existing: Sequence[str], writer: Writer
+    ) -> None:
+        links = [str(found[0]) for found in writer.find(pa.table({self.match: existing}))]
+        (x, y), kind = self.values, next(each.kind for each in writer.description.fields if each.name == self.field)
+        assert writer.update(links, pa.table({self.field: [x] * 3})) == [Answer("modified", link) for link in links]
+        answers = writer.update([*links, "999999"], pa.table({self.field: [self.refused_value, x, y, y]}))
+        assert effects(answers) == ["refused", "equal", "modified", "absent"]
+        assert _fetched(writer, links, self.field) == [meaning(value, kind) for value in (x, x, y)]
+
+
 class ReplaceConformance(_Reads):
     """For the action `replace`. The object `name` does not exist yet."""
 

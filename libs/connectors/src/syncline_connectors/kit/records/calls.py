@@ -53,6 +53,11 @@ def refused(message: str, field: str | None = None, code: RecordCode = RecordCod
     return Answer("refused", refusal=Refusal(message, field, code))
 
 
+def invalid(field: str, why: str) -> Refused:
+    """The message never quotes the value, which may be masked."""
+    return Refused(Refusal(f"{field} {why}.", field, RecordCode.INVALID_VALUE))
+
+
 def _answer_to(fault: Exception) -> Answer:
     if isinstance(fault, QuotaExhausted):
         return Answer("unsent", refusal=OverQuota(str(fault), code=RecordCode.DESTINATION_UNAVAILABLE))
