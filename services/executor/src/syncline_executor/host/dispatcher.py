@@ -50,6 +50,7 @@ class Dispatcher:
             self._woken.clear()
             try:
                 await self._fill_slots()
+                await self._workers.end_spare(time.monotonic())
             except Exception:
                 log.exception("No run could be claimed; trying again shortly")
             with suppress(TimeoutError):
@@ -94,7 +95,10 @@ class Dispatcher:
         supervision = Supervision(lease, claimed_at, worker, assignment, self._publish, self._stopping)
         try:
             ending = await supervision.ending()
-            await (self._workers.give_back(worker) if supervision.worker_is_sound else worker.kill())
+            if supervision.worker_is_sound:
+                self._workers.give_back(worker)
+            else:
+                await worker.kill()
             if await lease.end(ending):
                 note_ending(run, ending)
                 event = RunFinished if ending.status.ended else RunDue

@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -13,6 +14,7 @@ from syncline_common.bus.events import RecordOutcomes
 from syncline_executor.host.messages import LENGTH, Ending, framed
 
 WARM_WORKERS = 2
+SPARE_SECONDS = 60
 DYING_SECONDS = 5
 ONE_HEAP = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "2"}
 """With an allocator of its own, Arrow keeps what it has freed from the others: about 100 MB in a large run."""
@@ -74,30 +76,32 @@ class WorkerProcess:
 
 
 class Workers:
-    """Keeps a few workers warm, since starting one takes longer than a small run."""
+    """Keeps workers warm, since starting one takes longer than a small run: a few for good, and others for a while."""
 
-    def __init__(self, module: str = "syncline_executor.host.worker", most_idle: int = WARM_WORKERS) -> None:
-        self._module, self._most_idle = module, most_idle
-        self._idle: list[WorkerProcess] = []
+    def __init__(self, module: str = "syncline_executor.host.worker", warm: int = WARM_WORKERS) -> None:
+        self._module, self._warm = module, warm
+        self._idle: list[tuple[WorkerProcess, float]] = []
+        """With the time since when. The last is taken first, so that those that are not needed grow old."""
 
     async def warm_up(self) -> None:
         if not self._idle:
-            self._idle.append(await WorkerProcess.start(self._module))
+            self.give_back(await WorkerProcess.start(self._module))
 
     async def take(self) -> WorkerProcess:
         while self._idle:
-            worker = self._idle.pop()
+            worker, _ = self._idle.pop()
             if worker.exit_code is None:
                 return worker
             await worker.kill()
         return await WorkerProcess.start(self._module)
 
-    async def give_back(self, worker: WorkerProcess) -> None:
-        if len(self._idle) < self._most_idle:
-            self._idle.append(worker)
-        else:
-            await worker.kill()
+    def give_back(self, worker: WorkerProcess) -> None:
+        self._idle.append((worker, time.monotonic()))
+
+    async def end_spare(self, now: float) -> None:
+        while len(self._idle) > self._warm and self._idle[0][1] + SPARE_SECONDS <= now:
+            await self._idle.pop(0)[0].kill()
 
     async def close(self) -> None:
         while self._idle:
-            await self._idle.pop().kill()
+            await self._idle.pop()[0].kill()

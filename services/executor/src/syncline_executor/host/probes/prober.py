@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -24,10 +25,11 @@ _CRASHED = Error(
 class Prober:
     def __init__(self, runtime: Runtime, folder: Path | None) -> None:
         self._settings, self._probes, self._folder = runtime.settings, Probes(runtime.db), folder
-        self._workers = Workers("syncline_executor.host.probes.process", most_idle=1)
+        self._workers = Workers("syncline_executor.host.probes.process", warm=1)
         self._running: set[asyncio.Task[None]] = set()
 
     async def take_waiting(self) -> None:
+        await self._workers.end_spare(time.monotonic())
         while len(self._running) < AT_ONCE:
             if (taken := await self._probes.take_next()) is None:
                 return
@@ -53,7 +55,10 @@ class Prober:
                     if not ending:
                         await self._probes.give_up(probe, _CRASHED)
             finally:
-                await (self._workers.give_back(worker) if ending else worker.kill())
+                if ending:
+                    self._workers.give_back(worker)
+                else:
+                    await worker.kill()
 
 
 @asynccontextmanager
