@@ -74,7 +74,7 @@ def unsupported(task: Transfer, source_type: str, destination_type: str) -> dict
     }
     if task.children and "children" not in destination.destination_options:
         faults["children",] = f"a {destination_type} channel cannot write children. Map the list to a field instead"
-    if task.lacks_key and (task.transform or not source.has_keys):
+    if task.lacks_key and (task.transform or not source.has_keys or (source.runs_sql and task.source.query)):
         needs = f'The action "{task.destination.action}" needs the source fields that identify a record'
         faults["key",] = f'"key" is missing. {needs}'
     if not source.source_options:

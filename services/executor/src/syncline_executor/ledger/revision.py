@@ -47,9 +47,10 @@ def adopt_revision(ledger: Ledger, task: Task, params: Params) -> None:
         head = ledger.head
     # Saving refuses this edit too, but cannot see a first write that is just about to happen.
     if head.written and head.target != target:
+        now = f" The key is now {', '.join(spec.key)}." if spec.key else ""
         raise InvalidTask(
-            "The task's source channel, destination, action or key changed after it had written. "
-            "Change it back, or create a new task."
+            f"The task's source channel, destination, action or key changed after it had written.{now} "
+            'Change it back, or create a new task. If the source\'s own key has changed, name the former one in "key".'
         )
     values = _of(spec, {"mapping": True, "reverse_mapping": True, "children": True, "source": _NOTATION})
     revision = f"{values}:{_of(spec, {'where': True, 'delete_when': True, 'source': _SELECTION})}"

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from syncline_common.specs.destination import Destination
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head
+from syncline_connectors.errors import ObjectNotFound
 from syncline_executor.engine import Engine
 from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.due import Due
@@ -26,6 +28,8 @@ from syncline_executor.write.upsert.keyless import Keyless
 from syncline_executor.write.upsert.strategy import Upsert
 from syncline_executor.write.upsert.table import TableUpsert
 
+_FILLING = ("create", "upsert", "append")
+"""The actions that have something to put into a new table."""
 _STRATEGIES: dict[str, Callable[[TransferRun], Strategy[Any, Any, Any]]] = {"replace": Replace, "sync": Sync}
 
 
@@ -45,8 +49,18 @@ def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Re
             offer(context.params, source, destination)
             links = Links(context, ledger)
             run = TransferRun(context, spec, source, destination, held, ledger, links, report, due, earlier)
-            strategy = _strategy(run)
+            try:
+                strategy = _strategy(run)
+            except ObjectNotFound as missing:
+                raise _with_way_to_make_it(missing, spec.destination, writing) from None
         _transfer(run, strategy)
+
+
+def _with_way_to_make_it(missing: ObjectNotFound, destination: Destination, channel: OpenChannel) -> ObjectNotFound:
+    can = "create_table" in channel.connector.destination_options and destination.action in _FILLING
+    if not can or destination.create_table or "create_table" in str(missing):
+        return missing
+    return ObjectNotFound(f"{missing} To have it made, add create_table: true to the task's destination.")
 
 
 def _strategy(run: TransferRun) -> Strategy[Any, Any, Any]:

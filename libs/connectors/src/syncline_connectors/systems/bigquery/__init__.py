@@ -41,6 +41,7 @@ CONNECTOR = Connector(
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,
+    has_keys=True,
     title="BigQuery",
     description="The tables of a dataset, and queries.",
 )

@@ -18,6 +18,7 @@ CONNECTOR = Connector(
     source_options=frozenset({"object", "query", "filter", "cursor", "consume"}),
     actions=frozenset({"create", "upsert", "update", "delete", "link", "sync"}),
     destination_options=frozenset({"create_table"}),
+    has_keys=True,
     title="MongoDB",
     description="Collections of documents.",
 )

@@ -21,6 +21,7 @@ CONNECTOR = Connector(
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,
+    has_keys=True,
     title="PostgreSQL",
     description="Tables, views and queries.",
 )

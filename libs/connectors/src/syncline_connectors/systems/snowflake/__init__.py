@@ -25,6 +25,7 @@ CONNECTOR = Connector(
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,
+    has_keys=True,
     title="Snowflake",
     description="Tables, views and queries.",
 )

@@ -48,6 +48,7 @@ CONNECTOR = Connector(
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,
+    has_keys=True,
     title="SQLite",
     description="A database in one file.",
 )
