@@ -1,5 +1,6 @@
 """The DuckDB in which a run stages, maps and plans."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,15 +8,24 @@ from typing import Any, TypeAlias
 
 import duckdb
 import pyarrow as pa
+from pydantic import ByteSize, TypeAdapter
 
 from syncline_executor.values.sql import literal
 
 Engine: TypeAlias = duckdb.DuckDBPyConnection
 
+THREAD_BYTES = 50 * 10**6
+"""With less for each thread, buffers that cannot be spilled use up the limit."""
+COLUMN_BYTES = 2**17
+"""What one thread holds for the expressions that convert a column, however few rows there are."""
+USUAL_COLUMNS = 100
+_BYTES = TypeAdapter(ByteSize)
+
 
 def open_engine(workdir: Path, memory_limit: str) -> Engine:
     """Users' expressions run here, so it has no network, extensions or environment, and no files but the run's."""
-    engine = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    no_extensions = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    engine = duckdb.connect(config={"threads": _threads(memory_limit), **no_extensions})
     # The order matters: until external access is off, SQL can read Python variables.
     for setting in (
         f"memory_limit = {literal(memory_limit)}",
@@ -25,10 +35,22 @@ def open_engine(workdir: Path, memory_limit: str) -> Engine:
         "enable_progress_bar = false",
         f"allowed_directories = [{literal(str(workdir))}]",
         "enable_external_access = false",
+        "allowed_configs = ['memory_limit']",
         "lock_configuration = true",
     ):
         engine.execute(f"SET {setting}")
     return engine
+
+
+def make_room_for(engine: Engine, columns: int, memory_limit: str) -> None:
+    """Raises the limit for a wide source."""
+    if columns > USUAL_COLUMNS:
+        more = (columns - USUAL_COLUMNS) * COLUMN_BYTES * _threads(memory_limit)
+        engine.execute(f"SET memory_limit = '{_BYTES.validate_python(memory_limit) + more}B'")
+
+
+def _threads(memory_limit: str) -> int:
+    return max(1, min(os.cpu_count() or 1, _BYTES.validate_python(memory_limit) // THREAD_BYTES))
 
 
 def rows(engine: Engine, sql: str) -> list[tuple[Any, ...]]:

@@ -15,6 +15,7 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.runs import FailedRecord
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest
+from syncline_executor.engine import make_room_for
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping import usage
@@ -162,6 +163,7 @@ def stage(
     if reading.open_ended:
         add_unread(spool, _unseen_exclusions(spec, spool, report))
     spool.flush()
+    make_room_for(ledger.engine, len(spool.fields), context.settings.engine_memory)
     ledger.engine.register(STAGED, spool)
     idle = not spool.size and (consumed or not reading.complete)
     idle |= not reading.complete and spec.destination.action == "replace"

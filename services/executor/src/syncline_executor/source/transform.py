@@ -19,7 +19,7 @@ from syncline_connectors.errors import InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.kit.names import require_distinct
 from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest, every_field
-from syncline_executor.engine import Engine, open_engine, rows, scalar
+from syncline_executor.engine import Engine, make_room_for, open_engine, rows, scalar
 from syncline_executor.mapping.faults import Fault, any_of, first_of
 from syncline_executor.mapping.query import STAGED, Query
 from syncline_executor.mapping.references import Links
@@ -85,6 +85,7 @@ class Transformed:
             return
         spool.flush()
         with open_engine(folder, context.settings.engine_memory) as engine:
+            make_room_for(engine, len(spool.fields), context.settings.engine_memory)
             engine.register(STAGED, spool)
             values = Values(Query(engine, data=spool), spool.fields, source, self.links, self.masking, {}, uses)
             fields = self._compute(values, spool, options, bad_rows)

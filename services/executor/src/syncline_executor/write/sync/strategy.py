@@ -13,7 +13,7 @@ from syncline_common.specs.source import Source
 from syncline_common.time.clock import to_millis
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import Connection, Readable, ReadRequest, Writable, Writer
-from syncline_executor.engine import lent, texts
+from syncline_executor.engine import lent, make_room_for, texts
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.ledger.update import Update
 from syncline_executor.ledger.witnesses import are_kept
@@ -137,6 +137,7 @@ class Sync:
             reads[side] = read_all(context, side, connection, request, self.report)
         counts["read"], counts["read_in_destination"] = (reads[side][0].size for side in SIDES)
         assert_source(spec, counts["read"])
+        make_room_for(self.ledger.engine, max(len(s.fields) for s, _ in reads.values()), context.settings.engine_memory)
         layout = layout_of(spec, described, {side: [f.name for f in reads[side][0].fields] for side in SIDES})
         masking = Masking(context.vault, context.run.workspace, layout.masked)
         salt, engine = context.vault.keyed_hash(context.run.workspace, "sync"), self.ledger.engine
