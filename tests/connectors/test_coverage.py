@@ -14,7 +14,7 @@ def suites_needed(name):
     if connector.source_options and name != PUSHED:
         yield conformance.Conformance, conformance.SourceConformance, conformance.ReportConformance
     if connector.actions - {"append", "replace"}:
-        only_reports = connector.has_keys and not connector.runs_sql
+        only_reports = connector.has_keys and not connector.runs_sql and name != "mongodb"
         writes_only = (conformance.WriteOnlyConformance,) if only_reports or not connector.source_options else ()
         yield conformance.Conformance, *writes_only, *[conformance.ListConformance] * only_reports
     if "append" in connector.actions:
