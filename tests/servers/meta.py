@@ -1,4 +1,4 @@
-"""A stand-in for the Graph API: the audience 1 and the dataset 2, with their documented rules."""
+"""A stand-in for the Graph API: an audience, a dataset and an ad account, with their documented rules."""
 
 import hmac
 import json
@@ -27,23 +27,52 @@ class Meta(MisbehavingShop):
     def __init__(self):
         super().__init__()
         self.members, self.events, self.flagged = {}, [], False
+        self.figures, self.archived, self.jobs = {}, set(), {}
+
+    def publish(self, _report, figures):
+        self.figures = figures
 
     def channel(self, **settings):
-        return {"url": self.origin, "access_token": "EAAtoken", "app_secret": "shh"} | settings
+        return {"url": self.origin, "access_token": "EAAtoken", "app_secret": "shh", "accounts": [1234567]} | settings
 
     def properly(self, call):
         proof = hmac.new(b"shh", b"EAAtoken", "sha256").hexdigest()
-        if call.query != {"access_token": "EAAtoken", "appsecret_proof": proof}:
+        if [call.query.get(name) for name in ("access_token", "appsecret_proof")] != ["EAAtoken", proof]:
             return error(190, "Invalid OAuth access token")
         form = dict(parse_qsl(call.body.decode()))
         match call.method, call.path.removeprefix("/v27.0/"):
             case "GET", "me":
                 return Reply(200, {"id": "3"})
-            case "POST", "1/users" if {"session_id", "batch_seq"} <= json.loads(form["session"]).keys():
+            case "GET", "act_1234567":
+                return Reply(200, {"id": "act_1234567", "account_id": "1234567"})
+            case "POST", "act_1234567/insights":
+                self.jobs[job := str(900 + len(self.jobs))] = self._job(form)
+                return Reply(200, {"report_run_id": job})
+            case "GET", job if job in self.jobs:
+                status, percent = self.jobs[job]["steps"].pop(0)
+                return Reply(200, {"id": job, "async_status": status, "async_percent_completion": percent})
+            case "GET", path if (job := path.removesuffix("/insights")) in self.jobs and not self.jobs[job]["steps"]:
+                start = int(call.query.get("after", 0))
+                rows, cursors = self.jobs[job]["rows"][start : start + 2], {"before": "0", "after": str(start + 2)}
+                return Reply(200, {"data": rows} | ({"paging": {"cursors": cursors}} if rows else {}))
+            case "POST", "1/users" | "2384000000/users" if {"session_id", "batch_seq"} <= json.loads(
+                form["session"]
+            ).keys():
                 return self._users(json.loads(form["payload"]), form.get("method") == "DELETE")
-            case "POST", "2/events":
+            case "POST", "2/events" | "1093000000/events":
                 return self._events(json.loads(form["data"]))
         return error(100, "Unsupported post request", error_subcode=33)
+
+    def _job(self, form):
+        days, fields, rows = json.loads(form["time_range"]), json.loads(form["fields"]), []
+        with_archived = any("ARCHIVED" in each["value"] for each in json.loads(form.get("filtering", "[]")))
+        for (day, item), clicks in self.figures.items():
+            if days["since"] <= str(day) <= days["until"] and (with_archived or item not in self.archived):
+                row = {name: str(item) for name in fields if name.endswith(("_id", "_name"))}
+                row |= {"date_start": str(day), "date_stop": str(day), "clicks": str(clicks), "spend": "0.29"}
+                row |= {"account_currency": "EUR", "actions": [{"action_type": "purchase", "value": "2"}]}
+                rows.append(row | dict.fromkeys(json.loads(form.get("breakdowns", "[]")), "other"))
+        return {"rows": rows, "steps": [("Job Not Started", 0), ("Job Completed", 99), ("Job Completed", 100)]}
 
     def _users(self, payload, remove):
         if self.flagged:

@@ -8,9 +8,10 @@ from syncline_common.specs.destination import Destination
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
 from syncline_connectors.kit.records.isolation import Refused
+from syncline_connectors.kit.reports.connection import ReportConnection
 from syncline_connectors.protocol import Writer
 from syncline_connectors.shared import Shared
-from syncline_connectors.systems.meta import audiences, events
+from syncline_connectors.systems.meta import audiences, events, insights
 from syncline_connectors.systems.meta.graph import Graph
 from syncline_connectors.systems.meta.settings import MetaSettings
 
@@ -19,7 +20,7 @@ from syncline_connectors.systems.meta.settings import MetaSettings
 def connect(settings: MetaSettings, shared: Shared) -> Iterator["MetaConnection"]:
     with closing(Graph(settings, shared)) as graph:
         graph.reach()
-        yield MetaConnection(graph, settings)
+        yield MetaConnection(graph, insights.REPORTS, _test)
 
 
 def _parts(name: str) -> tuple[str, str]:
@@ -28,20 +29,21 @@ def _parts(name: str) -> tuple[str, str]:
     return found[1], found[2]
 
 
-class MetaConnection:
-    def __init__(self, graph: Graph, settings: MetaSettings) -> None:
-        self._graph, self._settings = graph, settings
+def _test(graph: Graph) -> None:
+    try:
+        for node in ("me", *(f"act_{account}" for account in graph.channel.accounts or ())):
+            graph.call(node)
+    except Refused as refused:
+        raise ConnectionFailed(f"Meta refuses the channel's settings. {refused}") from None
 
-    def test(self) -> None:
-        try:
-            self._graph.call("me")
-        except Refused as refused:
-            raise ConnectionFailed(f"Meta refuses the channel's settings. {refused}") from None
 
+class MetaConnection(ReportConnection[Graph]):
     def objects(self) -> list[Description]:
-        return [audiences.described("audiences/ID"), events.described("events/ID")]
+        return [audiences.described("audiences/ID"), events.described("events/ID"), *super().objects()]
 
     def describe(self, name: str) -> Description:
+        if not name.startswith(("audiences", "events")):
+            return super().describe(name)
         return audiences.described(name) if _parts(name)[0] == "audiences" else events.described(name)
 
     @contextmanager
@@ -54,6 +56,6 @@ class MetaConnection:
             offered = '"append"' if kind == "events" else '"upsert" or "delete"'
             raise InvalidTask(f'{name} has no action "{action}". Set destination.action to {offered}.')
         if kind == "events":
-            yield events.EventWriter(events.described(name), self._graph, number, self._settings.test_event_code)
+            yield events.EventWriter(events.described(name), self.api, number, self.api.channel.test_event_code)
         else:
-            yield audiences.AudienceWriter(self._graph, name, number, removes=action == "delete")
+            yield audiences.AudienceWriter(self.api, name, number, removes=action == "delete")

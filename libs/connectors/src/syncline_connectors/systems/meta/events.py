@@ -33,9 +33,8 @@ _OF_THE_EVENT = [
     Field(name="data_processing_options_state", kind="integer"),
     Field(name="app_data", kind="json"),
 ]
-_UNHASHED = [
-    Field(name=name) for name in ("client_ip_address", "client_user_agent", "fbc", "fbp", "subscription_id", "lead_id")
-]
+IDENTIFYING = ("client_ip_address", "client_user_agent", "fbc", "fbp", "subscription_id", "lead_id")
+_UNHASHED = [Field(name=name) for name in IDENTIFYING]
 _CUSTOM = [
     Field(name="value", kind="decimal"),
     *(Field(name=name) for name in ("currency", "order_id", "content_name", "content_type")),

@@ -13,7 +13,7 @@ from syncline_connectors.protocol import Refusal
 from syncline_connectors.shared import Shared
 from syncline_connectors.systems.meta.settings import MetaSettings
 
-_THROTTLED = {4, 17, 341, 613, 80003, 80004}
+_THROTTLED = {4, 17, 341, 613, 80000, 80003, 80004}
 _NO_ACCESS = {3, 10, 102, 104, 190, *range(200, 300)}
 _HIDDEN = (100, 33)
 """The code and subcode for an object that the token cannot see."""
@@ -33,14 +33,14 @@ def meaning_of(reply: Reply) -> Meaning:
 class Graph(Session):
     def __init__(self, settings: MetaSettings, shared: Shared) -> None:
         super().__init__(settings.http(f"/{settings.version}"), shared, meaning_of)
-        self._proof = settings.proof
+        self.channel = settings
         self._secrets += settings.secrets()
 
-    def call(self, path: str, form: Mapping[str, Any] | None = None) -> Reply:
+    def call(self, path: str, form: Mapping[str, Any] | None = None, *, reads: bool = False) -> Reply:
         """A POST if there is a form. Raises Refused, and what a session raises."""
         body = urlencode({name: spell(value) for name, value in form.items()}).encode() if form else None
         headers = {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
-        reply = self.send(Request("POST" if form else "GET", self.url(path, self._proof), body, headers))
+        reply = self.send(Request("POST" if form else "GET", self.url(path, self.channel.proof), body, headers, reads))
         code = at(reply.document, "error.code")
         if reply.meaning == "ok" and not isinstance(code, int):
             return reply
