@@ -154,6 +154,12 @@ def test_personal_data_is_masked_in_traces_unless_the_task_unmasks_it(bench, loa
     assert not any(segment.sealed for segment in bench.head("open").segments)
 
 
+def test_a_default_mask_changes_no_key_of_a_task_that_has_none(bench, load):
+    for unmask, created in ((["owner"], 1), ([], 0)):
+        load(destination={"channel": "supplier", "object": "out.csv", "action": "replace"}, unmask=unmask)
+        assert bench.run().counts.created == created
+
+
 def test_default_key_has_to_be_mapped(bench, load):
     load(mapping={"clicks": "clicks"})
     assert "takes the key of spend: day, campaign_id. But the key is not mapped" in bench.run().error.message

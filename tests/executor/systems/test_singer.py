@@ -11,8 +11,9 @@ import pytest
 
 from syncline_common.security.policy.policy import Policy
 from syncline_connectors.errors import ConnectionFailed
+from syncline_connectors.kit.programs.schemas import kind_of
 from syncline_connectors.systems.singer import CONNECTOR
-from syncline_connectors.systems.singer.catalog import Entry, kind_of
+from syncline_connectors.systems.singer.catalog import Entry
 from syncline_connectors.systems.singer.settings import SingerSettings, Stream
 from tests.executor import bench as benches
 from tests.servers.packages import environment

@@ -39,7 +39,7 @@ class Settings(EnvSettings):
     files_folder: Path | None = Field(None, description="Holds a folder for each workspace. Unset: no local paths.")
     outbound_deny: str = Field("", description="Ranges that nothing may connect to, such as `10.0.0.0/8,::1`.")
     outbound_allow: str = Field("", description="Exceptions, such as `10.1.2.3:5432`. The narrowest range decides.")
-    singer_folder: Path | None = Field(None, description="WORKSPACE/NAME in it is a tap or target that may run.")
+    singer_folder: Path | None = Field(None, description="WORKSPACE/NAME in it is a Singer or Airbyte program.")
     secrets_folder: Path | None = Field(None, description="`{secret_file: NAME}` reads WORKSPACE/NAME in it.")
 
     @property

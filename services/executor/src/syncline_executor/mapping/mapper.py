@@ -9,6 +9,7 @@ from typing import Literal
 from duckdb.sqltypes import VARCHAR
 
 from syncline_common.codes import RecordCode
+from syncline_common.names import folded
 from syncline_common.specs import expressions
 from syncline_common.specs.children import Constant
 from syncline_common.specs.transfer import Transfer
@@ -19,6 +20,7 @@ from syncline_executor.mapping.faults import Fault, any_of
 from syncline_executor.mapping.values import Value, Values, key_text
 from syncline_executor.mapping.versions import add_version
 from syncline_executor.names import find_name, find_spelled, require_name
+from syncline_executor.values.masking import masked_fields
 from syncline_executor.values.sql import case, literal
 
 Verdict = Literal["send", "remove", "excluded", "invalid", "unkeyed", "duplicate", "missing"]
@@ -189,10 +191,14 @@ class Mapper:
         }
 
     def _content_key(self) -> str:
-        """128 bits, because two rows with one key count as one. It is keyed if it could give a masked value away."""
+        """128 bits, because two rows with one key count as one. It is keyed if it could give a masked value away.
+
+        A channel's default masks do not count: a release that adds one would change every key, and all be sent again.
+        """
+        named = set(map(folded, masked_fields(self.spec.masking((), ()))))
 
         def key_of(values: Mapping[str, Value]) -> str:
-            inputs = frozenset().union(*(value.inputs for value in values.values()))
+            inputs = frozenset(name for value in values.values() for name in value.inputs if folded(name) in named)
             return f"md5({self.values.shown(Value(_content(values), VARCHAR, inputs=inputs))})"
 
         return case(("__verdict = 'invalid'", key_of(self.values.as_read)), otherwise=key_of(self.mapped))

@@ -11,6 +11,7 @@ CONNECTOR = Connector(
     source_options=frozenset({"object", "bookmark"}),
     actions=frozenset({"append"}),
     default_action="append",
+    has_keys=True,
     title="Singer",
     description="A tap or a target that is installed.",
 )

@@ -6,33 +6,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic import Field as Setting
 
-from syncline_connectors.fields import Description, Field, Kind
+from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.names import field_named
+from syncline_connectors.kit.programs.schemas import fields_of, words_of
 from syncline_connectors.systems.singer.settings import Stream
-
-_FORMATS: dict[str, Kind] = {"date-time": "timestamptz", "date": "date", "singer.decimal": "decimal"}
-
-
-def _variants(schema: object) -> list[tuple[str, str]]:
-    """The types that a value may have, each with its format. An empty type stands for any."""
-    if not isinstance(schema, dict):
-        return [("", "")]
-    if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return [variant for choice in choices for variant in _variants(choice)]
-    types = schema.get("type", "")
-    named = types if isinstance(types, list) else [types]
-    return [(str(name), str(schema.get("format"))) for name in named if name != "null"]
-
-
-def kind_of(schema: object) -> Kind:
-    plain: dict[str, Kind] = {"integer": "integer", "number": "decimal", "boolean": "boolean", "": "any"}
-    variants = _variants(schema)
-    kinds = {_FORMATS.get(form, "text") if name == "string" else plain.get(name, "json") for name, form in variants}
-    if not kinds or "any" in kinds:
-        return "any"
-    if len(kinds) == 1:
-        return kinds.pop()
-    return "json" if "json" in kinds else "decimal" if kinds == {"integer", "decimal"} else "text"
 
 
 class Note(BaseModel):
@@ -64,14 +41,14 @@ class Entry(BaseModel):
     @property
     def description(self) -> Description:
         fields = [
-            Field(name=name, kind=kind_of(schema), description=_words(schema), writable=False)
-            for name, schema in self._properties.items()
-            if self._about("properties", name).get("inclusion") != "unsupported"
+            field
+            for field in fields_of(self.json_schema)
+            if self._about("properties", field.name).get("inclusion") != "unsupported"
         ]
         key = self.key_properties or self._about().get("table-key-properties") or []
         return Description(
             name=self.tap_stream_id,
-            description=_words(self.json_schema),
+            description=words_of(self.json_schema),
             fields=fields,
             open_ended=not fields or bool(self.json_schema.get("additionalProperties")),
             primary_key=key,
@@ -124,8 +101,3 @@ class Entry(BaseModel):
 
 class Catalog(BaseModel):
     streams: list[Entry]
-
-
-def _words(schema: object) -> str | None:
-    said = schema.get("description") if isinstance(schema, dict) else None
-    return said if isinstance(said, str) else None

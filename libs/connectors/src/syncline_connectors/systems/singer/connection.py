@@ -1,13 +1,11 @@
-"""An open Singer channel is a tap or a target, and a private folder for its files."""
+"""An open Singer channel is a tap or a target."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from syncline_connectors.kit.programs.program import installed
 from syncline_connectors.protocol import Connection
 from syncline_connectors.shared import Shared
-from syncline_connectors.systems.singer.program import Program
 from syncline_connectors.systems.singer.settings import SingerSettings
 from syncline_connectors.systems.singer.tap import Tap
 from syncline_connectors.systems.singer.target import Target
@@ -15,6 +13,5 @@ from syncline_connectors.systems.singer.target import Target
 
 @contextmanager
 def connect(settings: SingerSettings, shared: Shared) -> Iterator[Connection]:
-    with TemporaryDirectory(prefix="singer-", dir=shared.workdir) as home:
-        program = Program(settings, shared, Path(home))
-        yield Tap(program) if settings.tap else Target(program)
+    with installed(settings, shared) as program:
+        yield Tap(program, settings) if settings.tap else Target(program, settings)

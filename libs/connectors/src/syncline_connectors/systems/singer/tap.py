@@ -1,34 +1,36 @@
 """Reads one stream from a tap."""
 
 import json
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from pydantic import ValidationError
 
+from syncline_common.specs.source import Source
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, UnreadableSource
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.json_records import Tabulator, dump, parse
+from syncline_connectors.json_records import MISSING, parse
 from syncline_connectors.kit.names import table_named
-from syncline_connectors.kit.records.batches import BATCH_BYTES, BATCH_ROWS
-from syncline_connectors.protocol import BadRow, Batch, Reading, ReadRequest
+from syncline_connectors.kit.programs.output import Garbled, Output
+from syncline_connectors.kit.programs.program import LONGEST_LINE, Died, Program
+from syncline_connectors.protocol import Reading, ReadRequest
 from syncline_connectors.systems.singer.catalog import Catalog, Entry
-from syncline_connectors.systems.singer.program import LONGEST_LINE, Died, Program
-from syncline_connectors.systems.singer.settings import SHORTEST_SECRET, Stream, credentials_in
+from syncline_connectors.systems.singer.settings import SingerSettings, Stream
 
 
 class Tap:
-    def __init__(self, program: Program) -> None:
-        self._program, self._settings = program, program.settings
+    def __init__(self, program: Program, settings: SingerSettings) -> None:
+        self._program, self._settings = program, settings
 
     def test(self) -> None:
         self.objects()
 
     def objects(self) -> list[Description]:
         return [entry.description for entry in self._entries.values()]
+
+    def default_key(self, source: Source) -> list[str]:
+        return [] if self._settings.catalog == "none" else self._entry(source.object or "").description.primary_key
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
@@ -76,13 +78,8 @@ class Tap:
     def _entries(self) -> dict[str, Entry]:
         if self._settings.catalog == "none":
             return {}
-        printed = bytearray()
         try:
-            with closing(self._program.lines("--discover")) as lines:
-                for line in lines:
-                    printed += line + b"\n"
-                    if len(printed) > LONGEST_LINE:
-                        raise Died(f"The catalog of {self._program.name} is over {LONGEST_LINE // 2**20} MiB.")
+            printed = self._program.discovered(self._discover)
             return {entry.tap_stream_id: entry for entry in Catalog.model_validate_json(printed).streams}
         except Died as death:
             raise ConnectionFailed(f"Discovery failed. Check the channel's config. {death}") from None
@@ -91,10 +88,17 @@ class Tap:
                 f'{self._program.name} --discover did not print a catalog. If it has no discovery, set "catalog: none".'
             ) from None
 
+    def _discover(self) -> bytes:
+        printed = bytearray()
+        with closing(self._program.lines("--discover")) as lines:
+            for line in lines:
+                printed += line + b"\n"
+                if len(printed) > LONGEST_LINE:
+                    raise Died(f"The catalog of {self._program.name} is over {LONGEST_LINE // 2**20} MiB.")
+        return bytes(printed)
 
-class _Sync:
-    """One run of the tap. Its state counts only if the tap ends well and every line of it was understood."""
 
+class _Sync(Output):
     def __init__(
         self,
         program: Program,
@@ -104,72 +108,32 @@ class _Sync:
         lines: Iterable[bytes],
         open_ended: bool,
     ) -> None:
-        self._program, self._stream, self._names = program, stream, names
-        self._fields = {field.name: field for field in fields if field.kind != "any"}
-        self._tabulator = Tabulator({name: field.kind for name, field in self._fields.items()})
-        self._state: Any = None
-        self._spoke = self._spoke_of_it = self._garbled = False
-        open_ended = open_ended or len(self._fields) < len(fields)
-        self.reading = Reading(self._batches(lines), open_ended=open_ended, paged=True, bookmark=self._bookmark)
+        super().__init__(program, stream, fields, lines, open_ended)
+        self._names = names
+        self._spoke = self._spoke_of_it = False
 
-    def _batches(self, lines: Iterable[bytes]) -> Generator[Batch]:
-        records: dict[int, object] = {}
-        bad_rows: list[BadRow] = []
-        size = 0
+    def record_in(self, line: bytes) -> object:
         try:
-            for number, line in enumerate(lines, 1):
-                try:
-                    if line.strip() and (message := self._record_in(line)):
-                        records[number], size = message.get("record"), size + len(line)
-                except ValueError:
-                    why = f"{self._program.name} printed a line that is not a Singer message."
-                    bad_rows.append(BadRow(f"{self._stream}:{number}", why))
-                if len(records) + len(bad_rows) >= BATCH_ROWS or size >= BATCH_BYTES:
-                    yield self._batch(records, bad_rows)
-                    records, bad_rows, size = {}, [], 0
-        except Died as death:
-            raise UnreadableSource(f"{self._stream} was not read to its end, so nothing was sent. {death}") from None
-        if not self._spoke_of_it:
-            self._doubt_the_silence()
-        yield self._batch(records, bad_rows)
-
-    def _record_in(self, line: bytes) -> dict[str, Any] | None:
-        message = parse(line)
+            message = parse(line)
+        except ValueError:
+            message = None
         if not isinstance(message, dict) or not isinstance(message.get("type"), str):
-            raise ValueError
+            raise Garbled(f"{self.program.name} printed a line that is not a Singer message.")
         kind, ours = message["type"].upper(), str(message.get("stream")) in self._names
         self._spoke, self._spoke_of_it = True, self._spoke_of_it or ours
         if kind == "STATE":
-            self._state = message.get("value")
+            self.state = message.get("value")
         if kind == "BATCH" and ours:
-            raise InvalidTask(f"{self._program.name} sends files in place of records. Remove batch_config from config.")
-        return message if kind == "RECORD" and ours else None
+            raise InvalidTask(f"{self.program.name} sends files in place of records. Remove batch_config from config.")
+        return message.get("record") if kind == "RECORD" and ours else MISSING
 
-    def _batch(self, records: dict[int, object], bad_rows: list[BadRow]) -> Batch:
-        batch = self._tabulator.batch(list(records.values()), self._stream, list(records))
-        bad_rows = [*bad_rows, *batch.bad_rows]
-        self._garbled |= bool(bad_rows)
-        return replace(batch, fields=[self._fields.get(each.name, each) for each in batch.fields], bad_rows=bad_rows)
-
-    def _doubt_the_silence(self) -> None:
+    def ended(self) -> None:
         """A tap that has not understood its catalog reads nothing, and ends well."""
-        silence = f"{self._program.name} gave neither a schema nor a record for {self._stream}"
+        if self._spoke_of_it:
+            return
+        silence = f"{self.program.name} gave neither a schema nor a record for {self.stream}"
         if not self._spoke:
             advice = 'If it expects --properties, set "catalog: properties".'
-            raise UnreadableSource(f"{silence}. {advice} {self._program.last_words()}")
+            raise UnreadableSource(f"{silence}. {advice} {self.program.last_words()}")
         self.reading.complete = False
         self.reading.warnings.append(f"{silence}, so no record counts as missing.")
-
-    def _bookmark(self) -> str | None:
-        if self._state is None:
-            return None
-        if self._garbled:
-            self.reading.warnings.append("Some lines could not be read, so the bookmark stays where it was.")
-            return None
-        text = dump(self._state)
-        if any(len(each) >= SHORTEST_SECRET and dump(each) in text for each in credentials_in(self._program.config)):
-            raise InvalidTask(
-                f"{self._program.name} keeps a credential in its state, which anyone who may see the task could read. "
-                "Remove source.bookmark."
-            )
-        return text

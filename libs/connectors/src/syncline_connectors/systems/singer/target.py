@@ -14,12 +14,12 @@ from syncline_common.specs.destination import Destination
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
 from syncline_connectors.json_records import dump
+from syncline_connectors.kit.programs.program import Died, Program, Stuck
 from syncline_connectors.kit.records.appending import APPENDED, Message, QueueWriter, described
 from syncline_connectors.kit.records.calls import unconfirmed
 from syncline_connectors.kit.records.isolation import Refused, as_answers, isolate
 from syncline_connectors.protocol import Answer, Refusal, Writer
-from syncline_connectors.systems.singer.program import Died, Program, Stuck
-from syncline_connectors.systems.singer.settings import Stream
+from syncline_connectors.systems.singer.settings import SingerSettings, Stream
 
 DOWN_AFTER = 8
 """A target that fails so many times in a row is not failing because of single records."""
@@ -47,8 +47,8 @@ def schema_of(field: pa.Field) -> dict[str, Any]:
 
 
 class Target:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, settings: SingerSettings) -> None:
+        self._program, self._settings = program, settings
 
     def test(self) -> None:
         """It is not started, because a target may act even on no records."""
@@ -58,16 +58,16 @@ class Target:
 
     @contextmanager
     def writer(self, destination: Destination, match: Sequence[str]) -> Iterator[Writer]:
-        stream = _Stream(self._program, destination.object)
+        stream = _Stream(self._program, destination.object, self._settings.streams.get(destination.object, Stream()))
         yield _StreamWriter(described(destination.object), stream.send, stream)
 
 
 class _Stream:
-    def __init__(self, program: Program, name: str) -> None:
-        self._program, self._name, self._schema = program, name, ""
+    def __init__(self, program: Program, name: str, options: Stream) -> None:
+        self._program, self._name, self._options, self._schema = program, name, options, ""
 
     def describe(self, schema: pa.Schema) -> None:
-        key = self._program.settings.streams.get(self._name, Stream()).key_properties or []
+        key = self._options.key_properties or []
         for name in set(key) - set(schema.names):
             raise InvalidTask(f'key_properties names "{name}", which the task does not write to {self._name}. Map it.')
         properties = {"type": "object", "properties": {field.name: schema_of(field) for field in schema}}
