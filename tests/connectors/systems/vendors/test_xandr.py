@@ -9,6 +9,7 @@ from syncline_connectors.conformance import WriteOnlyConformance, effects
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field
 from syncline_connectors.systems.xandr import entities
+from syncline_connectors.systems.xandr.segment_users import Member, outcomes
 from tests.connectors.business.suite import TEXTS, SystemConformance
 from tests.connectors.examples import LOGIN
 from tests.connectors.page_examples import install
@@ -156,6 +157,21 @@ def test_each_user_gets_its_answer_although_the_log_names_only_some(system, writ
 def test_user_that_no_log_tells_about_is_not_counted_as_sent(system, writing):
     system.unknown_users, system.log_lines = {"2"}, 0
     assert effects(writing("segment_users").create(users(1, 2), "ab")) == ["unconfirmed"] * 2
+
+
+@pytest.mark.parametrize(
+    ("counts", "expiration", "effect"),
+    [
+        ({"num_valid": 1, "num_invalid_user": 0}, 0, None),
+        ({"num_valid": 0, "num_invalid_user": 0}, -1, "taken"),
+        ({"num_valid": 0, "num_invalid_user": 1}, -1, None),
+        ({"num_valid": 0, "num_valid_user": 0, "num_invalid_user": 2}, 0, "refused"),
+        ({}, -1, None),
+    ],
+)
+def test_counts_answer_for_lines_only_if_they_leave_no_doubt(counts, expiration, effect):
+    told = outcomes(counts, {user: Member(user, None, 1, expiration) for user in "12"})
+    assert [answer.effect if answer else "taken" for answer in told.values()] == ([effect] * 2 if effect else [])
 
 
 def test_bad_segment_is_logged_once_and_fails_all_its_users(writing):

@@ -84,7 +84,9 @@ def outcomes(job: dict[str, Any], lines: dict[str, Member]) -> dict[str, Answer 
     told |= {line: segments[each.segment_id] for line, each in lines.items() if each.segment_id in segments}
     rest_of_lines = [line for line in lines if line not in told]
     faults = [count for name, count in job.items() if name.startswith("num_") and not name.startswith("num_valid")]
-    if job.get("num_valid") == len(rest_of_lines) or (faults and not any(faults)):
+    # The documentation does not say whether a removal counts as a valid line.
+    are_removed = all(each.expiration == -1 for each in lines.values()) and faults and not any(faults)
+    if job.get("num_valid") == len(rest_of_lines) or are_removed:
         return told | dict.fromkeys(rest_of_lines)
     if job.get("num_valid") == 0 and job.get("num_valid_user") == 0 and job.get(_UNKNOWN_USER) == len(lines):
         return dict.fromkeys(rest_of_lines, _OF_A_LINE[_UNKNOWN_USER]) | told
