@@ -60,6 +60,7 @@ class Run(TypedDict):
     phases: list[Fields]
     steps: list[Fields]
     loop: Fields | None
+    tables: Fields | None
     parent_run: str | None
     warnings: list[str]
     mode: Mode
@@ -172,6 +173,8 @@ class Task(TypedDict):
     source_channel: str | None
     channel: str | None
     record: str | None
+    has_tables: bool
+    part_of: str | None
     spec: Fields
     archived: bool
     paused: bool

@@ -31,6 +31,8 @@ def _doing(run: Json) -> str:
         return "queued"
     if run["status"] != "running":
         return "tracing"
+    if run["tables"]:
+        return str(run["tables"]["stage"])
     if run["steps"]:
         return next(
             (f"step {step['place']}" for step in run["steps"] if step["status"] in ("queued", "running")), "starting"
@@ -59,7 +61,7 @@ def follow_run(api: Client, queued: Run) -> Run:
             if doing in slow and time.monotonic() - since > SLOW_SECONDS:
                 warn(slow.pop(doing))
             chunks, read = run["chunks"], run["counts"]["read"]
-            if loop := run["loop"]:
+            if loop := run["loop"] or run["tables"]:
                 chunks = {"total": loop["total"], "completed": loop["done"], "failed": 0}
             progress.update(
                 bar,

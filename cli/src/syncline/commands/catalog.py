@@ -11,6 +11,7 @@ from syncline.commands.connecting import connect
 from syncline.commands.jobs import discard
 from syncline.commands.options import AsJson, TaskId, Yes, confirm, leads_on, report, report_list
 from syncline.render import catalog as views
+from syncline.render import tables as table_views
 from syncline.render.text import done, err, plain, show, warn
 
 tasks = typer.Typer(invoke_without_command=True)
@@ -42,7 +43,8 @@ def show_task(task: TaskId, as_json: AsJson = False) -> None:
     """Show one task, with its webhook URL."""
     with connect() as api:
         reply = api.task(task)
-    report(reply, as_json, views.one_task(reply))
+        tables = api.listing(route("tasks", task, "tables"), None)["items"] if reply["has_tables"] else []
+    report(reply, as_json, [*views.one_task(reply), *(table_views.of_task(tables) if tables else ())])
     _warn_of([reply])
 
 

@@ -24,13 +24,20 @@ from syncline.commands.options import (
 from syncline.commands.projects import apply_before_run, warn_if_not_applied
 from syncline.errors import FAILED, PARTIAL, WrongCall
 from syncline.render import runs as views
+from syncline.render import tables as table_views
 from syncline.render.text import err, hint, line, show, show_json
 from syncline.replies import Status
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 _EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
-_LISTINGS = {"preview": views.preview, "failures": views.failed_records, "samples": views.samples}
+_LISTINGS = {
+    "tables": table_views.of_run,
+    "preview": views.preview,
+    "failures": views.failed_records,
+    "samples": views.samples,
+}
 _FIRST_RECORDS = 10
+_FIRST_TABLES = 30
 
 
 def run(
@@ -102,6 +109,13 @@ def _params(pairs: list[str]) -> dict[str, str]:
 
 
 def show_first_records(api: Api, run: Json, limit: int = _FIRST_RECORDS, *, samples: bool = False) -> None:
+    if run["tables"]:
+        listed = api.listing(route("runs", run["id"], "tables"), None)["items"]
+        notable = [each for each in listed if each["status"] != "unchanged"]
+        first = sorted(notable, key=lambda each: each["status"] == "success")[:_FIRST_TABLES]
+        show(*table_views.of_run(first) if first else ())
+        if len(first) < len(notable):
+            show(line("  ", hint("More", "runs", run["id"], "--tables")))
     wanted = {"preview": run["options"]["dry_run"], "failures": run["counts"]["failed"], "samples": samples}
     for name in filter(wanted.get, wanted):
         page = api.listing(route("runs", run["id"], name), limit)
@@ -135,6 +149,7 @@ def runs(
     failures: Annotated[bool, typer.Option("--failures", help="List the run's failed records.")] = False,
     preview: Annotated[bool, typer.Option("--preview", help="List what the dry run would do.")] = False,
     samples: Annotated[bool, typer.Option("--samples", help="List the run's debug samples.")] = False,
+    tables: Annotated[bool, typer.Option("--tables", help="List the run's tables.")] = False,
     limit: Limit = 50,
     cursor: After = None,
     local: Local = False,
@@ -142,9 +157,10 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs with their totals, or show one."""
-    listings = [name for name, on in {"failures": failures, "preview": preview, "samples": samples}.items() if on]
+    asked = {"failures": failures, "preview": preview, "samples": samples, "tables": tables}
+    listings = [name for name, on in asked.items() if on]
     if len(listings) > 1 or (listings and run_id is None):
-        raise WrongCall("Give a run's id and one of --failures, --preview and --samples.")
+        raise WrongCall("Give a run's id and one of --failures, --preview, --samples and --tables.")
     if run_id is not None and (any((task, status, since, until, parent)) or (cursor and not listings)):
         raise WrongCall(
             "--task, --status, --since, --until, --parent and --cursor are for a list. Leave out the run's id."

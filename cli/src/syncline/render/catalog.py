@@ -131,6 +131,7 @@ def one_task(task: Json) -> Iterator[RenderableType]:
     rows = [
         ("name", task["name"]),
         ("flow", flow(task)),
+        ("part of", task["part_of"]),
         ("record", task["record"]),
         ("version", task["version"]),
         ("draft", task["draft"] and "saved, and not yet published"),

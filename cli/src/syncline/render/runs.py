@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from syncline.api import Json
-from syncline.render import jobs
+from syncline.render import jobs, tables
 from syncline.render.text import (
     COLOURS,
     change,
@@ -63,6 +63,7 @@ def summary(run: Json) -> Iterator[RenderableType]:
     if (run["status"] in ("success", "partial_success") and not run["steps"]) or any(run["counts"].values()):
         yield line("  ", _counts(run))
     yield from jobs.progress(run)
+    yield from tables.progress(run)
     if error := fault(run["error"]):
         yield line("  ", error)
     for warning in run["warnings"]:
@@ -81,7 +82,7 @@ def details(run: Json) -> Iterator[RenderableType]:
         ("options", ", ".join(options) or None),
         ("task version", run["task_version"]),
         *((name, run[f"{name}_at"] and moment(run[f"{name}_at"])) for name in ("queued", "started", "ended")),
-        ("chunks", None if run["steps"] else written),
+        ("chunks", None if run["steps"] or run["tables"] else written),
         ("rescues", run["rescues"] or None),
     ]
     yield Text()
@@ -119,9 +120,13 @@ def run_list(reply: Json) -> Iterator[RenderableType]:
     yield Text(f"\n{counted(totals['runs'], 'run')}: {ends} · {counted(totals['records_through'], 'record')} through")
 
 
+def _of_table(record: Json) -> str:
+    return f"{record['table']} " if "table" in record else ""
+
+
 def failed_records(records: list[Json]) -> Iterator[RenderableType]:
     yield heading("Failed records")
-    rows = ([record["key"] or record["origin"], fault(record)] for record in records)
+    rows = ([_of_table(record) + (record["key"] or record["origin"] or ""), fault(record)] for record in records)
     yield indented(table(["key", "error"], rows, prose="error"))
 
 
@@ -129,7 +134,7 @@ def preview(records: list[Json]) -> Iterator[RenderableType]:
     yield heading("Preview")
     for record in records:
         reason = f"  {record['reason']}" if record["reason"] else ""
-        yield line("  ", state(record["action"]), " ", (record["key"], "bold"), (reason, "dim"))
+        yield line("  ", state(record["action"]), " ", _of_table(record), (record["key"], "bold"), (reason, "dim"))
         new = record["action"] == "create"
         rows = [
             (field["field"], value(field["new"], "green") if new else change(field["old"], field["new"]))
@@ -142,7 +147,7 @@ def preview(records: list[Json]) -> Iterator[RenderableType]:
 def samples(records: list[Json]) -> Iterator[RenderableType]:
     yield heading("Samples")
     for record in records:
-        yield line("  ", (record["key"], "bold"))
+        yield line("  ", _of_table(record), (record["key"], "bold"))
         rows = [
             [plain("" if index else side, "dim"), name, value(held)]
             for side in ("read", "written")

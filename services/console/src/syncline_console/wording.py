@@ -180,3 +180,18 @@ def step_kind(step: dict[str, Any]) -> str:
 
 def parameters(spec: dict[str, Any]) -> dict[str, Any]:
     return {**spec.get("params", {}), **{name: spec[name] for name in ("start_date", "end_date") if spec.get(name)}}
+
+
+def tables(source: dict[str, Any]) -> str:
+    """Which a task of many tables copies."""
+
+    def listed(names: list[str]) -> str:
+        return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
+
+    objects, excluded = source.get("objects") or [], source.get("exclude")
+    return ("every table" if objects == ["*"] else listed(objects)) + (f", but {listed(excluded)}" if excluded else "")
+
+
+def table_names(destination: dict[str, Any]) -> str:
+    named = ".".join(filter(None, [destination.get("schema"), f"{destination.get('prefix', '')}*"]))
+    return "the same names" if named == "*" else named

@@ -46,7 +46,16 @@ def _keys_of(model: type[BaseModel], name: str, but: Collection[str]) -> type[Sp
 
 
 if TYPE_CHECKING:
-    _Rules = _SharedRules = _SharedSource = TableSource = TableDestination = Spec
+
+    class _Rules(Spec): ...
+
+    class _SharedRules(Spec): ...
+
+    class _SharedSource(Spec): ...
+
+    class TableSource(Spec): ...
+
+    class TableDestination(Spec): ...
 else:
     _Rules = _keys_of(Transfer, "Rules", {*TaskBasics.model_fields, *_ENDS})
     _SharedRules = _keys_of(Transfer, "SharedRules", {*TaskBasics.model_fields, *_ENDS, *_OF_ONE_TABLE})
@@ -109,8 +118,10 @@ class Tables(_SharedRules, TaskBasics):
     @property
     def templates(self) -> Mapping[tuple[str | int, ...], str]:
         """Every text in which `{{ name }}` is a parameter, by its place in the task."""
-        given = {("objects", name, key): it for name, rules in self.objects.items() for key, it in rules.given.items()}
-        places: dict[tuple[str | int, ...], object] = {**given, ("on_missing",): _given(self).get("on_missing")}
+        given: dict[tuple[str | int, ...], object] = {
+            ("objects", name, key): it for name, rules in self.objects.items() for key, it in rules.given.items()
+        }
+        places = {**given, ("on_missing",): _given(self).get("on_missing")}
         return {place: str(it) for place, it in places.items() if params.names_in(str(it))}
 
     @model_validator(mode="before")

@@ -288,11 +288,12 @@ class Run(Document):
 
 
 OfTable = Annotated[str | None, Field(exclude_if=lambda table: table is None)]
-"""In the lists of a run of many tables."""
+"""In the lists of a run of many tables: the table, and its transfer."""
 
 
 class FailedRecord(BaseModel):
     table: OfTable = None
+    task: OfTable = None
     chunk: int
     key: str | None
     """None for a row without a usable key, which has no trace."""
@@ -314,6 +315,7 @@ class Previewed(BaseModel):
     """What a dry run would do to one record."""
 
     table: OfTable = None
+    task: OfTable = None
     key: str
     link: str | None = None
     action: Literal["create", "modify", "remove", "disable", "link", "skip"]
@@ -323,6 +325,7 @@ class Previewed(BaseModel):
 
 class Sample(BaseModel):
     table: OfTable = None
+    task: OfTable = None
     key: str
     read: Any
     written: Any
@@ -359,7 +362,7 @@ _ENDED = {"status": among(status for status in Status if status.ended)}
 _LAPSED = _FOR_EXECUTORS | _RUNNING | has_passed("lease_until")
 _WAITING_CALL = {"status": Status.QUEUED, "trigger": "webhook", "started_at": None}
 _LATEST, _EARLIEST = {"number": -1}, {"number": 1}
-_JOB_PROGRESS = {"job", "tables", "loop", "counts", "warnings", "status", "error", "ended_at", "idle"}
+_JOB_PROGRESS = {"job", "schema_changes", "tables", "loop", "counts", "warnings", "status", "error", "ended_at", "idle"}
 _DELETED_AT_ONCE = 1_000
 _FIELDS = TypeAdapter(dict[str, Any])
 
@@ -576,6 +579,12 @@ class Runs(Store[Run]):
         fields = dict.fromkeys(("parent.place", "status", "counts", "error", "warnings", "started_at", "ended_at"), 1)
         found = self._docs.find({"parent.run_id": run_id, "kind": "transfer"}, fields | {"phases": {"$slice": -1}})
         return await found.to_list(None)
+
+    async def schema_changes_under(self, run_id: str) -> list[SchemaChange]:
+        changing = {"parent.run_id": run_id, "schema_changes.0": {"$exists": True}}
+        runs = await self._docs.find(changing, ["queued_at", "schema_changes"]).to_list(None)
+        runs.sort(key=lambda run: run["queued_at"])
+        return [SchemaChange(**change) for run in runs for change in run["schema_changes"]]
 
     async def jobs_awaited_by(self, task_uid: str) -> list[str]:
         """The uids of the jobs that the task's running run has invoked, and that have not ended."""

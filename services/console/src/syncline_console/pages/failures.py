@@ -38,9 +38,20 @@ async def list_failures(
     api, own = visit.api, await task_of_the_path(visit)
     counts, failures, tasks = await asyncio.gather(
         api.get("/v1/failures/counts", task=own and own["id"]),
-        api.get("/v1/failures", task=own["id"] if own else task, status=status, code=code, cursor=cursor),
+        api.get(
+            "/v1/failures",
+            task=(task if own["has_tables"] else "") or own["id"] if own else task,
+            status=status,
+            code=code,
+            cursor=cursor,
+        ),
         api.every("/v1/tasks") if own is None else asyncio.sleep(0, [own]),
     )
+    # Those of tables are in no list of tasks.
+    unlisted = sorted({count["task"] for count in counts["items"] if count[status]} - {each["id"] for each in tasks})
+    owners = [each for each in tasks if each["has_tables"] and any(it.startswith(f"{each['id']}.") for it in unlisted)]
+    for tables in await asyncio.gather(*(api.every(route("tasks", each["id"], "tables")) for each in owners)):
+        tasks += tables
     return visit.page(
         "failures.html",
         task=own,

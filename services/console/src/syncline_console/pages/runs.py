@@ -16,6 +16,7 @@ from syncline_console.times import Clock
 from syncline_console.visit import Form, Visit
 
 router = APIRouter()
+TABLES = 200
 PERIODS = {"": "Any time", "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 
 
@@ -59,6 +60,7 @@ async def show_run(
     run_id: str,
     show: Literal["failures", "preview", "samples"] | None = None,
     cursor: str = "",
+    tables: str = "",
     of_task: Annotated[str, Query(alias="task")] = "",
 ) -> Response:
     """A link that outlives its run names the task, whose runs it then leads to."""
@@ -89,6 +91,9 @@ async def show_run(
         shown=shown,
         listed=listed,
         subtasks=subtasks,
+        tables=await visit.api.get(route("runs", run_id, "tables"), limit=TABLES, cursor=tables)
+        if run["tables"]
+        else None,
     )
 
 

@@ -30,7 +30,12 @@ def integration(task: Json) -> tuple[str, ...]:
 
 @router.get("/tasks")
 async def list_tasks(
-    visit: Visit, q: str = "", status: str = "", group: str = "", skip: Annotated[int, Query(ge=0)] = 0
+    visit: Visit,
+    q: str = "",
+    status: str = "",
+    group: str = "",
+    skip: Annotated[int, Query(ge=0)] = 0,
+    opened: Annotated[str, Query(alias="open")] = "",
 ) -> Response:
     everything = await visit.api.every("/v1/tasks", archived=status == "archived")
     found = [
@@ -46,12 +51,17 @@ async def list_tasks(
         groups[integration(task) if group else None].append(task)
     following = skip + PAGE_SIZE if len(found) > skip + PAGE_SIZE else None
     return await visit.page_with_tasks(
-        "tasks.html", groups=groups, found=len(found), following=following, filtered=bool(q or status)
+        "tasks.html",
+        groups=groups,
+        found=len(found),
+        opened=await visit.api.find(route("tasks", opened, "tables"), limit=PAGE_SIZE) if opened else None,
+        following=following,
+        filtered=bool(q or status),
     )
 
 
 @router.get("/tasks/{task_id}")
-async def show_task(visit: Visit, task_id: str, span: Span = "7d") -> Response:
+async def show_task(visit: Visit, task_id: str, span: Span = "7d", tables: str = "") -> Response:
     api = visit.api
     task, schedule, relations, runs, moved = await asyncio.gather(
         api.get(route("tasks", task_id)),
@@ -74,6 +84,9 @@ async def show_task(visit: Visit, task_id: str, span: Span = "7d") -> Response:
         runs=runs,
         last_run=await api.find(route("runs", task["last_run"])) if task["status"] == "failed" else None,
         moved=moved,
+        tables=await api.get(route("tasks", task_id, "tables"), limit=PAGE_SIZE, cursor=tables)
+        if task["has_tables"]
+        else None,
         cursor=await api.get(route("tasks", task_id, "cursor")) if incremental else None,
     )
 

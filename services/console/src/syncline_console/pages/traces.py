@@ -31,7 +31,7 @@ async def list_traces(visit: Visit, cursor: str = "") -> Response:
         traces=traces,
         tasks=transfers,
         channels=sorted({task[end] for task in transfers for end in ("source_channel", "channel")}),
-        records=sorted({task["record"] for task in transfers}),
+        records=sorted({task["record"] for task in transfers if task["record"]}),
         filtered=any(filters.values()),
     )
 

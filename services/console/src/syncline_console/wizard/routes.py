@@ -13,7 +13,7 @@ from syncline_console.pages import exports
 from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import url
 from syncline_console.visit import Form, Visit, Visiting, text
-from syncline_console.wizard import job_steps, readiness, work
+from syncline_console.wizard import job_steps, picking, readiness, work
 from syncline_console.wizard.sections import sections, step_of
 from syncline_console.wizard.state import ENDS, State, Wizard
 
@@ -34,6 +34,8 @@ async def _task(visit: Visiting) -> Json | None:
 @router.get("/tasks/{task_id}/edit")
 async def begin(visit: Visit, step: str = "basics") -> Response:
     task = await _task(visit)
+    if task and task["part_of"]:
+        return visit.go(url("tasks", task["part_of"], "edit", step="tables" if step == "basics" else step))
     saved = task["spec"] if task else {}
     return await _show(visit, await Wizard.of(visit, State(saved=saved, work=work.unfold(saved), step=step), task))
 
@@ -49,6 +51,7 @@ async def go_on(visit: Visit, form: Form) -> Response:
         raise Refused(400, "This form cannot be read. Load the page again.") from None
     wizard = await Wizard.of(visit, state, task)
     channels: Json = {end: wizard.given(end, "channel") for end in ENDS}
+    had_tables, mode = wizard.has_tables, state.work.get("picking", "all")
     forms.edit(state.work, [each for controls in sections(wizard).values() for each in controls], form)
     action, _, subject = str(form.get("do", "")).partition(":")
     if action == "swap" and not wizard.fixed:
@@ -56,6 +59,11 @@ async def go_on(visit: Visit, form: Form) -> Response:
             forms.put(state.work, ("spec", end, "channel"), channel)
     if task is None:
         _forget_other_channels(wizard, channels)
+        other_ends = any(wizard.given(end, "channel") != channels[end] for end in ENDS)
+        if wizard.has_tables != had_tables or (wizard.has_tables and other_ends):
+            state.work = work.begun_as(state.work["kind"], state.work)
+    if state.step == "tables":
+        picking.change_mode(state.work, mode)
     match action:
         case "save" | "try":
             return await _save(visit, wizard, then_try=action == "try")
@@ -122,7 +130,7 @@ def _placed(fault: Fault) -> Fault:
 async def _save(visit: Visiting, wizard: Wizard, *, then_try: bool) -> Response:
     faults, warnings = await _apply(visit, wizard, dry_run=False)
     if faults:
-        if (step := step_of(faults[0].path)) != "review":
+        if (step := step_of(faults[0].path, wizard.has_tables)) != "review":
             wizard.state.step = step
         return await _show(visit, wizard, faults)
     task_id = wizard.spec["id"]
@@ -153,7 +161,7 @@ async def _show(visit: Visiting, wizard: Wizard, faults: list[Fault] | None = No
     wizard.propose()
     if state.step == "review" and not faults:
         faults, warnings = await _apply(visit, wizard, dry_run=True)
-    judged = state.step == "review" and not faults and not wizard.is_job
+    judged = state.step == "review" and not faults and not (wizard.is_job or wizard.has_tables)
     findings = await asyncio.to_thread(readiness.findings, wizard) if judged else []
     spec = wizard.spec
     if state.step in ("schedule", "review"):
@@ -169,7 +177,7 @@ async def _show(visit: Visiting, wizard: Wizard, faults: list[Fault] | None = No
         wizard=wizard,
         spec=spec,
         sections=sections(wizard),
-        faults=[(fault, step_of(fault.path)) for fault in faults or ()],
+        faults=[(fault, step_of(fault.path, wizard.has_tables)) for fault in faults or ()],
         findings=[(each.fault, step_of(each.fault.path), each.certain) for each in findings],
         warnings=warnings,
         preview=preview,

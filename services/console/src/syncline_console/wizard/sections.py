@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 
 from syncline_console import wording
 from syncline_console.forms import Control, Input, Kind, Rows, at, pairs
-from syncline_console.wizard import job_steps, timing
+from syncline_console.wizard import job_steps, picking, timing
 from syncline_console.wizard.state import ENDS, End, Wizard
 
 Sections = dict[str, list[Control]]
@@ -19,8 +19,24 @@ _ONE_WAY = (
     *("where", "filter", "loop_by", "delete_when", "renew", "duplicates", "on_mapping_change"),
     *(f"source.{name}" for name in ("query", "cursor.", "bookmark", "consume", "decimal", "date_format")),
     "destination.create_table",
+    "exclude_fields",
 )
 _TARGET = ("source.channel", "destination.channel", "destination.object", "destination.action", "key")
+_TARGET_OF_TABLES = ("destination.schema", "destination.prefix")
+_OF_ONE_TABLE = (
+    *(
+        "where",
+        "checks",
+        "delete_when",
+        "mask",
+        "unmask",
+        "exclude_fields",
+        "trace_fields",
+        "loop_by",
+        "on_mapping_change",
+    ),
+    *(f"source.{name}" for name in ("columns", "version", "query", "bookmark", "consume")),
+)
 _TYPES = ("text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json")
 _OPERATORS = ("=", "!=", "<", "<=", ">", ">=", "in", "like", "is null", "is not null")
 _QUOTES = 'A number, true and false are read as such. Put quotes around one that is text: "42".'
@@ -44,7 +60,11 @@ def _channels(wizard: Wizard, ability: str) -> dict[str, str]:
 
 
 def _basics(wizard: Wizard) -> Sections:
-    kinds = {"transfer": "Transfer: moves records", "job": "Job: runs steps in order"}
+    kinds = {
+        "transfer": "Transfer: moves records",
+        "tables": "Tables: copies many at once",
+        "job": "Job: runs steps in order",
+    }
     loops = _choices(("year", "month", "week", "day", "hour", "minute", "second", "list", "file"), "No loop")
     ends: list[Control] = [
         _key(f"{end}.channel", label, "choice", options={"": "Choose…"} | able, required=True, refreshes=True)
@@ -175,6 +195,41 @@ def _destination(wizard: Wizard) -> Sections:
     }
 
 
+def _tables(wizard: Wizard) -> Sections:
+    mode, listed = wizard.work.get("picking"), _choices(wizard.listed)
+    if mode == "all":
+        ticks = _key("source.exclude", "Leave out", "choices", "Views are left out in any case.", options=listed)
+    else:
+        ticks = _key("source.objects", "Copy", "choices", "A table that is added later is not copied.", options=listed)
+    names = [
+        _key("source.objects", "Tables", "names", "Between commas. * stands for any text.", locked=mode == "all"),
+        _key("source.exclude", "Leave out", "names", placeholder="audit_*"),
+    ]
+    ticked = bool(listed) and mode != "patterns"
+    columns = [Input(("name",), "Table", "code", options=listed)]
+    columns += [Input((key,), label, "code") for key, label in picking.RULES.items()]
+    hint = "Fields go between commas. A table's own key is used unless you name one."
+    return {
+        "mode": [Input(("picking",), "Which tables", "choice", options=picking.MODES, refreshes=True)],
+        "ticks": [ticks] if ticked else [],
+        "names": [] if ticked else [*names],
+        "each": [Rows(("each",), "Rules", columns, hint)],
+        "more": _file_options("source", [*wizard.at_end("source")["source_options"], "decimal", "date_format"]),
+    }
+
+
+def _target(wizard: Wizard) -> Sections:
+    changes = {"apply": "Follow the change", "fail": "Stop that table, and let a person decide"}
+    return {
+        "main": [
+            _key("destination.schema", "Schema", "code", "It is made if it is missing."),
+            _key("destination.prefix", "Prefix", "code", "What stands before each table's name."),
+            _key("destination.create_table", "Create the tables, with their types, keys and indexes", "flag"),
+            _key("on_schema_change", "When a table's columns change", "choice", options=changes, default="apply"),
+        ]
+    }
+
+
 def _record_types(wizard: Wizard) -> list[str]:
     return sorted({task["record"] for task in wizard.tasks if task["record"]})
 
@@ -248,6 +303,7 @@ def _rules(wizard: Wizard) -> Sections:
             _key("change_guard.records", "Change guard, in records", "number", placeholder="5"),
             _key("mask", "Masked fields", "names", "Traces and errors hold only a hash of them."),
             _key("unmask", "Unmasked fields", "names", "Personal data that a channel masks by default."),
+            _key("exclude_fields", "Fields to leave out", "names", "They are not read, written or traced."),
             _key("trace_fields", "Further fields in traces", "names", "Source fields that the task does not use."),
             _key("max_attempts", "Set a record aside after", "number", "So many failures.", placeholder="Never"),
             _key("chunk_size", "Records in a chunk", "number", placeholder="5000"),
@@ -290,6 +346,8 @@ _BY_STEP = {
     "basics": _basics,
     "source": _source,
     "destination": _destination,
+    "tables": _tables,
+    "target": _target,
     "mapping": _mapping,
     "rules": _rules,
     "schedule": _schedule,
@@ -300,24 +358,27 @@ _BY_STEP = {
 def sections(wizard: Wizard) -> Sections:
     def locked(control: Control) -> bool:
         name = control.name.removeprefix("spec.")
-        if wizard.fixed and (name in _TARGET or (wizard.syncs and name == "source.object")):
+        if wizard.fixed and (name in (*_TARGET, *_TARGET_OF_TABLES) or (wizard.syncs and name == "source.object")):
             return True
         return control.locked or not (wizard.me.has("admin") or name.startswith(_FOR_OPERATORS))
 
     def fits(control: Control) -> bool:
         """What the action refuses is shown only while it has a value, so that it can be emptied."""
         refused = control.name.removeprefix("spec.").startswith(_ONE_WAY if wizard.syncs else _TWO_WAYS)
+        refused |= wizard.has_tables and control.name.removeprefix("spec.") in _OF_ONE_TABLE
         return not refused or bool(at(wizard.work, control.path))
 
     made = _BY_STEP[wizard.state.step](wizard) if wizard.state.step in _BY_STEP else {}
     return {name: [replace(each, locked=locked(each)) for each in own if fits(each)] for name, own in made.items()}
 
 
-def step_of(path: list[str | int]) -> str:
+def step_of(path: list[str | int], has_tables: bool = False) -> str:
     """Where a fault in a spec is put right. One of the whole task has no step but the review."""
     first = str(path[0]) if path else ""
     if path[1:2] == ["channel"] or first.startswith("loop_"):
         return "basics"
+    if has_tables and first in ("source", "objects", "destination"):
+        return "target" if first == "destination" else "tables"
     if path[1:2] == ["modified_at"]:
         return "rules"
     keys = {
@@ -326,7 +387,7 @@ def step_of(path: list[str | int]) -> str:
         "destination": "destination record",
         "mapping": "mapping reverse_mapping",
         "rules": "where checks on_missing duplicates renew on_mapping_change delete_when removal_guard mask "
-        "unmask change_guard trace_fields max_attempts chunk_size retries debug conflict",
+        "unmask exclude_fields change_guard trace_fields max_attempts chunk_size retries debug conflict",
         "schedule": "schedule enabled not_before timeout depends_on notify",
         "steps": "steps",
     }

@@ -24,6 +24,9 @@ _TRANSFER = {
     "schedule": "Schedule",
     "review": "Review",
 }
+_TABLES = {"basics": "Basics", "tables": "Tables", "target": "Destination"} | {
+    name: _TRANSFER[name] for name in ("rules", "schedule", "review")
+}
 _JOB = {"basics": "Basics", "steps": "Steps", "schedule": "Schedule", "review": "Review"}
 _READING = (
     *("format", "sheet", "records_path", "member"),
@@ -81,8 +84,18 @@ class Wizard:
         return self.work.get("kind") == "job"
 
     @property
+    def has_tables(self) -> bool:
+        return self.work.get("kind") == "tables"
+
+    @property
+    def listed(self) -> list[str]:
+        """The source's objects."""
+        answer = self.state.answers.get("sources")
+        return [each["name"] for each in answer.said["objects"]] if answer and answer.said else []
+
+    @property
     def steps(self) -> dict[str, str]:
-        return _JOB if self.is_job else _TRANSFER
+        return _JOB if self.is_job else _TABLES if self.has_tables else _TRANSFER
 
     @property
     def fixed(self) -> bool:
@@ -126,7 +139,9 @@ class Wizard:
     async def learn(self, visit: Visiting) -> None:
         """Asks the channels for what the present step shows."""
         step, asking = self.state.step, []
-        for end in ENDS if step in (*ENDS, *_MAPPED) and not self.is_job else ():
+        if step == "tables" and self.me.has("admin") and (channel := self.given("source", "channel")):
+            asking.append(self._ask(visit, "sources", [channel], route("channels", channel, "objects"), {}))
+        for end in ENDS if step in (*ENDS, *_MAPPED) and not (self.is_job or self.has_tables) else ():
             channel, name, reading = question = self._question(end)
             if channel and step == end and self.me.has("admin") and not (self.fixed and end == "destination"):
                 asking.append(self._ask(visit, f"{end}s", [channel], route("channels", channel, "objects"), {}))
@@ -151,7 +166,7 @@ class Wizard:
     def propose(self) -> None:
         """Types for a new decimal mark. For a new task also a key, a match, and a mapping by names."""
         source, destination, state = self.description("source"), self.description("destination"), self.state
-        if source is None:
+        if source is None or self.has_tables:
             return
         self._propose_types(source)
         if self.task:

@@ -13,7 +13,7 @@ from syncline_common.service.faults import Fault
 from syncline_common.specs.expressions import reads_as_another_number
 from syncline_console.apis import Json
 from syncline_console.forms import Path, as_map, as_rows, at, list_parts, list_text, put, scalar, scalar_text
-from syncline_console.wizard import job_steps, timing
+from syncline_console.wizard import job_steps, picking, timing
 
 _OF_A_TRANSFER = ("source", "destination", "key", "record")
 _SHARED_PARTS = ("params", "debug_params", "schedule")
@@ -24,7 +24,9 @@ def unfold(spec: Json) -> Json:
     missing, comments = spec.get("on_missing", "keep"), at(spec, ("destination", "comments")) or {}
     parts = {
         "spec": deepcopy(spec),
-        "kind": "job" if "steps" in spec else "transfer",
+        "kind": "job" if "steps" in spec else "tables" if at(spec, ("source", "objects")) else "transfer",
+        "picking": picking.mode_of(spec),
+        "each": picking.unfold(spec.get("objects")),
         "params": as_rows(spec.get("params")),
         "debug_params": as_rows(spec.get("debug_params")),
         "schedule": timing.unfold(spec.get("schedule")),
@@ -64,7 +66,10 @@ def fold(work: Json, saved: Json) -> Json:
     """The spec to save. `saved` is the one that `work` was unfolded from."""
     spec: Json = deepcopy(work.get("spec", {}))
     before, is_job = unfold(saved), work.get("kind") == "job"
-    for part in (*_SHARED_PARTS, *(("steps",) if is_job else ("filter", "checks", "missing", "mapping", "back"))):
+    for part in (
+        *_SHARED_PARTS,
+        *(("steps",) if is_job else ("filter", "checks", "missing", "mapping", "back", "each")),
+    ):
         if (work.get(part) or None) != (before[part] or None):
             for path, value in _folded(part, work, saved).items():
                 put(spec, path, value or None)
@@ -88,6 +93,8 @@ def _folded(part: str, work: Json, saved: Json) -> dict[Path, Any]:
             return {(part,): [job_steps.fold(node) for node in held]}
         case "filter":
             return {("source", part): [_condition(row) for row in held]}
+        case "each":
+            return {("objects",): picking.fold(work.get(part) or [], saved.get("objects"))}
         case "checks":
             return {(part,): [row["check"] for row in held]}
         case "missing":
@@ -128,6 +135,7 @@ def faults_in(work: Json) -> list[Fault]:
         ("debug_params",): work.get("debug_params"),
         ("mapping",): at(work, ("mapping", "rows")) if mapped else None,
         ("reverse_mapping",): work.get("back"),
+        ("objects",): work.get("each"),
         ("on_missing", "disable"): at(work, ("missing", "values")) if disables else None,
         **{(*path, "assign"): node.get("assign") for path, node in steps if node.get("kind") == "assign"},
     }
@@ -145,7 +153,20 @@ def faults_in(work: Json) -> list[Fault]:
     ]
     if mapped and not lists["mapping",]:
         faults.append(Fault(path=["mapping"], message="give at least one field a value"))
+    if work.get("kind") == "tables" and not at(work, ("spec", "source", "objects")):
+        faults.append(Fault(path=["source", "objects"], message="choose at least one table"))
     return faults
+
+
+def begun_as(kind: str, work: Json) -> Json:
+    """One table and many have little in common but the task's name and its channels."""
+    spec: Json = {}
+    for path in (("id",), ("name",), ("source", "channel"), ("destination", "channel")):
+        put(spec, path, at(work, ("spec", *path)))
+    if kind == "tables":
+        put(spec, ("source", "objects"), ["*"])
+        put(spec, ("destination", "create_table"), True)
+    return unfold(spec) | {"kind": kind}
 
 
 def as_expression(field: str) -> str:

@@ -101,9 +101,9 @@ class _Survey:
     def _task(self, chosen: Chosen, spec: Transfer) -> Task:
         """The very one that is known, if nothing about it has changed."""
         owner, old, now = self.context.task, self.known.get(chosen.table.name), self.context.now()
-        own = {"spec": spec, "table": chosen.role, "source_channel_uid": owner.source_channel_uid}
+        own: dict[str, object] = {"spec": spec, "table": chosen.role, "source_channel_uid": owner.source_channel_uid}
         own |= {"channel_uid": owner.channel_uid, "resource_size": owner.resource_size, "timeout_ms": owner.timeout_ms}
-        fields = {"id": spec.id, "archived": False}
+        fields: dict[str, object] = {"id": spec.id, "archived": False}
         if self.context.run.mode == "development":
             fields["draft"] = Draft.model_validate(own)
         if self.context.run.mode == "production" or old is None:

@@ -69,7 +69,8 @@ async def list_items(db: Database, run: Run, listing: str, limit: int, cursor: s
     async for page in RunPages(db).pages(run.workspace, runs, listing, first_page):
         start = skip if page.id == first_page else 0
         end = start + limit - len(items)
-        items += [item | {"table": rows[page.run_id].name} if rows else item for item in page.items[start:end]]
+        of_table = {"table": row.name, "task": row.task} if (row := rows.get(page.run_id)) else {}
+        items += [item | of_table for item in page.items[start:end]]
         if end < len(page.items):
             return Page(items=items, next=encode_cursor(_ITEM_POSITION, (page.id, end)))
     return Page(items=items)

@@ -7,6 +7,7 @@ unique index lets only one be made. What to do next follows from those runs alon
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import Literal
 
 from syncline_common.bus.events import RunFinished
@@ -15,6 +16,7 @@ from syncline_common.service import telemetry
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.values import format_duration
 from syncline_common.stores.runs import Counts, Error, Run, Runs, Status, TablesState, Work
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.table_lists import TableLists, TableRow
 from syncline_common.tables import order
 from syncline_common.time import clock
@@ -27,6 +29,7 @@ MOST_QUEUED = 32
 LOOK_EVERY = timedelta(seconds=1)
 """While enough is queued. A look reads all of the tables' runs, so one for each that ends would cost their square."""
 MOST_WARNINGS = 50
+MOST_CHANGES_LENGTH = 2**20
 _NAMED = 5
 _NO_LIST = Error(code=RunCode.CANCELLED, message="The list of its tables was lost in a restore. Run the task again.")
 
@@ -78,7 +81,7 @@ class _Advance:
         if survey and not survey.status.ended:
             return
         if not survey or survey.error or not (plan := await TableLists(db).plan(run)):
-            await self._end(*self.stop or (Status.FAILED, (survey and survey.error) or _NO_LIST), [])
+            await self._end(*self.stop or (Status.FAILED, (survey.error if survey else None) or _NO_LIST), [])
             return
         progress = await progress_of(db, run, plan)
         for table, part in [] if self.stop else progress.ready[: max(0, room)]:
@@ -91,7 +94,7 @@ class _Advance:
         if self.stop:
             await self._end(*self.stop, rows)
         elif progress.done and (finish is None or finish.status.ended):
-            error = _failure(rows) or (finish and finish.error)
+            error = _failure(rows) or (finish.error if finish else None)
             through = Status.PARTIAL_SUCCESS if run.counts.failed else Status.SUCCESS
             await self._end(Status.FAILED if error else through, error, rows)
 
@@ -119,7 +122,22 @@ class _Advance:
         run, counts = self.run, self.run.counts
         await TableLists(self.runtime.db).keep_rows(run, rows)
         run.status, run.error, run.ended_at = status, error, self.now
-        run.idle = status == Status.SUCCESS and not (counts.created or counts.modified or counts.removed)
+        changes = await Runs(self.runtime.db).schema_changes_under(run.id)
+        run.schema_changes = _within_a_document(changes)
+        if left_out := len({each.model_dump_json() for each in changes}) - len(run.schema_changes):
+            run.warnings.append(f"There are {left_out:,} more schema changes. The tables' own runs have theirs.")
+        wrote = counts.created or counts.modified or counts.removed or any(each.is_news for each in changes)
+        run.idle = status == Status.SUCCESS and not wrote
+
+
+def _within_a_document(changes: list[SchemaChange]) -> list[SchemaChange]:
+    """Each once. If there are too many, those that wait for a person stay, and new tables go first."""
+    distinct = {each.model_dump_json(): each for each in changes}
+    urgent = sorted(distinct, key=lambda it: (distinct[it].state != "needed", distinct[it].kind == "created"))
+    kept = {
+        text for text, size in zip(urgent, accumulate(map(len, urgent)), strict=True) if size <= MOST_CHANGES_LENGTH
+    }
+    return [each for text, each in distinct.items() if text in kept]
 
 
 def _failure(rows: list[TableRow]) -> Error | None:

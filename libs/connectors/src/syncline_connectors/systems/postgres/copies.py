@@ -28,7 +28,7 @@ _FOREIGN_KEYS = """
 
 def signatures(session: Session, names: Sequence[str]) -> dict[str, str]:
     """A table that is locked or cannot be read takes its neighbours' signatures along. They are then simply read."""
-    signed = {}
+    signed: dict[str, str] = {}
     for some in sliced(list(names), _AT_ONCE):
         try:
             with session.transaction() as cursor:

@@ -138,6 +138,9 @@ class TableUpsert(Upsert):
         if self._signature and isinstance(self.run.source, SignsItems):
             source = signature_of_file(self.run.source)
         undone = self._leaves_removals or self.report.counts.failed or any(self.ledger.unsettled(size=1))
+        undone = undone or any(
+            change.state != "done" for change in self.report.schema_changes if change.kind != "not_copied"
+        )
         read = TableRead(
             token=self.context.token,
             shape=self.role.shape,
