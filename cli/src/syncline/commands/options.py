@@ -11,9 +11,16 @@ from rich.text import Text
 
 from syncline.api import Json
 from syncline.errors import CommandError, WrongCall
+from syncline.project.layout import files_by_id
 from syncline.render.text import show, show_json
 from syncline.replies import Mode, State
 from syncline_common.codes import RecordCode
+
+
+def _task_ids(incomplete: str) -> list[str]:
+    """From the files here, because asking a server would make Tab slow."""
+    return [name for name in files_by_id(Path(), "tasks") if name.startswith(incomplete)]
+
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only the API's JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -23,11 +30,13 @@ Data = Annotated[Path | None, typer.Option(metavar="DIR", help="With --local: th
 Limit = Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")]
 After = Annotated[str | None, typer.Option("--cursor", metavar="NEXT", help='Go on from the "next" of a JSON listing.')]
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The project's folder.")]
-TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
+TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.", autocompletion=_task_ids)]
 RecordType = Annotated[str, typer.Argument(metavar="TYPE", help="The record type, such as product.")]
 Key = Annotated[str, typer.Argument(metavar="KEY", help="The record's key. A composite key is a JSON array.")]
 Keys = Annotated[list[str] | None, typer.Argument(metavar="KEY...", help="The records' keys.")]
-OfTask = Annotated[str | None, typer.Option("--task", metavar="ID", help="Only of this task.")]
+OfTask = Annotated[
+    str | None, typer.Option("--task", metavar="ID", help="Only of this task.", autocompletion=_task_ids)
+]
 WithCode = Annotated[
     RecordCode | None, typer.Option("--code", metavar="CODE", help="Only failures with this error code.")
 ]
