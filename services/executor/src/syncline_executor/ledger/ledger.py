@@ -17,7 +17,7 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head, SegmentRef
 from syncline_common.stores.recipes import Recipe
 from syncline_executor.columns import among
-from syncline_executor.engine import Engine, rows
+from syncline_executor.engine import Engine, rows, scalar
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.merging import to_merge
@@ -87,10 +87,12 @@ class Ledger:
         segments = [segment for segment in self.head.segments if segment.page in pages]
         return f"({self.fetched(segments).current(segments, f'key IN ({keys})')})"
 
-    @property
-    def on_the_page(self) -> str:
-        """SQL that tells whether an entry's key belongs to the page that `one_page` takes."""
-        return f"{page_of('key', self.head.pages)} = {self.context.token % self.head.pages}"
+    def at_least(self, condition: str) -> int:
+        """A low estimate of how many entries meet the condition, from one page. Any loose entry may hide one."""
+        turn, segments = self.context.token % self.head.pages, self.head.segments
+        page = [segment for segment in segments if segment.page == turn]
+        found = scalar(self.engine, f"SELECT count(*) FROM ({self.fetched(page).current(page, condition=condition)})")
+        return max(0, self.head.pages * int(found) - sum(each.entries for each in segments if each.page is None))
 
     def one_page(self, condition: str) -> str:
         """A subquery for a fair share of the entries that meet the condition, and for the newest of all."""

@@ -139,6 +139,4 @@ def may_reach(guard: Guard, plan: ChangeSet) -> bool:
     ledger = plan.ledger
     if ledger.head.pages == 1:
         return True
-    of_page = f"{_LINKED} AND {ledger.on_the_page}"
-    about = ledger.head.pages * scalar(ledger.engine, f"SELECT count(*) FROM {ledger.one_page(of_page)}")
-    return exceeds(guard, 2 * plan.due, about)
+    return exceeds(guard, 2 * plan.due, ledger.at_least(_LINKED))

@@ -59,14 +59,14 @@ def highest_position(spec: Transfer, values: Values, present_time: str | None) -
         return None
     name, query = spec.source.cursor.field, values.query
     value = values.source_field(name, "source.cursor")
-    if not scalar(query.engine, f"SELECT count(nullif({value.canonical}, '')) FROM {query.over()}"):
+    if not scalar(query.engine, f"SELECT count(nullif({value.canonical}, '')) FROM {query.giving(value.canonical)}"):
         return None
     as_text = str(value.type) in ("VARCHAR", "JSON")
     kinds = ("decimal", "timestamptz", "timestamp")
     for candidate in (values.as_kind(name, value, kind) for kind in kinds) if as_text else [value]:  # type: ignore[arg-type]
         column, spelled = candidate.column, canonical("highest", candidate.type)
         finite = "true" if candidate.type.id == "decimal" else f"isfinite({column})"
-        rows = f"FROM {query.over()} WHERE {finite}"
+        rows = f"FROM {query.giving(column)} WHERE {finite}"
         if not (found := scalar(query.engine, f"SELECT {spelled} FROM (SELECT max({column}) AS highest {rows})")):
             continue
         if present_time is None or not cursor.may_be_any_zone(str(found), present_time):

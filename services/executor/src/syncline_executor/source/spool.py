@@ -5,6 +5,7 @@ SQL scans them in place, and a chunk takes just its own rows, so memory does not
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,6 +18,7 @@ from syncline_executor.names import find_spelled
 
 PART_BYTES = 8 * 2**20
 _BOOKKEEPING = [("__row", pa.int64()), ("__origin", pa.int32()), ("__line", pa.int64())]
+_WRITERS = ThreadPoolExecutor(2, "spool")
 
 Rows: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[int]
 """Row numbers, each higher than the one before."""
@@ -34,6 +36,7 @@ class Spool:
         self._schema = pa.schema(_BOOKKEEPING)
         self._starts: list[int] = []
         self._unwritten: list[pa.Table] = []
+        self._writing: Future[None] | None = None
         self._origins: dict[str, int] = {}
         self.origins: list[str] = []
         self.fields: list[Field] = []
@@ -61,15 +64,26 @@ class Spool:
         self.size += count
         self._unwritten_bytes += part.get_total_buffer_size()
         if len(self._unwritten) >= 1000 or self._unwritten_bytes >= PART_BYTES:
-            self.flush()
+            self._begin_writing()
 
     def flush(self) -> None:
+        """The rows can be read once this has been called."""
+        self._begin_writing()
+        self._wait()
+
+    def _begin_writing(self) -> None:
+        """In a thread, while the source goes on."""
         part = pa.concat_tables([self._schema.empty_table(), *map(self._conformed, self._unwritten)])
         self._unwritten, self._unwritten_bytes, self._bytes = [], 0, self._bytes + self._unwritten_bytes
         if part.num_rows:
-            with pa.ipc.new_file(self._path(len(self._starts)), part.schema) as file:
-                file.write_table(part.combine_chunks() if part["__row"].num_chunks > 16 else part)
+            self._wait()
+            self._writing = _WRITERS.submit(_write, part, self._path(len(self._starts)))
             self._starts.append(self.size - part.num_rows)
+
+    def _wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def take(self, rows: Rows) -> pa.Table:
         return self._joined(self._pieces(rows))
@@ -170,6 +184,11 @@ class Spool:
             for field in self._schema
         ]
         return pa.table(columns, schema=self._schema)
+
+
+def _write(part: pa.Table, path: str) -> None:
+    with pa.ipc.new_file(path, part.schema) as file:
+        file.write_table(part.combine_chunks() if part["__row"].num_chunks > 16 else part)
 
 
 def _cast(values: pa.ChunkedArray, to: pa.DataType) -> pa.ChunkedArray | pa.Array:

@@ -124,8 +124,10 @@ class Chunks:
             for text in self._mapper.spec.expression_texts.values():
                 bind(engine, context.params, expressions.parse(text).placeholders)
             at_once = max(1, self._spool.rows_in(MAPPED_AT_ONCE_BYTES) // self._size)
-            for batch in self._changes.batches(self._size * at_once):
-                yield from self._lots(batch, engine)
+            for number, batch in enumerate(self._changes.batches(self._size * at_once)):
+                # The destination is idle until the first chunk is ready.
+                for some in filter(len, (batch[: self._size], batch[self._size :]) if number == 0 else (batch,)):
+                    yield from self._lots(some, engine)
 
     def _lots(
         self,
