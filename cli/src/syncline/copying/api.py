@@ -189,6 +189,8 @@ def _require_supported(spec: Transfer, reading: End, writing: End) -> None:
     is_python = reading.side.type == PYTHON
     for place, fault in unsupported(spec, "files" if is_python else reading.side.type, writing.side.type).items():
         if place == ("destination", "action") and not spec.key:
+            if "create" in writing.channel.connector.actions:
+                continue  # which is all that appending asks of a database
             raise WrongCall(f"{writing.name} needs a key. Name the columns that identify a row with --key.")
         raise WrongCall(f"{'.'.join(place)}: {fault}.")
 
