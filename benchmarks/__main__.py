@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 
-from benchmarks import cursors, figures, gateway, peers, rest_throughput, scheduling, shapes, syncs, tracing
+from benchmarks import copying, cursors, figures, gateway, peers, rest_throughput, scheduling, shapes, syncs, tracing
 from benchmarks.rig import open_rig, sql
 
 ON_ONE_TASK = {
@@ -21,6 +21,8 @@ PARTS = ON_ONE_TASK | {
     "two-way": syncs.two_way,
     "mysql": syncs.mysql,
     "small": syncs.small,
+    "copy": copying.copy,
+    "copy-small": copying.copy_small,
     "cursors": cursors.cursors,
     "huge": syncs.huge,
     "wide": shapes.wide,

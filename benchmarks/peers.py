@@ -12,6 +12,7 @@ from tests.servers.install import find_for_nobody
 from tests.servers.native import INITDB
 
 VERSIONS = {"Sling": "1.4.11", "dlt": "1.31"}
+COPY = "Syncline copy"
 QUIET = {"SLING_DISABLE_TELEMETRY": "true", "RUNTIME__DLTHUB_TELEMETRY": "false"}
 # A child's peak memory starts at its parent's, so a small process starts the peers.
 LAUNCHER = """
@@ -77,4 +78,17 @@ def psql(source, shop, home):
     return _timed([program, shop, "-Xq", "-v", "ON_ERROR_STOP=1", *(f"--command={each}" for each in statements)], home)
 
 
-TOOLS = {"Sling": sling, "dlt": dlt, "psql": psql}
+def copy(source, shop, home):
+    """With compiled modules, as `pip install` leaves them. The checkout may have none, so a dry run makes them."""
+    command = [Path(sys.executable).with_name("syncline"), "copy", source, shop, "--table", "products"]
+    compiled = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(CACHE / "compiled")}
+    first_row = home / "first.csv"
+    with source.open("rb") as file:
+        first_row.write_bytes(file.readline() + file.readline())
+    os.utime(first_row, (0, 0))
+    _timed([*command[:2], first_row, *command[3:], "--dry-run"], home, **compiled)
+    os.utime(source, (0, 0))  # or it is waited for, as a file that may still be growing
+    return _timed(command, home, **compiled)
+
+
+TOOLS = {COPY: copy, "Sling": sling, "dlt": dlt, "psql": psql}

@@ -5,8 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from syncline.client import Client as Client
+    from syncline.copying.api import copy as copy
+    from syncline.copying.call import CopyFailed as CopyFailed
+    from syncline.copying.call import CopyResult as CopyResult
+    from syncline.errors import WrongCall as WrongCall
 
-_EXPORTS = {"Client": "syncline.client"}
+_EXPORTS = {
+    "Client": "syncline.client",
+    "copy": "syncline.copying.api",
+    "CopyResult": "syncline.copying.call",
+    "CopyFailed": "syncline.copying.call",
+    "WrongCall": "syncline.errors",
+}
 __all__ = list(_EXPORTS)
 
 

@@ -8,6 +8,7 @@ import typer
 from syncline.commands import (
     access,
     catalog,
+    copies,
     jobs,
     ledgers,
     notifications,
@@ -22,7 +23,13 @@ from syncline.commands import (
 )
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
-    "Start": {"demo": servers.demo, "init": projects.init, "up": servers.up, "serve": servers.serve},
+    "Start": {
+        "copy": copies.copy,
+        "demo": servers.demo,
+        "init": projects.init,
+        "up": servers.up,
+        "serve": servers.serve,
+    },
     "Save and run": {
         "validate": projects.validate,
         "test": testing.run_tests,

@@ -9,21 +9,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
-from pydantic import ValidationError
 
 from syncline.copying.call import Call, CopyFailed, CopyResult, TableResult
-from syncline.copying.ends import PYTHON, End, open_destination, open_source, worded
+from syncline.copying.ends import End, open_destination, open_source
 from syncline.copying.running import REASON_COLUMNS, Copier, reworded
 from syncline.copying.sides import is_file_name
-from syncline.copying.single import Single, table_name_for
+from syncline.copying.single import Single, require_supported, table_name_for
 from syncline.errors import CommandError, WrongCall
 from syncline_common.security.policy.policy import Denied
-from syncline_common.specs.destination import Destination
-from syncline_common.specs.source import Source
-from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.runs import Error
 from syncline_connectors.errors import ConnectorError
-from syncline_connectors.registry import unsupported
 
 Place = str | os.PathLike[str]
 
@@ -89,6 +84,10 @@ def carry_out(source: Any, destination: Place, call: Call) -> CopyResult:
         more = call.channel_settings("destination")
         writing = open_destination(destination, more, workdir, held, secrets, call.dry_run)
         _check_rejects(call.rejects, reading, writing)
+        if call.save:
+            from syncline.copying.saving import Saving
+
+            (saving := Saving(call.save, reading, writing)).check()
         copier = Copier(call, reading, writing, workdir, result)
         if _takes_many(call, reading, writing):
             from syncline.copying.many import copy_many
@@ -96,12 +95,11 @@ def carry_out(source: Any, destination: Place, call: Call) -> CopyResult:
             task = copy_many(copier)
         else:
             task = _copy_one(copier, held)
+        copier.gather()
         if call.rejects is not None and not (result.error and not result.counts.failed):
             _write_rejects(copier, call.rejects)
         if call.save and not result.error:
-            from syncline.copying.saving import Saving
-
-            result.saved = Saving(call.save, reading, writing).write(task)
+            result.saved = saving.write(task)
     return result
 
 
@@ -146,28 +144,20 @@ def _copy_one(copier: Copier, held: ExitStack) -> dict[str, Any]:
         raise WrongCall("The source and the destination are the same. Name another table or file.")
     table = TableResult(source=name or "the query", destination=into)
     copier.result.tables.append(table)
-    read = {"channel": "source", **({"query": call.query} if call.query else {"object": name})}
-    written = {"channel": "destination", "object": into}
-    if call.format or writing.is_stream:
-        unnamed = [(written, writing), (read, reading)]
-        for keys in [k for k, end in unnamed if end.side.type == "files" and not is_file_name(str(k["object"]))] or (
-            [written] if writing.side.type == "files" else [read]
-        ):
-            keys |= {"format": call.format or "csv"} if call.format or keys is written else {}
-    try:
-        source = Source.model_validate(read | call.keys_of("source"))
-        destination = Destination.model_validate(written | call.keys_of("destination"))
-        derived = Single(call, reading, writing, source, destination, copier.workdir, held).derived()
-        spec = Transfer.model_validate({"id": "copy"} | derived.written)
-    except ValidationError as error:
-        raise WrongCall(worded(error)) from None
-    except ValueError as error:
-        raise WrongCall(f"--map or --where cannot be read: {error}.") from None
-    _require_supported(spec, reading, writing)
-    if call.save:
-        from syncline.copying.saving import Saving
-
-        Saving(call.save, reading, writing).check(spec)
+    read: dict[str, Any] = {"channel": "source", **({"query": call.query} if call.query else {"object": name})}
+    written: dict[str, Any] = {"channel": "destination", "object": into}
+    # --format is for the sides whose names do not tell theirs, or else for the one that is a file.
+    files = [keys for keys, end in ((written, writing), (read, reading)) if end.side.type == "files"]
+    if call.format and not files:
+        raise WrongCall("--format is for files, and neither side is one.")
+    written |= {"format": "csv"} if writing.is_stream else {}
+    for keys in ([it for it in files if not is_file_name(str(it["object"]))] or files[:1]) if call.format else ():
+        keys["format"] = call.format
+    read, written = read | call.keys_of("source"), written | call.keys_of("destination")
+    derived = Single(call, reading, writing, read, written, copier.workdir, held).derived()
+    require_supported(spec := derived.spec, reading, writing)
+    if call.save and spec.destination.action == "append":
+        raise WrongCall("Without a key, the task's first run would add every row again. Give --key with --save.")
     table.key, table.types, table.made = spec.key, derived.types, derived.made
     copier.warn(*derived.warnings)
     copier.run(spec, table, derived.source)
@@ -183,16 +173,6 @@ def _destination_name(call: Call, source: str | None, reading: End, writing: End
         raise WrongCall("Name the destination's table with --table.")
     name = call.table or table_name_for(source or "", is_file=reading.side.type == "files")
     return f"{name}.{call.format or 'csv'}" if writing.side.type == "files" and not is_file_name(name) else name
-
-
-def _require_supported(spec: Transfer, reading: End, writing: End) -> None:
-    is_python = reading.side.type == PYTHON
-    for place, fault in unsupported(spec, "files" if is_python else reading.side.type, writing.side.type).items():
-        if place == ("destination", "action") and not spec.key:
-            if "create" in writing.channel.connector.actions:
-                continue  # which is all that appending asks of a database
-            raise WrongCall(f"{writing.name} needs a key. Name the columns that identify a row with --key.")
-        raise WrongCall(f"{'.'.join(place)}: {fault}.")
 
 
 def _check_rejects(rejects: Place | None, *ends: End) -> None:

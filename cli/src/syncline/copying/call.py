@@ -12,6 +12,7 @@ from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import FileFormat
 from syncline_common.stores.runs import Counts, Error, FailedRecord, Previewed
+from syncline_common.stores.schema_changes import SchemaChange
 
 _TASK_KEYS = ("duplicates", "chunk_size", "retries", "checks", "removal_guard", "change_guard", "on_schema_change")
 _NEED_A_TASK = ("cursor", "bookmark", "consume", "version", "modified_at", "drained", "min_age", "bad_rows")
@@ -116,6 +117,7 @@ class CopyResult(BaseModel):
     failures: list[Failure] = []
     """The first 10,000. `counts.failed` and the file of rejects cover all."""
     warnings: list[str] = []
+    schema_changes: list[SchemaChange] = []
     saved: list[str] = []
     """The files that `save` wrote."""
 
@@ -144,6 +146,3 @@ class CopyFailed(CommandError):
         named = len(result.tables) > 1
         super().__init__("\n".join(f"{each.source}: " * named + each.error.message for each in failed if each.error))
         self.result = result
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.result,)

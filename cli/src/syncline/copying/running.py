@@ -12,19 +12,20 @@ from pydantic import BaseModel
 from syncline.copying.call import Call, CopyResult, Failure, TableResult
 from syncline.copying.drafts import put_in_place, target_of
 from syncline.copying.ends import End
+from syncline_common.ids import new_uid
 from syncline_common.security.redaction import redact
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.runs import FailedRecord, RunOptions
 from syncline_connectors.protocol import Connection
 from syncline_executor.ports.outcomes import Listing, Progress, Rejected
-from syncline_executor.run.in_memory import Collected, run_in_memory
+from syncline_executor.run.in_memory import Collected, Ended, TablePass, run_in_memory
 
 MOST_FAILURES = 10_000
 REASON_COLUMNS = ("_origin", "_error_code", "_error")
 _IN_A_COPY = {
     r"under source\.types, such as \{(.+?): (\w+)\}": r"with --types, such as --types \1=\2",
     r"\bsource\.types\b": "--types",
-    r"\bsource\.object\b": "--object",
+    r"\bsource\.objects?\b": "--object",
     r"\b([Ss])et ((?:source|destination)\.\w+|duplicates)\b": r"\1et \2 with --set",
     r"\b(?:in the|with a) mapping\b": "with --map",
     r"\bA mapping can\b": "--map can",
@@ -50,75 +51,97 @@ class Copier:
     writing: End
     workdir: Path
     result: CopyResult
+    _last: dict[str, "_Watched"] = field(default_factory=dict)
+    """By table. Its last pass tries again whatever an earlier one has failed or warned of."""
 
-    def run(self, spec: Transfer, table: TableResult, source: Connection) -> None:
+    def run(self, spec: Transfer, table: TableResult, source: Connection, part: TablePass | None = None) -> Ended:
         """Fills `table` in."""
         call, writing = self.call, self.writing
         # Only a whole draft tells whether a file would change.
         dry_run = call.dry_run and not target_of(writing, table.destination)
         options = RunOptions(dry_run=dry_run, allow_removals=call.allow_removals, allow_changes=call.allow_changes)
-        outcomes = _Watched(copier=self, table=table)
+        rejected = self.workdir / f"{new_uid()}.jsonl" if call.rejects is not None else None
+        watched = self._last[table.source] = _Watched(call=call, table=table.destination, rejected=rejected)
         ended = run_in_memory(
             spec,
             self.reading.through(source),
             writing.channel,
             options,
-            outcomes=outcomes,
+            outcomes=watched,
             compares=not call.append,
-            keeps_rejects=call.rejects is not None,
+            keeps_rejects=rejected is not None,
+            part=part,
         )
-        table.counts, table.preview = ended.counts, outcomes.listed["preview"]
+        table.counts, table.preview, watched.warnings = ended.counts, watched.listed["preview"], ended.warnings
         table.error = ended.error and ended.error.model_copy(update={"message": reworded(ended.error.message)})
-        self.warn(*ended.warnings)
+        self.result.schema_changes += [each for each in ended.schema_changes if each not in self.result.schema_changes]
         if writing.drafts:
             put_in_place(writing, table, call)
+        return ended
 
     def warn(self, *warnings: str) -> None:
         worded = (reworded(warning, self.reading.channel.secrets) for warning in warnings)
         self.result.warnings = list(dict.fromkeys([*self.result.warnings, *worded]))
 
-    def fail(self, table: str, failures: Sequence[FailedRecord]) -> None:
-        kept = failures[: max(0, MOST_FAILURES - len(self.result.failures))]
-        self.result.failures += [
-            Failure(**each.model_dump(exclude={"rows", "message"}), message=reworded(each.message), table=table)
-            for each in kept
-        ]
-        if self.call.rejects is not None:
-            with self._rejected.open("a", encoding="utf-8") as file:
-                for each in failures:
-                    for origin, row in (isinstance(each, Rejected) and each.rows) or [(each.origin or each.key, {})]:
-                        file.write(json.dumps([table, row, origin, each.code, reworded(each.message)]) + "\n")
+    def gather(self) -> None:
+        """Once all tables are through."""
+        for watched in self._last.values():
+            self.warn(*(f"{watched.table}: " * self._are_many + warning for warning in watched.warnings))
+            self.result.failures += watched.failures[: MOST_FAILURES - len(self.result.failures)]
 
     def rejects(self) -> Iterator[dict[str, Any]]:
         """The rows' own fields come first, and then the reasons."""
 
-        def stored() -> Iterator[list[Any]]:
-            if self._rejected.exists():
-                with self._rejected.open(encoding="utf-8") as file:
-                    yield from map(json.loads, file)
+        def stored() -> Iterator[tuple[str, list[Any]]]:
+            for watched in self._last.values():
+                if watched.rejected and watched.rejected.exists():
+                    with watched.rejected.open(encoding="utf-8") as file:
+                        yield from ((watched.table, json.loads(line)) for line in file)
 
-        blank = {name: None for _, row, *_ in stored() for name in row if name not in REASON_COLUMNS}
-        for table, row, *reasons in stored():
-            named = {"_table": table} if len(self.result.tables) > 1 else {}
-            yield blank | row | named | dict(zip(REASON_COLUMNS, reasons, strict=True))
+        blank = {name: None for _, (row, *_) in stored() for name in row if name not in REASON_COLUMNS}
+        for table, (row, *reasons) in stored():
+            yield (
+                blank
+                | row
+                | ({"_table": table} if self._are_many else {})
+                | dict(zip(REASON_COLUMNS, reasons, strict=True))
+            )
 
     @property
-    def _rejected(self) -> Path:
-        return self.workdir / "rejected.jsonl"
+    def _are_many(self) -> bool:
+        return len(self.result.tables) > 1
 
 
 @dataclass(kw_only=True)
 class _Watched(Collected):
-    copier: Copier
-    table: TableResult = field(repr=False)
+    call: Call
+    table: str
+    rejected: Path | None
+    """Gets a line of JSON for each row that fails."""
+    failures: list[Failure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def save(self, progress: Progress) -> None:
         chunks, phase = progress["chunks"], progress["phases"][-1].name if progress["phases"] else "start"
         share = (chunks.completed + chunks.failed) / chunks.total if chunks.total else None
-        self.copier.call.on_progress(self.table.destination, phase, progress["counts"].read, share)
+        self.call.on_progress(self.table, phase, progress["counts"].read, share)
 
     def put_page(self, page_id: str, listing: Listing, items: Sequence[BaseModel]) -> None:
-        if listing == "failures":
-            self.copier.fail(self.table.destination, [item for item in items if isinstance(item, FailedRecord)])
-        elif listing == "preview":
+        if listing == "preview":
             super().put_page(page_id, listing, items)
+        failed = [item for item in items if isinstance(item, FailedRecord)]
+        self.failures += [
+            Failure(
+                **each.model_dump(exclude={"rows", "table", "message"}),
+                message=reworded(each.message),
+                table=self.table,
+            )
+            for each in failed[: MOST_FAILURES - len(self.failures)]
+        ]
+        if self.rejected and failed:
+            with self.rejected.open("a", encoding="utf-8") as file:
+                for each in failed:
+                    for origin, row in (each.rows if isinstance(each, Rejected) else ()) or [
+                        (each.origin or each.key, {})
+                    ]:
+                        file.write(json.dumps([row, origin, each.code, reworded(each.message)]) + "\n")

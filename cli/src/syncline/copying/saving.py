@@ -18,7 +18,6 @@ from syncline.project.folder import read_channels
 from syncline.project.layout import files_in, is_project
 from syncline.project.schemas import modeline, write_schemas
 from syncline_common.service.faults import ID_PATTERN, ID_RULE
-from syncline_common.specs.transfer import Transfer
 
 ENV = Path(".env")
 
@@ -29,7 +28,7 @@ class Saving:
     reading: End
     writing: End
 
-    def check(self, spec: Transfer | None = None) -> None:
+    def check(self) -> None:
         """Before anything is copied."""
         if not re.fullmatch(ID_PATTERN, self.name) or len(self.name) > 80:
             raise WrongCall(f"--save takes the task's id, of at most 80 characters: {ID_RULE}.")
@@ -37,8 +36,6 @@ class Saving:
             raise WrongCall("A task cannot read or write a stream, or rows from Python. Remove --save.")
         if self.name in (Path(file).stem for file in files_in(Path(), "tasks")):
             raise WrongCall(f'This project has a task "{self.name}" already. Give --save another name.')
-        if spec and spec.destination.action == "append":
-            raise WrongCall("Without a key, the task's first run would add every row again. Give --key with --save.")
 
     def write(self, task: dict[str, Any]) -> list[str]:
         files: dict[str, Any] = {} if is_project(Path()) else {"syncline.yaml": {"version": 1}}

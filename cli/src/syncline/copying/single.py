@@ -6,18 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, get_args
 
+from pydantic import ValidationError
+
 from syncline.copying import text_types
 from syncline.copying.call import Call
-from syncline.copying.ends import End
+from syncline.copying.ends import PYTHON, End, worded
 from syncline.copying.sources import Begun
 from syncline.errors import WrongCall
 from syncline_common.specs import expressions
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source, TypeName
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors.capabilities import Replaceable
 from syncline_connectors.errors import ObjectNotFound
 from syncline_connectors.fields import Description
+from syncline_connectors.kit import formats
 from syncline_connectors.protocol import Connection, Readable, ReadRequest, Writable
+from syncline_connectors.registry import unsupported
 from syncline_connectors.structure import Defining, Describable, default_key
 from syncline_executor.names import find_name, require_name
 from syncline_executor.values.sql import identifier
@@ -26,6 +31,7 @@ EVERY_OTHER = "*"
 
 
 class Derived(NamedTuple):
+    spec: Transfer
     written: dict[str, Any]
     """The transfer, as a file would hold it."""
     source: Connection
@@ -41,13 +47,26 @@ class Single:
     call: Call
     reading: End
     writing: End
-    source: Source
-    destination: Destination
+    source_keys: dict[str, Any]
+    destination_keys: dict[str, Any]
     workdir: Path
     held: ExitStack
     is_one_of_many: bool = False
 
     def derived(self) -> Derived:
+        for text in (*self.call.map.values(), self.call.where):
+            try:
+                expressions.parse(text) if text and text != EVERY_OTHER else None
+            except ValueError as error:
+                raise WrongCall(f'"{text}" in --map or --where cannot be read: {error}.') from None
+        try:
+            self.source = Source.model_validate(self.source_keys)
+            self.destination = Destination.model_validate(self.destination_keys)
+            return self._derived()
+        except ValidationError as error:
+            raise WrongCall(worded(error)) from None
+
+    def _derived(self) -> Derived:
         call, replaces = self.call, self.writing.channel.connector.default_action == "replace"
         if replaces and call.append:
             raise WrongCall(f"A file is always written whole, so {self.destination.object} takes no --append.")
@@ -69,7 +88,9 @@ class Single:
         optional = {"key": key, "where": call.where, "mapping": mapping}
         optional["on_missing"] = "delete" if call.delete and key and not replaces else None
         written = {"source": source, "destination": destination} | {k: v for k, v in optional.items() if v}
-        return Derived(written | call.task_keys, self._begun or self.reading.connection, made, types, self._warnings)
+        written |= call.task_keys
+        spec = Transfer.model_validate({"id": "copy"} | written)
+        return Derived(spec, written, self._begun or self.reading.connection, made, types, self._warnings)
 
     def _described(self) -> Description | None:
         """None if it is missing, and can be made."""
@@ -193,7 +214,7 @@ class Single:
         if not (takes_types or computed):
             return dict(call.types)
         self._read_all()
-        texts = begun.texts()
+        texts = begun.texts(is_xml=_format_of(self.source.object or "", self.source.format) == "xml")
         computed, used, keys, given = (
             {find_name(n, texts) for n in names} for names in (computed, used, key, call.types)
         )
@@ -213,14 +234,30 @@ class Single:
         return types | dict(call.types)
 
     def _is_typed_file(self) -> bool:
-        assert isinstance(self.writing.connection, Replaceable)
-        return self.writing.connection.replacer(self.destination).typed
+        return _format_of(self.destination.object, self.destination.format) in ("xlsx", "json", "jsonl", "parquet")
+
+
+def _format_of(name: str, given: str | None) -> str | None:
+    return given or formats.by_suffix(_unpacked(name).name)
+
+
+def _unpacked(name: str) -> PurePosixPath:
+    path = PurePosixPath(name)
+    return path.with_suffix("") if path.suffix.lower() in formats.packing.SUFFIXES else path
+
+
+def require_supported(spec: Transfer, reading: End, writing: End) -> None:
+    is_python = reading.side.type == PYTHON
+    for place, fault in unsupported(spec, "files" if is_python else reading.side.type, writing.side.type).items():
+        if place == ("destination", "action") and not spec.key:
+            if "create" in writing.channel.connector.actions:
+                continue  # which is all that appending asks of a database
+            raise WrongCall(f"{writing.name} needs a key. Name the columns that identify a row with --key.")
+        raise WrongCall(f"{'.'.join(place)}: {fault}.")
 
 
 def table_name_for(source: str, *, is_file: bool) -> str:
     """`orders` for `in/orders.csv.gz`, and for `shop.orders`."""
     if not is_file:
         return source.rpartition(".")[2]
-    name = PurePosixPath(source)
-    name = name.with_suffix("") if name.suffix.lower() in (".gz", ".zip", ".bz2", ".xz", ".zst") else name
-    return name.stem.replace(".", "_")
+    return _unpacked(source).stem.replace(".", "_")

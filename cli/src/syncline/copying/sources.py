@@ -2,13 +2,15 @@
 
 import math
 import sys
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from itertools import chain, islice
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
@@ -104,11 +106,29 @@ def _plain(record: Mapping[Any, Any], kinds: dict[str, set[Kind | None]]) -> dic
             elif isinstance(value, datetime) and value.utcoffset() is not None:
                 value, kind = value.isoformat(), "timestamptz"
             elif isinstance(value, bytes):
-                kind = "binary"
-            value = str(value) if isinstance(value, UUID) else list(value) if isinstance(value, tuple) else value
+                value, kind = b64encode(value).decode(), "binary"
+            elif isinstance(value, Mapping | tuple):
+                value = dict(value) if isinstance(value, Mapping) else list(value)
+            elif type(value) not in (Decimal, list, date, time, datetime, int, bool):
+                value = _of_a_subclass(value)
         plain[str(name)] = value
         kinds.setdefault(str(name), set()).add(kind)
     return plain
+
+
+def _of_a_subclass(value: object) -> object:
+    """Such as an enum's member, a UUID, or pandas' Timestamp."""
+    if isinstance(value, Enum):
+        return value.value if type(value.value) in (str, int) else value.name
+    if isinstance(value, datetime):
+        return (
+            datetime.combine(value.date(), value.time()) if not getattr(value, "nanosecond", 0) else value.isoformat()
+        )
+    if isinstance(value, int | list):
+        return int(value) if isinstance(value, int) else list(value)
+    if isinstance(value, str | UUID | PurePath | timedelta):
+        return str(value)
+    raise WrongCall(f"The source has a {type(value).__name__}, which no column can hold. Make it text or a number.")
 
 
 def _with_kinds(batch: Batch, kinds: Mapping[str, set[Kind | None]]) -> Batch:
@@ -120,8 +140,6 @@ def _with_kinds(batch: Batch, kinds: Mapping[str, set[Kind | None]]) -> Batch:
             if kind == "binary":
                 data = [None if text is None else b64decode(text) for text in rows[place].to_pylist()]
                 rows = rows.set_column(place, field.name, pa.array(data, pa.binary()))
-        elif field.kind == "any" and seen:
-            fields[place] = field.model_copy(update={"kind": "text"})
     return replace(batch, rows=rows, fields=fields)
 
 
@@ -152,9 +170,10 @@ class Begun(_Given):
             count += batch.rows.num_rows
             yield count
 
-    def texts(self) -> dict[str, pa.ChunkedArray]:
+    def texts(self, *, is_xml: bool) -> dict[str, pa.ChunkedArray]:
         """The columns to which their format gives no type."""
-        typed = {f.name for batch in self._seen for f in batch.fields if f.kind != "text" or f.inferred or f.repeatable}
+        fields = (field for batch in self._seen for field in batch.fields)
+        typed = {it.name for it in fields if it.kind != "text" or it.repeatable or (it.inferred and not is_xml)}
         parts: dict[str, list[pa.Array]] = {name: [] for name in self.fields if name not in typed}
         for batch in self._seen:
             for field, column in zip(batch.fields, pa.table(batch.rows).columns, strict=True):

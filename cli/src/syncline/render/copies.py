@@ -34,6 +34,9 @@ def _view(result: CopyResult, call: Call) -> Iterator[RenderableType]:
         from syncline.render import runs
 
         yield from runs.preview([item.model_dump(mode="json") for item in preview])
+    if changes := [each for each in result.schema_changes if each.kind != "created" or each.state != "done"]:
+        yield heading("Schema")
+        yield from (line("  ", (f"{each.table}  " * bool(each.table), "bold"), each.message) for each in changes)
     if result.failures:
         yield from _failures(result, call)
     if result.saved:

@@ -17,6 +17,7 @@ from duckdb.sqltypes import VARCHAR
 from syncline_common.ids import new_uid
 from syncline_common.specs.source import Source
 from syncline_connectors.errors import InvalidTask
+from syncline_connectors.fields import BSON
 from syncline_connectors.protocol import Readable, ReadRequest, Refusal, Writer
 from syncline_executor.columns import Column
 from syncline_executor.engine import rows, scalar, table
@@ -35,7 +36,7 @@ from syncline_executor.source.stage import Staged, add_unread
 from syncline_executor.values.digests import digest_of
 from syncline_executor.values.numbers import shortest
 from syncline_executor.values.spelling import family, spelled
-from syncline_executor.values.sql import literal
+from syncline_executor.values.sql import identifier, literal
 
 MOST_FOR_EACH_ROW = 20
 """Where the destination has more rows for each of the source's, looking those up is quicker than reading it."""
@@ -55,6 +56,8 @@ class Held:
         self._own: dict[str, Value] = {}
         self._listed = 0
         self.warnings: list[str] = []
+        self.replaced = 0
+        """Without a key: how many rows the destination has, if some are not the source's. None is sifted then."""
 
     def compare(self, destination: Readable) -> bool:
         """False if there is nothing to compare with. With `on_missing`, the ledger gets what the source lacks."""
@@ -133,7 +136,8 @@ class Held:
     def _as_written(self, values: Values, name: str) -> Value:
         field, own = self._mapper.fields[name], self._own[name]
         if field.kind == "any":
-            return values.with_own_type(values.own_field(name, "The destination"))
+            held = values.own_field(name, "The destination")
+            return held if own.bson or name in self._mapper.match else values.with_own_type(held)
         read = values.as_read[values.name_of(name, "The destination")]
         if str(read.type) == str(own.type):
             return read
@@ -160,6 +164,9 @@ class Held:
         if kind != "any":
             sql = shortest(value.column) if kind == "decimal" and family(value.type) == "varchar" else value.column
             yield sql + mark, value.type
+            return
+        if self._mapper.mapped[name].bson and value.own_type and has_bson:
+            yield f"coalesce('b' || hex(({value.own_type}).data), 's' || {value.canonical}){mark}", VARCHAR
             return
         # Where a field takes any type, the text "7" is not the number 7.
         of = value.kind or family(value.type)
@@ -195,11 +202,11 @@ class Held:
             f'CREATE OR REPLACE TABLE same_rows AS SELECT "row" FROM (SELECT *, {nth} FROM own_rows WHERE sent) '
             f"SEMI JOIN (SELECT content, {nth} FROM held_rows) USING (content, nth)",
         )
-        if others := self._spool.size - same:
-            raise InvalidTask(
-                f"{self._writer.description.name} has no key, and {others:,} of its rows are not in the source, so "
-                "nothing tells which have changed. Empty it, or copy it alone with --key or --append."
-            )
+        if same < self._spool.size:
+            if self._ledger.context.task.table is None:
+                raise InvalidTask(f"{self._writer.description.name} has no key, and is no longer empty.")
+            self.replaced = self._spool.size
+            self._engine.execute("DELETE FROM same_rows")
 
     def _found(
         self, values: Values, columns: Mapping[str, Value], wanted: str, *, described: bool = False
@@ -213,7 +220,15 @@ class Held:
         )
         witness = witness_sql({name: (value.column, value.type) for name, value in match.items()})
         witnessed = are_kept(self._writer.description, list(match))
-        asked = [*(value.column for value in match.values()), *([key, witness if witnessed else "NULL"] * described)]
+        carried = [
+            f"struct_pack(value := {value.column}, {identifier(BSON)} := ({value.own_type}).data)"
+            if value.own_type and values.has_bson and self._writer.description.takes_bson
+            else value.column
+            for value in match.values()
+        ]
+        asked = [*carried, *([key, witness if witnessed else "NULL"] * described)]
+        # In a pass that only carries out removals, they count as noted by the pass before.
+        noted = (part := self._ledger.context.run.part) is not None and part.removals == "marked"
         filled = " AND ".join(f"{value.column} IS NOT NULL" for value in match.values())
         listed = ", ".join(f"{sql} AS c{place}" for place, sql in enumerate(asked))
         query = f"SELECT {listed} FROM {values.query.giving(listed)} WHERE __row IN ({wanted}) AND {filled}"
@@ -222,7 +237,7 @@ class Held:
             about = zip(*(column.to_pylist() for column in batch.columns[len(match) :]), strict=True)
             for links in answers if described else filter(None, answers):
                 text, proof = next(about) if described else (None, None)
-                entry = Entry(text, "synced", witness=proof) if text else None
+                entry = Entry(text, "synced", present=not noted, witness=proof) if text else None
                 yield () if isinstance(links, Refusal) else tuple(sorted(links)), entry
 
     def _list_missing(self, leftovers: Sequence[tuple[tuple[str, ...], Entry | None]], respelled: set[str]) -> None:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from syncline_common.bus import outcomes as outcome_format
@@ -22,13 +23,15 @@ from syncline_common.stores.documents import DEFAULT_WORKSPACE
 from syncline_common.stores.ledger_heads import Head, SegmentRef
 from syncline_common.stores.requests import Request
 from syncline_common.stores.runs import Counts, Error, FailedRecord, Given, Run, RunOptions
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.tasks import Task
+from syncline_common.tables.parts import Pass, TableRole
 from syncline_common.time import clock
 from syncline_connectors.protocol import ChannelSettings, Connection, Connector
 from syncline_connectors.shared import LocalState
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry
-from syncline_executor.ledger.segments import encode
+from syncline_executor.ledger.segments import SegmentFolder, encode, newest_of
 from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.installation import Call
@@ -83,11 +86,25 @@ class Collected:
         """There was no earlier run."""
 
 
+class TablePass(NamedTuple):
+    """One run of a table among many."""
+
+    role: TableRole
+    part: Pass
+    waiting: pa.Table | None = None
+    """The entries of the records that the pass before has left waiting, which is all that this one knows of it."""
+
+
 class Ended(NamedTuple):
     counts: Counts
     warnings: list[str]
     error: Error | None
     outcomes: Collected
+    finish: Mapping[str, int]
+    """The counts of its last phase."""
+    schema_changes: list[SchemaChange]
+    waiting: pa.Table | None
+    """For a table's next pass."""
 
 
 def run_in_memory(
@@ -102,8 +119,9 @@ def run_in_memory(
     timezone: str = "UTC",
     compares: bool = False,
     keeps_rejects: bool = False,
+    part: TablePass | None = None,
 ) -> Ended:
-    """The channels' ids are those that the spec names. The last two are as in `RunContext`."""
+    """The channels' ids are those that the spec names. `compares` and `keeps_rejects` are as in `RunContext`."""
     task, outcomes, settings = _task(spec), outcomes or Collected(), ExecutorSettings()
     run = Run(
         workspace=DEFAULT_WORKSPACE,
@@ -115,11 +133,20 @@ def run_in_memory(
         queued_at=clock.now(),
         options=options or RunOptions(),
         given=given or Given(),
+        part=part.part if part else None,
     )
+    task.table, alone, head = (
+        part.role if part else None,
+        _Alone(task, [source, destination], others, timezone),
+        blank_head(run),
+    )
+    if part and part.waiting:
+        head.segments = [alone.segment_of(part.waiting)]
+    store = _Watching(head)
     with TemporaryDirectory(prefix="syncline-", dir=settings.work_folder) as workdir:
         context = RunContext(
-            _Alone(task, [source, destination], others, timezone),
-            Unstored(blank_head(run)),
+            alone,
+            store,
             outcomes,
             vault=Vault(secrets.token_hex()),
             settings=settings,
@@ -139,7 +166,24 @@ def run_in_memory(
             run_slices(context, report)
         except Exception as fault:
             error = explained(fault, run.id, report.secrets)
-    return Ended(report.totals[0], report.warnings, error, outcomes)
+        waiting = store.waiting(Path(workdir)) if part and not error else None
+    finish = report.phases[-1].counts if report.phases else {}
+    return Ended(report.totals[0], report.warnings, error, outcomes, finish, report.schema_changes, waiting)
+
+
+class _Watching(Unstored):
+    def commit(self, changes: Mapping[str, Any], events: Sequence[RecordOutcomes], replaced: Sequence[str]) -> None:
+        self.head.segments = [SegmentRef(**segment) for segment in changes["segments"]]
+
+    def take_over(self) -> Head:
+        return self.head.model_copy()
+
+    def waiting(self, workdir: Path) -> pa.Table | None:
+        """Without their links, so that none is taken for a record that has left the source."""
+        if all(segment.settled for segment in self.head.segments):
+            return None
+        entries = newest_of(SegmentFolder(workdir / "ledger").read(self.head.segments))
+        return entry_format.whole(entries.filter(pc.field("status") == "waiting").drop_columns(["link", "witness"]))
 
 
 def channel_of(name: str, connector: Connector[Any], settings: ChannelSettings) -> OpenChannel:
@@ -185,11 +229,14 @@ class _Alone:
         for spec, links in others:
             self._tasks.append(other := _task(spec))
             entries = [Entry(key, link=link, status="synced", present=True) for key, link in links.items()]
-            parquet = self._segments[other.uid] = encode(entry_format.to_table(entries))
-            segment = SegmentRef(id=other.uid, entries=len(entries), size=len(parquet))
+            segment = self.segment_of(entry_format.to_table(entries))
             self._heads[other.uid] = Head(
                 workspace=other.workspace, scope=other.uid, task_uid=other.uid, segments=[segment]
             )
+
+    def segment_of(self, entries: pa.Table) -> SegmentRef:
+        parquet = self._segments[uid := new_uid()] = encode(entries)
+        return SegmentRef(id=uid, entries=len(entries), size=len(parquet))
 
     def timezone(self) -> str:
         return self._timezone

@@ -65,6 +65,7 @@ class OneWay(ABC):
         self.options, self._inbox, self._ends = run.context.run.options, Inbox(run.context), FileEnds(run.ledger)
         self.passing_warnings: list[str] = []
         """They are about this run alone, and not about what it read."""
+        self.held: Held | None = None
         self._signature: str | None = None
         self._unparsed: dict[str, Tally] = {}
         self._filled: Filled | None = None
@@ -289,7 +290,8 @@ class OneWay(ABC):
         if not self.spec.key:
             number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
         ledger, due = self.ledger, self.run.due
-        sieve: Sifter | None = self._held(staged, mapper)
+        self.held = self._held(staged, mapper)
+        sieve: Sifter | None = self.held
         # A replaced object is rendered from all rows.
         sifts = staged.in_full and self.spec.destination.action != "replace" and not self.context.compares
         digests = digests_for(mapper, self.context.params) if sifts else None

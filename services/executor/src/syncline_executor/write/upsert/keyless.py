@@ -45,7 +45,7 @@ class Keyless(TableUpsert):
         signature, ledger = super().before_reading(counts), self.ledger
         if self._edited or not ledger.head.written or any(ledger.unsettled("open", size=1)):
             if not self._is_empty():
-                self._has_strangers = not ledger.head.written
+                self._has_strangers = not (ledger.head.written or self.context.compares)
             elif ledger.head.written:
                 ledger.change(lambda it: (it._replace(status="new", open=it.present), None), "status = 'synced'")
                 self._edited = False
@@ -59,6 +59,7 @@ class Keyless(TableUpsert):
     def guard_changes(self, planned: Planned) -> None:
         super().guard_changes(planned)
         changes, name = planned.changes, self.spec.destination.object
+        self._has_strangers |= bool(self.held and self.held.replaced)
         if self._has_strangers and not (changes.complete and (self.options.allow_removals or self._is_ours())):
             raise RunFailed(
                 RunCode.REMOVAL_GUARD,
@@ -79,6 +80,7 @@ class Keyless(TableUpsert):
 
     def chunks(self, changes: Planned) -> Generator[tuple[Chunk, Update], None, None]:
         if self._refills:
+            self.report.counts.removed += self.held.replaced if self.held else 0
             self._prepare(changes)
             if not self.options.dry_run:
                 self._refill(changes)
@@ -102,9 +104,14 @@ class Keyless(TableUpsert):
 
     def _guard_size(self, changes: ChangeSet, gone: int) -> None:
         """A row that has changed is one that is gone and one that is new."""
-        held = self._count(f"FROM {changes.entries} WHERE status = 'synced'")
+        replaced = self.held.replaced if self.held else 0
+        held = replaced or self._count(f"FROM {changes.entries} WHERE status = 'synced'")
         after = self._count(f"FROM {changes.records} WHERE verdict = 'send'")
-        if gone and not self.options.allow_removals and too_many_removals(held - after, held, self.spec.removal_guard):
+        if (
+            (gone or replaced)
+            and not self.options.allow_removals
+            and too_many_removals(held - after, held, self.spec.removal_guard)
+        ):
             raise RunFailed(
                 RunCode.REMOVAL_GUARD,
                 f"{self.spec.destination.object} would shrink from {held:,} rows to {after:,}, so nothing was written. "
