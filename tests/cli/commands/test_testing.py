@@ -62,6 +62,10 @@ PASSING = {
         "params: {rate: 3}\nrefs: {brand: {'[\"acme\", 2]': 70}}\ngiven: [{id: 2, b: acme}, {id: 3, b: other}]\n"
         "expect: [{id: 2, n: 6, brand: 70}, {failed: missing_reference}]",
     ),
+    "a reference to its own type": (
+        ENDS + "key: id\nmapping: {id: id, parent: \"ref('products', up)\"}",
+        "refs: {products: {9: 90}}\ngiven: [{id: 1, up: 9}]\nexpect: [{id: 1, parent: 90}]",
+    ),
     "children of an update": (
         ENDS.replace("products", "products, action: update")
         + "key: id\nmapping: {id: id}\nchildren: {lines: {items: lines, parent: [order_id]}}",

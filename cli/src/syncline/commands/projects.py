@@ -13,7 +13,7 @@ from syncline.api import Api
 from syncline.client import Client
 from syncline.commands.connecting import apply_command, connect, project_of
 from syncline.commands.options import AsJson, Data, Folder, Local, report
-from syncline.errors import WrongCall
+from syncline.errors import Refused, WrongCall
 from syncline.render import catalog
 from syncline.render.text import command, done, err, heading, plain, show, suggestions, warn
 
@@ -145,7 +145,19 @@ def apply_before_run(data: Path | None, *, draft: bool) -> Iterator[Client]:
         yield api
 
 
-def warn_if_not_applied(api: Client, task: str, *, draft: bool) -> None:
+@contextmanager
+def warning_if_not_applied(api: Client, task: str, *, draft: bool) -> Iterator[None]:
+    """Around the start of a run, which the look at the files must not delay. They may also explain a refusal."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status != 404:
+            _warn_of_unapplied(api, task, draft=draft)
+        raise
+    _warn_of_unapplied(api, task, draft=draft)
+
+
+def _warn_of_unapplied(api: Client, task: str, *, draft: bool) -> None:
     if folder := project_of(api):
         from syncline.project.unapplied import unapplied_files
 

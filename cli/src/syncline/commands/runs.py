@@ -1,6 +1,6 @@
 """run, runs and cancel."""
 
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -21,7 +21,7 @@ from syncline.commands.options import (
     report,
     report_list,
 )
-from syncline.commands.projects import apply_before_run, warn_if_not_applied
+from syncline.commands.projects import apply_before_run, warning_if_not_applied
 from syncline.errors import FAILED, PARTIAL, WrongCall
 from syncline.render import runs as views
 from syncline.render import tables as table_views
@@ -66,23 +66,20 @@ def run(
     params = _params(param or [])
     if local and no_wait:
         raise WrongCall("With --local nothing would be left to carry the run out. Leave out --no-wait.")
-    with ExitStack() as stack:
-        if local:
-            api = stack.enter_context(apply_before_run(data, draft=mode == "development"))
-        else:
-            api = stack.enter_context(connect(data=data))
-            warn_if_not_applied(api, task, draft=mode == "development")
-        queued = api.start(
-            task,
-            params,
-            dry_run=dry_run,
-            limit=limit,
-            full=full,
-            allow_removals=allow_removals,
-            allow_changes=allow_changes,
-            repeat=repeat,
-            mode=mode,
-        )
+    draft = mode == "development"
+    with apply_before_run(data, draft=draft) if local else connect(data=data) as api:
+        with nullcontext() if local else warning_if_not_applied(api, task, draft=draft):
+            queued = api.start(
+                task,
+                params,
+                dry_run=dry_run,
+                limit=limit,
+                full=full,
+                allow_removals=allow_removals,
+                allow_changes=allow_changes,
+                repeat=repeat,
+                mode=mode,
+            )
         if no_wait:
             report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
             return

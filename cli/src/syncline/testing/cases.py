@@ -13,6 +13,7 @@ from syncline.project.layout import TESTS, files_in, settings_files
 from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline.testing.comparing import expectation_fault
 from syncline.testing.literals import Unquoted, plain
+from syncline_common.specs import expressions
 from syncline_common.specs import params as placeholders
 from syncline_common.specs.parameters import DATES, ParamValues
 from syncline_common.specs.run_params import as_declared
@@ -119,7 +120,8 @@ def _case(file: YamlFile, tasks: _Tasks) -> Case | None:
     for number, expected in enumerate(spec.expect):
         if why := expectation_fault(expected, task):
             _refuse(file, ["expect", number], why)
-    records = {other.record_type for other in tasks.transfers.values()}
+    used = (call.record for text in task.expression_texts.values() for call in expressions.parse(text).references)
+    records = {*used, *(other.record_type for other in tasks.transfers.values())}
     for record in spec.refs.keys() - records:
         _refuse(file, ["refs", record], f'no task makes "{record}". {suggestion(record, records, "record types")}')
     if spec.key and not task.lacks_key:

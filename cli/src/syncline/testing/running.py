@@ -134,12 +134,13 @@ def _as_tested(task: Transfer) -> Transfer:
 
 
 def _linked(case: Case) -> list[Linked]:
-    """Every task that makes a record type has the same links. Earlier runs of the tested one are another task."""
-    refs = case.spec.refs
-    earlier = [case.task.model_copy(update={"id": f"{case.task.id}-earlier"})] if case.task.record_type in refs else []
+    """Every task that makes a record type has the same links. Where no other transfer does, one stands in."""
+    refs, own = case.spec.refs, case.task
+    unmade = refs.keys() - {task.record_type for task in case.others}
+    made_up = [own.model_copy(update={"id": f"refs.{record}", "record": record, "key": []}) for record in unmade]
     return [
         Linked(task, {_key(key): link for key, link in refs.get(task.record_type, {}).items()})
-        for task in (*case.others, *earlier)
+        for task in (*case.others, *made_up)
     ]
 
 
