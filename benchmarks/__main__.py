@@ -7,7 +7,19 @@ import sys
 import time
 import traceback
 
-from benchmarks import copying, cursors, figures, gateway, peers, rest_throughput, scheduling, shapes, syncs, tracing
+from benchmarks import (
+    copying,
+    cursors,
+    figures,
+    gateway,
+    many_tables,
+    peers,
+    rest_throughput,
+    scheduling,
+    shapes,
+    syncs,
+    tracing,
+)
 from benchmarks.rig import open_rig, sql
 
 ON_ONE_TASK = {
@@ -30,6 +42,8 @@ PARTS = ON_ONE_TASK | {
     "glob": shapes.glob,
     "tree": shapes.tree,
     "busy": shapes.busy,
+    "tables": many_tables.tables,
+    "table-count": many_tables.table_count,
     "tracer": tracing.tracer,
     "traces-api": tracing.traces_api,
     "scheduler": scheduling.scheduler,

@@ -1,6 +1,8 @@
 """Sling, dlt and plain psql on the same work. Each is timed as a whole process."""
 
+import json
 import os
+import shlex
 import subprocess
 import sys
 from functools import cache
@@ -44,10 +46,14 @@ def _timed(command, home, **env):
     return Timing(*map(float, done.stdout.split()[-2:]))
 
 
-def sling(source, shop, home):
-    """`source` is a CSV file's path, or the URL of a database with the table."""
+def _sling_program():
     (program,) = _environment().glob("lib/*/site-packages/sling_linux_amd64/bin/sling-linux-amd64")
     program.chmod(0o755)
+    return program
+
+
+def sling(source, shop, home):
+    """`source` is a CSV file's path, or the URL of a database with the table."""
     reading = ["--src-stream", f"file://{source}", "--columns", "{ean: text}"]
     connections, table = {"SHOP": f"{shop}?sslmode=disable"}, "public.products"
     if shop.startswith("mysql:"):
@@ -56,7 +62,21 @@ def sling(source, shop, home):
         reading = ["--src-conn", "ERP", "--src-stream", "public.products"]
         connections["ERP"] = f"{source}?sslmode=disable"
     writing = ["--tgt-conn", "SHOP", "--tgt-object", table, "--mode", "incremental", "--primary-key", "sku"]
-    return _timed([program, "run", *reading, *writing], home, **connections)
+    return _timed([_sling_program(), "run", *reading, *writing], home, **connections)
+
+
+def sling_replication(erp, copy, home):
+    """Its faster way for tables without a column that tells their changes. It copies no foreign key."""
+    streams = {"public.*": {"object": "public.{stream_table}", "mode": "full-refresh"}}
+    (home / "replication.json").write_text(json.dumps({"source": "ERP", "target": "COPY", "streams": streams}))
+    connections = {"ERP": f"{erp}?sslmode=disable", "COPY": f"{copy}?sslmode=disable"}
+    return _timed([_sling_program(), "run", "-r", "replication.json"], home, **connections)
+
+
+def dump_and_restore(erp, copy, home):
+    dump, psql = (str(find_for_nobody(INITDB).resolve().with_name(name)) for name in ("pg_dump", "psql"))
+    pipe = [dump, "--clean", "--if-exists", erp], [psql, copy, "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null"]
+    return _timed(["/bin/bash", "-o", "pipefail", "-c", " | ".join(map(shlex.join, pipe))], home)
 
 
 def dlt(source, shop, home):
