@@ -102,7 +102,7 @@ class BigQuery(GoogleApi):
             more["mode"] = "REQUIRED" if nullable == "NO" else None
             fields.append(_field(column, declared) | {key: value for key, value in more.items() if value})
         key = {"tableConstraints": {"primaryKey": {"columns": self._keys[name]}}} if name in self._keys else {}
-        return self._reference(name) | {"schema": {"fields": fields}} | key
+        return self._reference(name) | {"schema": {"fields": fields}, "description": self._comments.get(name)} | key
 
     def _insert(self, job):
         query, dry = job["configuration"]["query"], job["configuration"].get("dryRun")
@@ -178,6 +178,8 @@ class BigQuery(GoogleApi):
             if options := column.find(exp.Properties):
                 self._comments[tree.find(exp.Table).name, column.name] = options.find(exp.Literal).name
                 options.parent.pop()
+        if isinstance(tree, exp.Create) and (options := tree.args.get("properties")):
+            self._comments[tree.find(exp.Table).name] = options.pop().find(exp.Literal).name
         for declared in list(tree.find_all(exp.DataType)):
             if declared.this in _DECIMALS:
                 declared.replace(exp.DataType.build(_DECIMALS[declared.this]))

@@ -140,6 +140,9 @@ class TableDefinition:
         """The primary key, or else a unique index without NULLs. Empty: nothing tells its rows apart."""
         return self.primary_key or next((names for names in self.unique if not self.allows_null(names)), ())
 
+    def column(self, name: str) -> ColumnDefinition:
+        return next(column for column in self.columns if column.name == name)
+
     def allows_null(self, names: tuple[str, ...]) -> bool:
         return not set(names) <= {column.name for column in self.columns if not column.nullable}
 

@@ -1,11 +1,14 @@
 """What a connector may be able to do with the structure of its objects."""
 
-from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from syncline_common.specs.source import Source
-from syncline_connectors.definitions import TableDefinition
+from syncline_connectors.definitions import SharedObject, TableDefinition
 from syncline_connectors.fields import Description, Field
+
+if TYPE_CHECKING:
+    from syncline_connectors.sql.ddl import Ddl
 
 
 @runtime_checkable
@@ -57,6 +60,31 @@ class Buildable(Protocol):
 
         A field's description is its comment. A name that the system would alter raises before anything is made.
         """
+
+
+@runtime_checkable
+class Alterable(Defining, Protocol):
+    """Of a connection to an SQL database. The executor then designs its tables, and keeps them in step."""
+
+    @property
+    def ddl(self) -> "Ddl": ...
+
+    def define(self, statements: Iterable[str]) -> None:
+        """In one transaction, where the database can do that."""
+
+    def building(self, name: str, fields: Sequence[Field], key: Sequence[str], index: Sequence[str]) -> list[str]:
+        """The statements that `Buildable.build` runs."""
+
+    def schema_for(self, name: str | None) -> str | None:
+        """That schema, or else the usual one, as definitions spell it. None where they name no schema."""
+
+    def has_schema(self, name: str) -> bool: ...
+
+    def shared_objects(self, names: Collection[str]) -> Mapping[str, SharedObject]:
+        """Those that exist."""
+
+    def names_taken(self, table: TableDefinition, names: Collection[str]) -> Collection[str]:
+        """Those that the table's indexes, constraints and sequences cannot have, because another table's do."""
 
 
 @runtime_checkable

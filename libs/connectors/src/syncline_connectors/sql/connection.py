@@ -1,7 +1,7 @@
 """What an open SQL channel can do on top of its own tables and definitions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from syncline_common.specs.source import Source
 from syncline_connectors.capabilities import Settled
+from syncline_connectors.definitions import SharedObject, TableDefinition
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.records.isolation import Refused
@@ -20,7 +21,7 @@ from syncline_connectors.sql.work_list import WorkTable, with_items
 
 
 class SqlConnection(ABC, Generic[Cursor]):
-    _ddl: Ddl
+    ddl: Ddl
     _unread: Sequence[str] = ()
     """The columns that the last read of a work list left out, and that its items therefore do not cover."""
 
@@ -29,18 +30,42 @@ class SqlConnection(ABC, Generic[Cursor]):
         """Keyed by its primary key. Raises ObjectNotFound."""
 
     @abstractmethod
-    def _define(self, statements: Sequence[str]) -> None:
-        """In one transaction, where the database can do that."""
+    def definition(self, name: str) -> TableDefinition: ...
+
+    @abstractmethod
+    def define(self, statements: Iterable[str]) -> None: ...
+
+    @abstractmethod
+    def has_schema(self, name: str) -> bool: ...
+
+    def schema_for(self, name: str | None) -> str | None:
+        return None
+
+    def shared_objects(self, names: Collection[str]) -> Mapping[str, SharedObject]:
+        return {}
+
+    def names_taken(self, table: TableDefinition, names: Collection[str]) -> Collection[str]:
+        return ()
+
+    def extras(self) -> list[str]:
+        return []
 
     def describe(self, name: str) -> Description:
         return self._table(name).description
 
     def build(self, name: str, fields: Sequence[Field], key: Sequence[str] = (), index: Sequence[str] = ()) -> None:
-        if table := self._existing(name):
-            held = {field.name.casefold() for field in table.description.fields}
-            self._define(self._ddl.add(table.sql, [field for field in fields if field.name.casefold() not in held]))
-        else:
-            self._define(self._ddl.create(name, fields, key, index))
+        self.define(self.building(name, fields, key, index))
+
+    def building(self, name: str, fields: Sequence[Field], key: Sequence[str], index: Sequence[str]) -> list[str]:
+        wanted = self.ddl.plain(name, fields, key, index)
+        try:
+            table = self.definition(name)
+        except ObjectNotFound:
+            lacking = [wanted.schema] if wanted.schema and not self.has_schema(wanted.schema) else []
+            return [*map(self.ddl.create_schema, lacking), *self.ddl.create(wanted)]
+        held = {column.name.casefold() for column in table.columns}
+        new = [replace(column, nullable=True) for column in wanted.columns if column.name.casefold() not in held]
+        return self.ddl.add_columns(table, new)
 
     def refill(self, name: str, lots: Iterable[pa.Table]) -> None:
         table = self._table(name)
@@ -61,7 +86,7 @@ class SqlConnection(ABC, Generic[Cursor]):
         table, (archive, errors) = self._work_table(source), places(source)
         for name in filter(None, (archive, errors)):
             if not self._existing(name):
-                self._define([self._ddl.create_like(name, table.sql)])
+                self.define([self.ddl.create_like(name, table.sql)])
         if errors:
             self.build(errors, [Field(name=ERROR_COLUMN)])
         WorkTable(table, *(self._table(name) if name else None for name in (archive, errors))).settle(

@@ -29,9 +29,7 @@ _KINDS: dict[str, Kind] = {
 def column_for(name: str, value: Value, values: Values, mapping: Mapping[str, str | Constant] | None) -> Field:
     """A field that is passed on as it is keeps its comment and its declared digits. No limit comes from the data."""
     value = value.typed or value
-    given = mapping[find_name(name, mapping) or name] if mapping else None
-    plain = name if given is None else expressions.parse(given).plain_column if isinstance(given, str) else None
-    source = values.fields.get(find_name(plain, values.fields) or "") if plain else None
+    source = values.fields.get(origin_of(name, values, mapping) or "")
     traits: dict[str, Any] = {"kind": value.kind or _kind(value.type), "description": source and source.description}
     if family(value.type) in LISTS and (element := _kind(members(value.type)[0][1])) != "json":
         traits |= {"kind": "list", "element": element}
@@ -40,6 +38,22 @@ def column_for(name: str, value: Value, values: Values, mapping: Mapping[str, st
     elif source and source.kind == traits["kind"] == "decimal":
         traits |= {"precision": source.precision, "scale": source.scale}
     return Field(name=name, **traits)
+
+
+def origin_of(name: str, values: Values, mapping: Mapping[str, str | Constant] | None) -> str | None:
+    """The source's field that goes into a column as it is."""
+    given = mapping[find_name(name, mapping) or name] if mapping else None
+    plain = name if given is None else expressions.parse(given).plain_column if isinstance(given, str) else None
+    return find_name(plain, values.fields) if plain else None
+
+
+def as_declared(name: str, origin: str | None, values: Values) -> Field:
+    """What can be said of a column without a look at its values."""
+    if origin is None:
+        return Field(name=name, kind="any")
+    source, kind = values.fields[origin], values.kind_of(origin)
+    digits = {"precision", "scale"} if kind == source.kind == "decimal" else set()
+    return Field(name=name, kind=kind, **source.model_dump(include={"element", "description", *digits}))
 
 
 def _kind(of: Any) -> Kind:

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from syncline_common.specs.transfer import Transfer
+from syncline_connectors.fields import Field
 from syncline_executor.mapping.children import ChildMapper
-from syncline_executor.mapping.columns import column_for
+from syncline_executor.mapping.columns import as_declared, column_for, origin_of
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.values import Values
 from syncline_executor.names import find_name, require_name
+from syncline_executor.schema.design import Written
 from syncline_executor.schema.target import Target
 
 
@@ -22,21 +24,28 @@ def shaped_mapper(spec: Transfer, new_values: Callable[[], Values], writer: Targ
 
 
 def _grow(spec: Transfer, values: Values, target: Target) -> None:
-    """A trial mapping, into a table that would take any field, finds the types and any fault in the task."""
+    """A trial mapping, into a table that would take any field, finds new columns' types and any fault in the task."""
     table = target.description
-    held = [field.name for field in table.fields]
     if table.open_ended:
-        return target.grow([], spec.match_fields)
-    written = spec.mapping or spec.own_fields(values.fields)
-    if all(find_name(name, held, written) for name in written):
+        return target.grow([], spec.match_fields, values.notation)
+    held, names = [field.name for field in table.fields], spec.mapping or spec.own_fields(values.fields)
+    spelled = {name: find_name(name, held, names) for name in names}
+    new: dict[str, Field] = {}
+    if not all(spelled.values()):
+        trial = Mapper(spec, values, table.model_copy(update={"open_ended": True}))
+        new = {n: column_for(n, value, values, spec.mapping) for n, value in trial.mapped.items() if n not in held}
+    elif target.shaper is None or target.shaper.is_prepared:
         return None
-    trial = Mapper(spec, values, table.model_copy(update={"open_ended": True}))
+    columns = {name: spelled[name] or find_name(name, new, names) or name for name in names}
     comments = {
-        require_name(name, [*trial.mapped, *held], place="destination.comments", owner="the mapping"): comment
+        require_name(name, [*columns.values(), *held], place="destination.comments", owner="the mapping"): comment
         for name, comment in spec.destination.comments.items()
     }
-    columns = [
-        column_for(name, value, values, spec.mapping) for name, value in trial.mapped.items() if name not in held
-    ]
-    commented = [each.model_copy(update={"description": comments.get(each.name, each.description)}) for each in columns]
-    return target.grow(commented, [find_name(name, trial.mapped) or name for name in trial.match])
+    written = []
+    for name, column in columns.items():
+        origin = origin_of(name, values, spec.mapping)
+        field = new.get(column) or as_declared(column, origin, values)
+        typed = origin is not None and any(find_name(each, values.fields) == origin for each in spec.source.types)
+        written.append(Written(field, origin, typed, comments.get(column)))
+    key = [find_name(name, list(columns.values()), names) or name for name in spec.match_fields]
+    return target.grow(written, key, values.notation)

@@ -222,7 +222,9 @@ class Values:
         text = value.as_text
         if text is None:
             return value
-        if not (field.kind == text.kind and field.beyond if text.kind in _MOMENTS else field.kind in _NESTING):
+        takes_a_span = text.kind == "time" and field.kind in ("text", "other")
+        takes_more = field.kind == text.kind and field.beyond if text.kind in _MOMENTS else field.kind in _NESTING
+        if not (takes_more or takes_a_span):
             return value
         sql = text.column
         if text.kind != "json":

@@ -9,33 +9,43 @@ from contextlib import ExitStack
 
 import pyarrow as pa
 
+from syncline_common.codes import RunCode
 from syncline_common.specs.transfer import Transfer
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal, Writable, Writer
-from syncline_connectors.structure import Adopting, Buildable
+from syncline_connectors.structure import Adopting, Alterable, Buildable
 from syncline_executor.ledger import transitions
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.ports.interruptions import RunFailed
 from syncline_executor.ports.report import Report
+from syncline_executor.schema.design import Written
+from syncline_executor.schema.shaper import ON_FAIL, Shaper
+from syncline_executor.values import Notation
 
 
 def open_writer(
-    held: ExitStack, connection: Writable, spec: Transfer, ledger: Ledger, report: Report, *, dry_run: bool
+    held: ExitStack, source: object, connection: Writable, spec: Transfer, ledger: Ledger, report: Report
 ) -> Writer:
     if not (spec.destination.create_table or spec.children):
         return held.enter_context(connection.writer(spec.destination, spec.match_fields))
-    return Target(held, connection, spec, ledger, report, dry_run)
+    return Target(held, source, connection, spec, ledger, report)
 
 
 class Target:
     def __init__(
-        self, held: ExitStack, connection: Writable, spec: Transfer, ledger: Ledger, report: Report, dry_run: bool
+        self, held: ExitStack, source: object, connection: Writable, spec: Transfer, ledger: Ledger, report: Report
     ) -> None:
-        self._ledger = ledger
-        self._held, self._connection, self._spec, self._report, self._dry_run = held, connection, spec, report, dry_run
-        self._planned: list[Field] = []
+        self._ledger, self._dry_run = ledger, ledger.context.run.options.dry_run
+        self._held, self._connection, self._spec, self._report = held, connection, spec, report
+        self._planned: dict[str, Field] = {}
         self._adopted: set[str] = set()
         self._writer: Writer | None = None
+        self.shaper: Shaper | None = None
+        """Only a database's table has one. Other objects just get the fields that they lack."""
+        if spec.destination.create_table and isinstance(connection, Alterable):
+            self.shaper = Shaper(source, connection, spec, ledger, report, self._send_again)
         try:
             self._open()
         except ObjectNotFound:
@@ -55,14 +65,28 @@ class Target:
     def description(self) -> Description:
         unmade = Description(name=self._spec.destination.object, fields=[], primary_key=self._spec.match_fields)
         real = self._writer.description if self._writer else unmade
-        return real.model_copy(update={"fields": [*real.fields, *self._planned]})
+        fields = {field.name: field for field in real.fields} | self._planned
+        return real.model_copy(update={"fields": list(fields.values())})
 
-    def grow(self, fields: Sequence[Field], key: Sequence[str]) -> None:
-        self._build(self._spec.destination.object, fields, self.exists, key=key)
-        if self._dry_run:
-            self._planned += fields
+    def grow(self, written: Sequence[Written], key: Sequence[str], notation: Notation) -> None:
+        """Makes the table fit for all that is written."""
+        held = {field.name: field for field in self.description.fields}
+        if self.shaper:
+            plan = self.shaper.prepare(written, key, notation)
+            changed, fields = any(step.statements for step in plan.steps), plan.fields
         else:
+            new = [each for each in written if each.field.name not in held]
+            fields = [n.field.model_copy(update={"description": n.comment or n.field.description}) for n in new]
+            changed = True
+            self._build(self._spec.destination.object, fields, self.exists, key=key)
+        if self._dry_run:
+            self._planned |= {field.name: field for field in fields if changed and field != held.get(field.name)}
+        elif changed or not self.exists:
             self._open()
+
+    def complete(self) -> None:
+        if self.shaper:
+            self.shaper.complete()
 
     def child(self, name: str) -> Description | None:
         """None if it is yet to be made."""
@@ -114,7 +138,8 @@ class Target:
         return self._made.delete(links)
 
     def _unmade(self, names: Sequence[str]) -> set[str]:
-        planned = {field.name for field in self._planned} | (self._spec.children.keys() - self._adopted)
+        held = {field.name for field in self._writer.description.fields} if self._writer else set()
+        planned = (self._planned.keys() - held) | (self._spec.children.keys() - self._adopted)
         return {name for name in names if self._writer is None or name in planned}
 
     def _open(self) -> None:
@@ -130,11 +155,31 @@ class Target:
         # A column that is merely newly mapped changes the fingerprints, and `changed_only` leaves it at that.
         if fields and self.exists and not (exists and self._spec.on_mapping_change == "changed_only"):
             self._send_again()
+        listed = ", ".join(field.name for field in fields)
+        change = SchemaChange(
+            table=name,
+            kind="added" if exists else "created",
+            message=f"These columns are new: {listed}." if exists else "The table is new.",
+            statements=self._connection.building(name, fields, key, index)
+            if isinstance(self._connection, Alterable)
+            else [],
+            state="planned" if self._dry_run else "done",
+        )
+        if (
+            fields
+            and exists
+            and self._spec.on_schema_change == "fail"
+            and not self._ledger.context.run.options.allow_changes
+        ):
+            self._report.changed_schema(change.model_copy(update={"state": "needed"}))
+            raise RunFailed(RunCode.SCHEMA_CHANGED, f"{name}: {change.message}{ON_FAIL}")
         if not self._dry_run:
             self._connection.build(name, fields, key, index)
         elif fields:
-            what = f"add to {name}" if exists else f"create {name} with"
-            self._report.warn(f"A real run would {what} the columns {', '.join(field.name for field in fields)}.")
+            self._report.warn(
+                f"A real run would {f'add to {name}' if exists else f'create {name} with'} the columns {listed}."
+            )
+        self._report.changed_schema(*[change] * bool(fields))
 
     def _send_again(self) -> None:
         """A table or column that was dropped no longer holds what the ledger remembers as sent."""

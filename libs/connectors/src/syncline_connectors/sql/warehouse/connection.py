@@ -1,6 +1,6 @@
 """An open channel to a warehouse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from syncline_common.specs import params as parameters
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.params import NO_PARAMS, Params
 from syncline_common.specs.values import Scalar
+from syncline_connectors.definitions import MADE, ColumnDefinition, Constraint, TableDefinition
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.names import require_distinct
@@ -27,7 +28,7 @@ from syncline_connectors.sql.writer import SqlWriter
 
 class WarehouseConnection(SqlConnection[None]):
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._ddl = driver, driver.ddl
+        self._driver, self.ddl = driver, driver.ddl
 
     def close(self) -> None:
         self._driver.close()
@@ -73,7 +74,30 @@ class WarehouseConnection(SqlConnection[None]):
     def _empty(self, cursor: None, table: Table[None]) -> None:
         self._driver.change(f"DELETE FROM {table.sql} WHERE TRUE")
 
-    def _define(self, statements: Sequence[str]) -> None:
+    def definitions(self) -> list[TableDefinition]:
+        return list(map(self._definition, self._driver.relations()))
+
+    def definition(self, name: str) -> TableDefinition:
+        return self._definition(self._driver.relation(name))
+
+    def _definition(self, relation: Relation) -> TableDefinition:
+        described, mark = relation.description, f"[{MADE}]"
+        key, comment = tuple(described.primary_key), described.description or ""
+        return TableDefinition(
+            described.name,
+            self.ddl.dialect,
+            tuple(ColumnDefinition(each, each.native_type or "", not each.required) for each in described.fields),
+            "view" if relation.is_view else "table",
+            schema=self.ddl.place(described.name)[0],
+            constraints=(Constraint("primary key", "", key),) if key else (),
+            comment=comment.removesuffix(mark).rstrip() or None,
+            made=comment.endswith(mark),
+        )
+
+    def has_schema(self, name: str) -> bool:
+        return self._driver.has_schema(name)
+
+    def define(self, statements: Iterable[str]) -> None:
         for statement in statements:
             self._driver.change(statement)
 

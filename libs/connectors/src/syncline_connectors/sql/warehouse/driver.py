@@ -16,6 +16,7 @@ class Relation(NamedTuple):
     sql: str
     """As it stands after FROM."""
     description: Description
+    is_view: bool = False
 
 
 def keyed_description(
@@ -65,6 +66,8 @@ class Driver(Protocol):
     def statements(self, script: str) -> list[str]: ...
 
     def relations(self) -> list[Relation]: ...
+
+    def has_schema(self, name: str) -> bool: ...
 
     def relation(self, name: str) -> Relation:
         """Raises ObjectNotFound."""

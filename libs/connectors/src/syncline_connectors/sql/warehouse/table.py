@@ -32,7 +32,7 @@ class WarehouseTable:
 
     def __init__(self, driver: Driver, relation: Relation, key: LinkKey) -> None:
         self._driver, self.key = driver, key
-        self.sql, self.description = relation
+        self.sql, self.description = relation.sql, relation.description
         self._key_fields = self._fields(key.names)
 
     @contextmanager

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from google.cloud.bigquery import SchemaField
 
+from syncline_connectors.definitions import MADE, ColumnDefinition, TableDefinition
 from syncline_connectors.fields import Field, Kind
-from syncline_connectors.sql.ddl import Ddl
+from syncline_connectors.sql.ddl import Ddl, digits_of, fits_bits, is_a_span, joined
 
 LONGEST_NAME, LONGEST_COMMENT = 300, 1024
 _TYPES: dict[Kind, str] = {
@@ -60,25 +62,51 @@ def as_read(field: Field, value: str) -> str:
 
 
 class BigQueryDdl(Ddl):
-    key_options = " NOT ENFORCED"
+    dialect, enforces, key_options = "bigquery", False, " NOT ENFORCED"
 
-    def column(self, field: Field, indexed_with: int) -> str:
-        fits = field.precision and 0 <= (field.scale or 0) <= 9 and field.precision - (field.scale or 0) <= 29
-        if field.kind == "decimal" and fits:
-            return "NUMERIC"
-        return "JSON" if field.kind == "list" else _TYPES.get(field.kind, "STRING")
+    def type_for(self, column: ColumnDefinition, indexed_with: int) -> str:
+        field, digits = column.field, digits_of(column.field)
+        if digits and (field.kind == "decimal" or (field.kind == "integer" and not fits_bits(field, 64))):
+            whole, places = digits[0] - digits[1], digits[1]
+            fitting = [name for name, (most, scale) in _DIGITS.items() if places <= scale and whole <= most - scale]
+            return next(iter(fitting), "STRING" if column.type else "BIGNUMERIC")
+        return "JSON" if field.kind == "list" else "STRING" if is_a_span(column) else _TYPES.get(field.kind, "STRING")
 
-    def column_options(self, field: Field) -> str:
-        text = json.dumps((field.description or "")[:LONGEST_COMMENT], ensure_ascii=False)
-        return f" OPTIONS (description = {text})" if field.description else ""
+    def traits(self, declared: str) -> tuple[str, dict[str, Any]]:
+        return "", field_of(SchemaField("", declared)).model_dump(exclude={"name"})
 
-    def add(self, table: str, fields: Sequence[Field]) -> list[str]:
+    def add_columns(self, table: TableDefinition, columns: Sequence[ColumnDefinition]) -> list[str]:
         """In one statement, because a table can be altered only five times in 10 s."""
-        added = ", ".join(f"ADD COLUMN {self._defined(field, 0)}" for field in fields)
-        return [f"ALTER TABLE {table} {added}"] if fields else []
+        return [self._alter(table, *(f"ADD COLUMN {self._defined(table, each)}" for each in columns))] * bool(columns)
+
+    def change_column(self, table: TableDefinition, was: ColumnDefinition, now: ColumnDefinition) -> list[str]:
+        """Only a number can get another type."""
+        column = f"ALTER COLUMN {self.quote(now.name)}"
+        if was.type == now.type:
+            return [self._alter(table, f"{column} DROP NOT NULL")] * (now.nullable and not was.nullable)
+        widens = was.field.kind in ("integer", "decimal") and now.field.kind in ("decimal", "float")
+        return [self._alter(table, f"{column} SET DATA TYPE {now.type}")] * widens
+
+    def comment(self, table: TableDefinition, column: ColumnDefinition | None = None) -> list[str]:
+        if column is None:
+            return [self._alter(table, f"SET{self._table_options(table)}")]
+        return [
+            self._alter(table, f"ALTER COLUMN {self.quote(column.name)} SET {_described(column.field.description)}")
+        ]
+
+    def _table_options(self, table: TableDefinition) -> str:
+        return f" {_described(joined((table.comment or '')[:1000], f'[{MADE}]'))}"
+
+    def _defined(self, table: TableDefinition, column: ColumnDefinition) -> str:
+        comment = column.field.description
+        return joined(super()._defined(table, column), comment and _described(comment))
 
     def name_fault(self, name: str) -> str | None:
         return f"is longer than BigQuery's {LONGEST_NAME} characters" if len(name) > LONGEST_NAME else None
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def _described(comment: str | None) -> str:
+    return f"OPTIONS (description = {json.dumps((comment or '')[:LONGEST_COMMENT], ensure_ascii=False)})"

@@ -10,7 +10,7 @@ from google.cloud import bigquery
 
 from syncline_common.specs import params
 from syncline_common.specs.values import Scalar
-from syncline_connectors.errors import ConnectorError, InvalidTask, TransientError
+from syncline_connectors.errors import ConnectorError, InvalidTask, ObjectNotFound, TransientError
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.google.session import GoogleSession
 from syncline_connectors.kit.names import table_named
@@ -66,6 +66,14 @@ class BigQuery:
     def relations(self) -> list[Relation]:
         with classed_errors():
             return [self._described(table) for table in self._tables(self._dataset).values()]
+
+    def has_schema(self, name: str) -> bool:
+        try:
+            with classed_errors():
+                self._client.get_dataset(bigquery.DatasetReference(self._dataset.project, name), **_ONCE)
+        except ObjectNotFound:
+            return False
+        return True
 
     def relation(self, name: str) -> Relation:
         dataset_id, _, table_id = name.rpartition(".")
@@ -133,4 +141,5 @@ class BigQuery:
             key.columns if key else [],
             [column.name for column in table.schema if column.default_value_expression],
         )
-        return Relation(f"{self.ddl.quote(reference.dataset_id)}.{self.ddl.quote(reference.table_id)}", description)
+        sql = f"{self.ddl.quote(reference.dataset_id)}.{self.ddl.quote(reference.table_id)}"
+        return Relation(sql, description, "VIEW" in (table.table_type or ""))

@@ -7,9 +7,9 @@ from typing import Any
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.systems.mysql.literals import quote
 
-_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys((*_BITS, "year", "bit"), "integer"),
+    **dict.fromkeys((*BITS, "year", "bit"), "integer"),
     **dict.fromkeys(("char", "varchar", "tinytext", "text", "mediumtext", "longtext"), "text"),
     **dict.fromkeys(("binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob", "vector"), "binary"),
     **dict.fromkeys(("geometry", "point", "linestring", "polygon", "multipoint", "multilinestring"), "binary"),
@@ -41,7 +41,7 @@ def traits(declared: str, comment: str = "") -> dict[str, Any]:
         kind, comment = "timestamptz", comment.removesuffix(IN_UTC).rstrip()
     if declared in ("tinyint(1)", "bit(1)"):
         kind = "boolean"
-    elif bits := sizes[0] if name == "bit" else _BITS.get(name):
+    elif bits := sizes[0] if name == "bit" else BITS.get(name):
         least = 0 if name == "bit" or "unsigned" in declared else -(2 ** (bits - 1))
         limits = {"minimum": least, "maximum": least + 2**bits - 1}
     elif name == "year":

@@ -1,6 +1,6 @@
 """An open MySQL or MariaDB channel."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
@@ -29,7 +29,7 @@ from syncline_connectors.systems.mysql.catalog import (
 )
 from syncline_connectors.systems.mysql.copies import signature
 from syncline_connectors.systems.mysql.ddl import MysqlDdl
-from syncline_connectors.systems.mysql.definitions import definitions, extras
+from syncline_connectors.systems.mysql.definitions import definitions, extras, has_schema, names_taken
 from syncline_connectors.systems.mysql.literals import literal
 from syncline_connectors.systems.mysql.reading import ceiling, read, to_batch
 from syncline_connectors.systems.mysql.session import Session
@@ -46,7 +46,7 @@ class MysqlConnection(SqlConnection[Cursor]):
     def __init__(self, settings: MysqlSettings, shared: Shared) -> None:
         self._settings, self._shared = settings, shared
         self._session = Session(settings, shared)
-        self._ddl = MysqlDdl(self._session.is_mariadb)
+        self.ddl = MysqlDdl(self._session.is_mariadb)
 
     def close(self) -> None:
         self._session.close()
@@ -153,9 +153,22 @@ class MysqlConnection(SqlConnection[Cursor]):
             relation = relation_named(cursor, self._session, name)
         return MysqlTable(self._session, relation, LinkKey(relation.description, []))
 
-    def _define(self, statements: Sequence[str]) -> None:
-        with self._session.transaction(writes=True) as cursor:
+    def has_schema(self, name: str) -> bool:
+        with self._session.transaction() as cursor:
+            return has_schema(cursor, name)
+
+    def names_taken(self, table: TableDefinition, names: Collection[str]) -> Collection[str]:
+        """Only MySQL's checks share their names with other tables'."""
+        if self._session.is_mariadb or not any(each.kind == "check" for each in table.constraints):
+            return ()
+        with self._session.transaction() as cursor:
+            return names_taken(cursor, table.schema or self._session.database, table.bare_name, names)
+
+    def define(self, statements: Iterable[str]) -> None:
+        """On a connection of its own, whose locks and settings end with it."""
+        with closing(Session(self._settings, self._shared)) as session, session.transaction(writes=True) as cursor:
             for statement in statements:
+                self._shared.check_lease()
                 cursor.execute(statement)
 
     @contextmanager

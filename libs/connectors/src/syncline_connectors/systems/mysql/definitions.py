@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -104,6 +105,19 @@ def extras(cursor: Cursor, schema: str) -> list[str]:
     return [text for (text,) in rows_of(cursor, _EXTRAS.format(literal(schema)))]
 
 
+def has_schema(cursor: Cursor, name: str) -> bool:
+    return bool(rows_of(cursor, f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {literal(name)}"))
+
+
+def names_taken(cursor: Cursor, schema: str, table: str, names: Collection[str]) -> list[str]:
+    select = (
+        f"SELECT constraint_name FROM information_schema.table_constraints WHERE {about(schema)} "
+        f"AND table_name <> {literal(table)} AND constraint_type = 'CHECK' "
+        f"AND constraint_name IN ({', '.join(map(literal, names))})"
+    )
+    return [name for (name,) in rows_of(cursor, select)]
+
+
 def _column(is_json: bool, name: str, declared: str, collation: str | None, *row: Any) -> ColumnDefinition:
     comment, nullable, default, extra, expression = row
     base, counts = type_name(declared), "auto_increment" in extra
@@ -177,6 +191,8 @@ def _column_as_shown(column: ColumnDefinition, sql: str, last: int | None) -> Co
     said = dict(clauses(sql, "mysql", _CLAUSES))
     options = [atom for atom, _ in atoms(sql, "mysql") if re.match(r"/\*!\d+ (SRID|INVISIBLE)|INVISIBLE$", atom)]
     options += [f"{keyword} {said[keyword]}" for keyword in ("ON", "CHECK") if keyword in said]
+    if said.get("CHECK") == f"(json_valid({quote(column.name)}))":
+        column, options = replace(column, type="json", collation=None), options[:-1]
     return replace(
         column,
         default=None if said.get("DEFAULT") == "NULL" else said.get("DEFAULT"),

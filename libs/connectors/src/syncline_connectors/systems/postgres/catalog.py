@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import psycopg
 
 from syncline_common.specs.params import Params
+from syncline_connectors.definitions import MADE
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.names import field_named, quote, require_distinct, table_named
@@ -23,7 +24,7 @@ _TABLES = """
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't' {} ORDER BY 2, 3
 """
 _RELATIONS = """
-    SELECT c.oid, c.oid::regclass::text, obj_description(c.oid, 'pg_class'),
+    SELECT c.oid, c.oid::regclass::text, obj_description(c.oid, 'pg_class'), obj_description(c.reltype, 'pg_type'),
            c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity AND NOT EXISTS (
                SELECT FROM pg_trigger g
                WHERE NOT g.tgisinternal AND g.tgtype & 7 = 7  -- BEFORE INSERT, FOR EACH ROW
@@ -33,7 +34,7 @@ _RELATIONS = """
 _COLUMNS = """
     SELECT a.attrelid, a.attname, a.atttypid, a.atttypmod, col_description(a.attrelid, a.attnum),
            (a.attnotnull OR t.typnotnull) AND NOT a.atthasdef AND t.typdefault IS NULL AND a.attidentity = '',
-           a.attgenerated = '' AND a.attidentity <> 'a',
+           a.attgenerated = '' AND a.attidentity <> 'a', a.attidentity = 'a',
            CASE WHEN a.attidentity <> '' THEN pg_get_serial_sequence(
                coalesce(pg_partition_root(a.attrelid), a.attrelid::regclass)::text, a.attname)
            ELSE (SELECT min(s.seqrelid::regclass::text) FROM pg_attrdef f
@@ -87,6 +88,20 @@ class Relation:
     """No trigger, rule or policy can change or drop a new row."""
     constrained: dict[str, str] = field(default_factory=dict)
     """The column of each constraint that has just one."""
+    made: bool = False
+
+    def taking_identities(self, match: Sequence[str]) -> "Relation":
+        """A copy gets the source's numbers, even where it is defined to make its own. The match is enough to tell
+        a copy that has lost its mark in a dump.
+        """
+        columns = {
+            name: replace(column, field=column.field.model_copy(update={"writable": True}))
+            if column.always and (self.made or name in match)
+            else column
+            for name, column in self.columns.items()
+        }
+        fields = [column.field for column in columns.values()]
+        return replace(self, columns=columns, description=self.description.model_copy(update={"fields": fields}))
 
     def column(self, name: str) -> Column:
         return self.columns.get(name) or self.columns[field_named(name, self.description).name]
@@ -156,12 +171,14 @@ def columns_of(cursor: Cursor, oids: list[int]) -> dict[int, dict[str, Column]]:
     attributes = cursor.execute(_COLUMNS, [oids]).fetchall()
     fields = [
         Field(name=name, description=comment, required=required, writable=writable)
-        for _, name, _, _, comment, required, writable, _ in attributes
+        for _, name, _, _, comment, required, writable, *_ in attributes
     ]
     columns: dict[int, dict[str, Column]] = defaultdict(dict)
     typed = _typed(cursor, fields, [attribute[2:4] for attribute in attributes])
-    for (oid, name, *_, sequence), column in zip(attributes, typed, strict=True):
-        columns[oid][name] = replace(column, sequence=sequence if column.field.kind in _COUNTED else None)
+    for (oid, name, *_, always, sequence), column in zip(attributes, typed, strict=True):
+        columns[oid][name] = replace(
+            column, sequence=sequence if column.field.kind in _COUNTED else None, always=always
+        )
     return columns
 
 
@@ -180,7 +197,7 @@ def _relations(cursor: Cursor, names: dict[int, str]) -> list[Relation]:
         constrained[oid][constraint] = name
 
     relations = {}
-    for oid, sql, comment, stores_as_given in cursor.execute(_RELATIONS, oids):
+    for oid, sql, comment, mark, stores_as_given in cursor.execute(_RELATIONS, oids):
         description = Description(
             name=names[oid],
             description=comment,
@@ -188,5 +205,5 @@ def _relations(cursor: Cursor, names: dict[int, str]) -> list[Relation]:
             primary_key=primary_keys.get(oid, []),
             unique=unique[oid],
         )
-        relations[oid] = Relation(sql, description, columns[oid], stores_as_given, constrained[oid])
+        relations[oid] = Relation(sql, description, columns[oid], stores_as_given, constrained[oid], mark == MADE)
     return [relations[oid] for oid in names if oid in relations]

@@ -86,6 +86,8 @@ class Column:
     domain: str | None = None
     sequence: str | None = None
     """That of a serial or identity column, spelled for SQL."""
+    always: bool = False
+    """GENERATED ALWAYS AS IDENTITY."""
 
     @property
     def stored(self) -> str:

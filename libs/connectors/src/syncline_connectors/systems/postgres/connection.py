@@ -1,6 +1,6 @@
 """An open PostgreSQL channel."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from syncline_common.specs.destination import Action, Destination
 from syncline_common.specs.params import NO_PARAMS, Params, statements
 from syncline_connectors.capabilities import Horizon
-from syncline_connectors.definitions import TableDefinition
+from syncline_connectors.definitions import SharedObject, TableDefinition
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
 from syncline_connectors.kit.names import quote
@@ -28,10 +28,11 @@ from syncline_connectors.systems.postgres.catalog import (
     table_called,
 )
 from syncline_connectors.systems.postgres.ddl import PostgresDdl
-from syncline_connectors.systems.postgres.definitions import definitions, extras
+from syncline_connectors.systems.postgres.definitions import WITHOUT_SEARCH_PATH, definitions, extras, names_taken
 from syncline_connectors.systems.postgres.reading import ceiling, read
 from syncline_connectors.systems.postgres.session import Cursor, Session
 from syncline_connectors.systems.postgres.settings import PostgresSettings
+from syncline_connectors.systems.postgres.shared_objects import shared_objects
 from syncline_connectors.systems.postgres.transactions import open_transactions
 from syncline_connectors.systems.postgres.writing import PostgresTable
 
@@ -40,7 +41,7 @@ _PRIVILEGES["sync"] = _PRIVILEGES["upsert"]
 
 
 class PostgresConnection(SqlConnection[Cursor]):
-    _ddl = PostgresDdl()
+    ddl = PostgresDdl()
     _signed: dict[str, str] | None = None
 
     def __init__(self, settings: PostgresSettings, shared: Shared) -> None:
@@ -119,6 +120,8 @@ class PostgresConnection(SqlConnection[Cursor]):
         with self._session.transaction() as cursor:
             relation = relation_named(cursor, destination.object, self._session.name)
             _require_privileges(cursor, relation, destination.action, self._session.name)
+        if destination.create_table:
+            relation = relation.taking_identities(match)
         yield SqlWriter(PostgresTable(self._session, relation, LinkKey(relation.description, match)))
 
     def _relation(self, cursor: Cursor, request: ReadRequest) -> Relation:
@@ -132,8 +135,27 @@ class PostgresConnection(SqlConnection[Cursor]):
             relation = relation_named(cursor, name, self._session.name)
         return PostgresTable(self._session, relation, LinkKey(relation.description, []))
 
-    def _define(self, statements: Sequence[str]) -> None:
+    def schema_for(self, name: str | None) -> str | None:
+        with self._session.transaction() as cursor:
+            ((spelled,),) = cursor.execute("SELECT quote_ident(coalesce($1, current_schema(), 'public'))", [name])
+        return str(spelled)
+
+    def has_schema(self, name: str) -> bool:
+        with self._session.transaction() as cursor:
+            return bool(cursor.execute("SELECT 1 FROM pg_namespace WHERE nspname = $1", [name]).fetchall())
+
+    def shared_objects(self, names: Collection[str]) -> Mapping[str, SharedObject]:
+        with self._session.transaction() as cursor:
+            cursor.execute(WITHOUT_SEARCH_PATH)
+            return shared_objects(cursor, names, positions=True)
+
+    def names_taken(self, table: TableDefinition, names: Collection[str]) -> Collection[str]:
+        with self._session.transaction() as cursor:
+            return names_taken(cursor, table, names)
+
+    def define(self, statements: Iterable[str]) -> None:
         with self._session.transaction(writes=True) as cursor:
+            cursor.execute("SET LOCAL standard_conforming_strings = on")
             for statement in statements:
                 cursor.execute(statement)
 

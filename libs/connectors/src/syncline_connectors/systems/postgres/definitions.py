@@ -1,7 +1,7 @@
 """Reads tables' definitions from the system catalogs."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from syncline_connectors.definitions import MADE, ColumnDefinition, Constraint, ForeignKey, Numbering, TableDefinition
@@ -86,6 +86,13 @@ _EXTRAS = f"""
       AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid)
     ORDER BY 1
 """
+_TAKEN = """
+    SELECT c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    LEFT JOIN pg_index i ON i.indexrelid = c.oid
+    LEFT JOIN pg_depend d ON (d.classid, d.objid) = (c.tableoid, c.oid) AND c.relkind = 'S' AND d.deptype IN ('a', 'i')
+    LEFT JOIN pg_class owner ON owner.oid = coalesce(i.indrelid, d.refobjid)
+    WHERE n.nspname = $1 AND owner.relname IS DISTINCT FROM $2 AND c.relname = ANY($3::name[])
+"""
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 WITHOUT_SEARCH_PATH = "SET LOCAL search_path = ''; SET LOCAL standard_conforming_strings = on"
 
@@ -132,6 +139,10 @@ def definitions(cursor: Cursor, only: int | None = None) -> list[TableDefinition
 
 def extras(cursor: Cursor) -> list[str]:
     return [text for (text,) in cursor.execute(_EXTRAS)]
+
+
+def names_taken(cursor: Cursor, table: TableDefinition, names: Collection[str]) -> list[str]:
+    return [name for (name,) in cursor.execute(_TAKEN, [table.schema, table.bare_name, list(names)])]
 
 
 def _by_table(rows: Iterable[Any]) -> dict[int, list[Any]]:

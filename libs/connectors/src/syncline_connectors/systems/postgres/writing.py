@@ -116,12 +116,12 @@ class PostgresTable:
         given = pa.table(texts | self._keys(links) | expected)
         self._require_unaltered(cursor, given, columns)
         differs = " OR ".join(column.differs(f"g.v{place}") for place, column in enumerate(columns)) or "false"
-        assignments = ", ".join(f"{quote(c.field.name)} = {c.parsed(f'g.v{place}')}" for place, c in enumerate(columns))
-        statement = (
-            f"UPDATE {self.sql} t SET {assignments} FROM {_given(given)} "
-            f"WHERE {self._linked} AND {proven} AND ({differs}) RETURNING g.n, {self._link_parts}"
-        )
-        returned = self._run(cursor, statement, given, columns) if columns else []
+        with self._assignable(cursor, given, columns) as assignments:
+            statement = (
+                f"UPDATE {self.sql} t SET {assignments} FROM {_given(given)} "
+                f"WHERE {self._linked} AND {proven} AND ({differs}) RETURNING g.n, {self._link_parts}"
+            )
+            returned = self._run(cursor, statement, given, columns) if assignments else []
         if (
             len(self._key_columns) == 1
             and not any(column.sequence for column in columns)
@@ -155,6 +155,24 @@ class PostgresTable:
         if len(copied) < len(links):
             raise Refused(DROPPED)
 
+    @contextmanager
+    def _assignable(self, cursor: Cursor, rows: pa.Table, columns: Sequence[Column]) -> Iterator[str]:
+        """The assignments of an UPDATE. None can name a copy's GENERATED ALWAYS column, so one whose number differs
+        is BY DEFAULT for a moment.
+        """
+        named, opened = [], []
+        for place, column in enumerate(columns):
+            if column.always and column.field.writable:
+                differing = f"{self.sql} t WHERE {self._linked} AND {column.differs(f'g.v{place}')}"
+                if not self._run(cursor, f"SELECT FROM {_given(rows)}, {differing} LIMIT 1", rows, columns):
+                    continue
+                opened.append(f"ALTER TABLE {self.sql} ALTER {quote(column.field.name)} SET GENERATED")
+                cursor.execute(f"{opened[-1]} BY DEFAULT")
+            named.append(f"{quote(column.field.name)} = {column.parsed(f'g.v{place}')}")
+        yield ", ".join(named)
+        for statement in opened:
+            cursor.execute(f"{statement} ALWAYS")
+
     def _require_unaltered(self, cursor: Cursor, rows: pa.Table, columns: Sequence[Column]) -> None:
         for place, column in enumerate(columns):
             alters = column.alters(f"g.v{place}")
@@ -179,6 +197,7 @@ class PostgresTable:
     def _inserted(self, cursor: Cursor, rows: pa.Table, columns: Sequence[Column]) -> pa.Array:
         """Their links. INSERT takes rows one by one and returns each as it goes, so the order ties them."""
         target = f"{self.sql} AS t" + (f" ({_names(columns)})" if columns else "")
+        target += " OVERRIDING SYSTEM VALUE" * any(column.always and column.field.writable for column in columns)
         values = ", ".join(column.parsed(f"g.v{place}") for place, column in enumerate(columns))
         select = f"SELECT {values} FROM {_given(rows)} ORDER BY g.n"
         keys = self._run(cursor, f"INSERT INTO {target} {select} RETURNING {self._link_parts}", rows, columns)

@@ -4,11 +4,15 @@ import json
 import re
 from contextlib import suppress
 from decimal import Decimal
+from typing import Any
 
+from syncline_connectors.definitions import MADE, ColumnDefinition, TableDefinition
 from syncline_connectors.fields import Field, Kind
-from syncline_connectors.sql.ddl import Ddl
+from syncline_connectors.sql.ddl import Ddl, digits_of, is_a_span, joined
 
 LONGEST_NAME, MOST_DIGITS = 255, 38
+LONGEST_TEXT = 16_777_216
+"""Of a VARCHAR that states no length."""
 _TYPES: dict[Kind, str] = {
     "text": "VARCHAR",
     "integer": "NUMBER(38, 0)",
@@ -83,19 +87,51 @@ def json_objection(text: str) -> str | None:
 
 
 class SnowflakeDdl(Ddl):
-    def column(self, field: Field, indexed_with: int) -> str:
-        if (
-            field.kind == "decimal"
-            and field.precision
-            and field.precision <= MOST_DIGITS
-            and 0 < (field.scale or 0) < 38
-        ):
-            return f"NUMBER({field.precision}, {field.scale})"
+    dialect, enforces = "snowflake", False
+
+    def type_for(self, column: ColumnDefinition, indexed_with: int) -> str:
+        field, digits = column.field, digits_of(column.field)
+        is_sized = field.kind == "decimal" or (field.kind == "integer" and column.type)
+        if is_sized and digits and digits[0] <= MOST_DIGITS and digits[1] < MOST_DIGITS:
+            return "NUMBER({}, {})".format(*digits)
+        if is_a_span(column) or (field.kind == "decimal" and digits and column.type):
+            return "VARCHAR"
         return "VARIANT" if field.kind == "list" else _TYPES.get(field.kind, "VARCHAR")
 
-    def column_options(self, field: Field) -> str:
-        text = (field.description or "").replace("\\", "\\\\").replace("'", "''")
-        return f" COMMENT '{text}'" if text else ""
+    def traits(self, declared: str) -> tuple[str, dict[str, Any]]:
+        size, scale = [int(number) for number in re.findall(r"\d+", declared)] or [
+            LONGEST_TEXT if declared == "VARCHAR" else None,
+            None,
+        ]
+        return "", field_of("", declared.partition("(")[0], size, scale).model_dump(exclude={"name"})
+
+    def change_column(self, table: TableDefinition, was: ColumnDefinition, now: ColumnDefinition) -> list[str]:
+        """Snowflake only adds digits before the point. Any other type takes a new column, which no key can be."""
+        name, scratch = self.quote(now.name), self.quote("SYNCLINE_WIDENED")
+        if was.type == now.type:
+            return [self._alter(table, f"ALTER COLUMN {name} DROP NOT NULL")] * (now.nullable and not was.nullable)
+        if was.type == now.field.native_type == "NUMBER" and was.field.scale == now.field.scale:
+            return [self._alter(table, f"ALTER COLUMN {name} SET DATA TYPE {now.type}")]
+        return [
+            self._alter(table, f"DROP COLUMN IF EXISTS {scratch}"),
+            self._alter(table, f"ADD COLUMN {scratch} {now.type}"),
+            f"UPDATE {self.table(table)} SET {scratch} = CAST({name} AS {now.type})",
+            self._alter(table, f"DROP COLUMN {name}"),
+            self._alter(table, f"RENAME COLUMN {scratch} TO {name}"),
+            *(self.comment(table, now) if now.field.description else []),
+        ] * (now.name not in table.primary_key)
+
+    def comment(self, table: TableDefinition, column: ColumnDefinition | None = None) -> list[str]:
+        if column is None:
+            return [self._alter(table, f"SET{self._table_options(table)}")]
+        return [f"COMMENT ON COLUMN {self.table(table)}.{self.quote(column.name)} IS {_text(column.field.description)}"]
+
+    def _table_options(self, table: TableDefinition) -> str:
+        return f" COMMENT = {_text(joined(table.comment, f'[{MADE}]'))}"
+
+    def _defined(self, table: TableDefinition, column: ColumnDefinition) -> str:
+        comment = column.field.description
+        return joined(super()._defined(table, column), comment and f"COMMENT {_text(comment)}")
 
     def name_fault(self, name: str) -> str | None:
         return f"is longer than Snowflake's {LONGEST_NAME} characters" if len(name) > LONGEST_NAME else None
@@ -103,3 +139,7 @@ class SnowflakeDdl(Ddl):
     def new_name(self, name: str) -> str:
         """In upper case, as Snowflake reads a name without quotes."""
         return name.upper() if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) else name
+
+
+def _text(comment: str | None) -> str:
+    return "'" + (comment or "").replace("\\", "\\\\").replace("'", "''") + "'"

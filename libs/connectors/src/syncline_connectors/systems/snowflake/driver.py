@@ -65,6 +65,10 @@ class Snowflake:
     def relations(self) -> list[Relation]:
         return [self._described(*table) for table in list(self.select(_TABLES))]
 
+    def has_schema(self, name: str) -> bool:
+        listed = "SELECT schema_name FROM information_schema.schemata"
+        return self.ddl.new_name(name) in [schema for (schema,) in self.select(listed)]
+
     def relation(self, name: str) -> Relation:
         tables = list(map(tuple, self.select(_TABLES)))
         spellings = {table[1]: table for table in tables if table[3]}
@@ -131,6 +135,5 @@ class Snowflake:
         parts = [] if kind.endswith("VIEW") else self._listed(f"SHOW PRIMARY KEYS IN TABLE {sql}")
         key = sorted(parts, key=lambda part: part["key_sequence"])
         named = name if at_home else f"{schema}.{name}"
-        return Relation(
-            sql, keyed_description(named, comment, fields, [part["column_name"] for part in key], generated)
-        )
+        description = keyed_description(named, comment, fields, [part["column_name"] for part in key], generated)
+        return Relation(sql, description, kind.endswith("VIEW"))

@@ -1,7 +1,7 @@
 """An open SQLite channel."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,7 +33,7 @@ Told = TypeVar("Told")
 
 
 class SqliteConnection(SqlConnection[sqlite3.Connection]):
-    _ddl = SqliteDdl()
+    ddl = SqliteDdl()
     _signed: dict[str, str] | None = None
 
     def __init__(self, path: Path, shared: Shared) -> None:
@@ -55,9 +55,6 @@ class SqliteConnection(SqlConnection[sqlite3.Connection]):
     def definition(self, name: str) -> TableDefinition:
         with classed_errors(self._path):
             return definition(self._database, table_called(self._database, name, self._path.name))
-
-    def extras(self) -> list[str]:
-        return []
 
     def _of_each_table(self, tell: Callable[[sqlite3.Connection, str], Told]) -> list[Told]:
         described = []
@@ -130,11 +127,29 @@ class SqliteConnection(SqlConnection[sqlite3.Connection]):
         with classed_errors(self._path):
             return SqliteTable.named(self._database, self._path, self._shared, name)
 
-    def _define(self, statements: Sequence[str]) -> None:
-        with classed_errors(self._path), self._database:
-            self._database.execute("BEGIN IMMEDIATE")
+    def has_schema(self, name: str) -> bool:
+        return True
+
+    def names_taken(self, table: TableDefinition, names: Collection[str]) -> Collection[str]:
+        taken = "SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE AND tbl_name <> ? COLLATE NOCASE"
+        with classed_errors(self._path):
+            return [name for name in names if self._database.execute(taken, [name, table.name]).fetchall()]
+
+    def define(self, statements: Iterable[str]) -> None:
+        """A table that is made anew must neither take its children's rows with it, nor lose its triggers."""
+        triggers = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
+        with closing(open_database(self._path)) as database, classed_errors(self._path), database:
+            database.execute("PRAGMA foreign_keys = OFF")
+            database.execute("BEGIN IMMEDIATE")
+            before = dict(database.execute(triggers))
             for statement in statements:
-                self._database.execute(statement)
+                database.execute(statement)
+            for name in before.keys() - dict(database.execute(triggers)).keys():
+                database.execute(before[name])
+            self._shared.check_lease()
+        # A connection learns of another's change with its next query, but a pragma is none.
+        with classed_errors(self._path):
+            self._database.execute("SELECT count(*) FROM sqlite_master").fetchall()
 
     @contextmanager
     def _read_only(self, query: str | None, params: Params) -> Iterator[sqlite3.Connection]:

@@ -17,6 +17,7 @@ MARK = f"/* {MADE} */"
 """Anywhere in a table's CREATE TABLE."""
 _OF_TABLE = ("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN")
 _CLAUSES = (*_OF_TABLE, "NOT", "NULL", "DEFAULT", "COLLATE", "REFERENCES", "GENERATED", "AS", "DEFERRABLE", "ON")
+_AUTOINCREMENT = re.compile(r"AUTOINCREMENT|\(.*\sAUTOINCREMENT\s*\)", re.IGNORECASE | re.DOTALL)
 Said = list[tuple[str, str]]
 
 
@@ -32,7 +33,7 @@ def definition(database: sqlite3.Connection, table: str) -> TableDefinition:
     if key:
         constraints.insert(0, Constraint("primary key", f"{table}_pkey", key))
     if len(key) == 1 and "WITHOUT" not in options.upper():
-        counts = any(atom.upper() == "AUTOINCREMENT" for item in items for atom, _ in atoms(item, "sqlite"))
+        counts = any(_AUTOINCREMENT.fullmatch(atom) for item in items for atom, _ in atoms(item, "sqlite"))
         rowid = Numbering(options="AUTOINCREMENT", last=_last(database, table)) if counts else Numbering()
         columns = [
             replace(c, numbering=rowid) if (c.name,) == key and c.type.upper() == "INTEGER" else c for c in columns

@@ -46,7 +46,7 @@ class Upsert(OneWay):
         super().__init__(run)
         if not isinstance(run.destination, Writable):
             raise InvalidTask(f"{run.spec.destination.channel} cannot be written to.")
-        writer = open_writer(run.held, run.destination, run.spec, run.ledger, run.report, dry_run=self.options.dry_run)
+        writer = open_writer(run.held, run.source, run.destination, run.spec, run.ledger, run.report)
         if limit := writer.description.chunk_limit:
             self.spec = run.spec.model_copy(update={"chunk_size": min(limit, run.spec.chunk_size)})
         self._prover = Prover(run.ledger.engine, writer)
@@ -141,6 +141,11 @@ class Upsert(OneWay):
     def judged(self, changes: list[Change]) -> list[Change]:
         """The last word on the results, before they are put on record."""
         return changes
+
+    def finish(self, changes: Planned, counts: PhaseCounts) -> None:
+        if isinstance(writer := self._prover.writer, Target):
+            writer.complete()
+        super().finish(changes, counts)
 
     def _prepare(self, planned: Planned) -> None:
         spec, ledger, prover, self._mapper = self.spec, self.ledger, self._prover, planned.mapper

@@ -1,0 +1,214 @@
+"""Whole schemas, between servers of one kind and of different kinds."""
+
+import re
+import subprocess
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from syncline_executor.schema.foreign_keys import add_foreign_keys
+from tests.executor import every_type
+from tests.executor.schema import awkward
+from tests.servers.install import find_for_nobody
+from tests.servers.native import INITDB
+
+
+def copy_all(pair, keys, into=lambda name: name):
+    """Gives what the runs list as not copied."""
+    changes = []
+    for table, key in keys.items():
+        pair.task(table, key, into=into(table))
+        changes += pair.synced(table).schema_changes
+    with pair.source.connect() as source, pair.copy.connect() as destination:
+        tables = {into(each.name): each for each in source.definitions() if each.name in keys}
+        changes += add_foreign_keys(destination, tables)
+        assert [each for each in add_foreign_keys(destination, tables) if each.statements] == []
+    assert {change.state for change in changes} == {"done"}, [each for each in changes if each.state != "done"]
+    for table in keys:
+        again = pair.synced(table)
+        assert (again.schema_changes, again.counts.neutral) == ([], again.counts.read)
+    return " ".join(change.message for change in changes if change.kind == "not_copied")
+
+
+def dumped(database, *options):
+    program = find_for_nobody(INITDB).resolve().with_name("pg_dump")
+    dump = subprocess.run([program, *options, database.url], check=True, capture_output=True, text=True).stdout
+    return [line for line in dump.splitlines() if not re.match(r"\\(un)?restrict", line)]
+
+
+def test_postgres_copy_has_the_same_dump_with_its_rows_and_sequences(pair):
+    pair = pair("postgres")
+    pair.source.run(awkward.POSTGRES)
+    assert copy_all(pair, awkward.POSTGRES_KEYS) == ""
+    assert dumped(pair.copy, "--schema-only") == dumped(pair.source, "--schema-only")
+    assert sorted(dumped(pair.copy, "--data-only")) == sorted(dumped(pair.source, "--data-only"))
+
+    pair.source.run("update customers set name = 'Anna' where id = 10; update orders set net = 5")
+    assert [pair.synced(table).counts.modified for table in ("customers", "orders")] == [1, 2]
+    assert pair.copy.rows("select gross from orders") == [(Decimal("6.05"),)] * 2
+
+
+def test_every_postgres_type_is_copied_as_it_is(pair):
+    pair, by_type = pair("postgres"), every_type.postgres_values(20)
+    columns = ", ".join(f"c{place} {name}" for place, name in enumerate([*by_type, "mood[]", "varchar(3)[]"]))
+    pair.source.run(f"{every_type.POSTGRES_TYPES}; create table items (id int primary key, {columns})")
+    firsts = ", ".join("'{}'".format(str(values[0]).replace("'", "''")) for values in by_type.values())
+    pair.source.run(f"insert into items values (1, {firsts}, '{{sad}}', '{{abc}}'); insert into items values (2)")
+    pair.task()
+    pair.synced()
+    assert sorted(dumped(pair.copy)) == sorted(dumped(pair.source))
+
+
+def test_copy_in_the_same_database_and_another_schema_shares_no_name_or_sequence(pair):
+    pair = pair("postgres")
+    pair.source.run(awkward.POSTGRES)
+    pair.copy = pair.source
+    pair.bench.channel("shop", "postgres", url=pair.source.url)
+    copy_all(pair, {"customers": "id", "orders": "id"}, into=lambda name: f"New.{name}")
+    assert pair.types("New.orders")["state"] == '"New".status'
+    pair.task("orders", into="orders2")
+    pair.bench.db.ledger_heads.delete_one({"_id": pair.bench.tasks["orders"].uid})
+    pair.synced("orders")
+    assert pair.types("orders2")["state"] == "public.status"
+    new_row = "insert into {} (customer, net) values (10, 1) returning id"
+    assert [pair.copy.rows(new_row.format(table)) for table in ("orders", "orders2", '"New".orders')] == [[(4,)]] * 3
+
+
+def test_what_needs_a_function_or_a_column_that_is_not_copied_is_listed(pair):
+    pair = pair("postgres")
+    pair.source.run("""
+        create function twice(int) returns int immutable language sql as 'select $1 * 2';
+        create function nothing() returns trigger language plpgsql as 'begin return new; end';
+        create table items (
+            id int primary key, n int default twice(2) constraint small check (twice(n) < 99), secret text not null,
+            m int generated always as (twice(n)) stored, size int generated always as (length(secret)) stored);
+        create index by_secret on items (id, secret); grant select on items to public;
+        create trigger audit before insert on items for each row execute function nothing();
+        insert into items (id, secret) values (1, 'abc')
+    """)
+    pair.task(exclude_fields=["secret"])
+    [listed] = [each.message for each in pair.synced().schema_changes if each.kind == "not_copied"]
+    assert listed == (
+        "Not copied: the grants, the trigger audit, the default of n, the expression of m, the expression of size, "
+        "the index by_secret, the check small."
+    )
+    assert pair.copy.rows("select * from items") == [(1, 4, 8, 3)]
+
+
+def test_mapped_transfer_gets_the_types_of_what_it_passes_on_and_nothing_else(pair):
+    pair = pair("postgres")
+    pair.source.run(awkward.POSTGRES)
+    mapping = {"number": "id", "status": "state", "net": "net", "gross": "gross", "next": "customer + 1"}
+    pair.task("orders", mapping=mapping, mask=["net"])
+    pair.synced("orders")
+    assert pair.types("orders") == {
+        "number": "bigint",
+        "status": "public.status",
+        "net": "numeric(10,2)",
+        "gross": "numeric(12,2)",
+        "next": "bigint",
+    }
+    table = pair.definition("orders")
+    assert [each.columns for each in table.constraints] == [("number",)]
+    assert not any(each.default or each.generated or each.numbering or not each.nullable for each in table.columns[1:])
+
+
+def test_rows_that_are_kept_stand_in_no_new_rows_way(pair):
+    pair = pair("postgres")
+    pair.source.run("create table items (id int primary key, code text unique); insert into items values (1, 'a')")
+    pair.task(on_missing="keep")
+    assert "Not copied: the uniqueness of items_code_key." in [each.message for each in pair.synced().schema_changes]
+    pair.source.run("update items set id = 2")
+    assert pair.synced().counts.created == 1
+
+
+def test_identity_that_is_no_key_follows_the_source(pair):
+    pair = pair("postgres")
+    pair.source.run("""
+        create table items (code text primary key, n int generated always as identity);
+        insert into items values ('a'), ('b')
+    """)
+    pair.task(key="code")
+    pair.synced()
+    pair.source.run("update items set n = default where code = 'a'")
+    assert pair.synced().counts.modified == 1
+    assert sorted(dumped(pair.copy)) == sorted(dumped(pair.source))
+
+
+@pytest.mark.parametrize("kind", ["mysql", "mariadb"])
+def test_mysql_copy_has_the_same_definitions_and_rows(pair, kind):
+    pair = pair(kind)
+    pair.source.run(awkward.MYSQL)
+    assert copy_all(pair, {"customers": "id", "orders": "id"}) == ""
+    for table in ("customers", "orders"):
+        given, copied = (each.rows(f"show create table {table}")[0][1] for each in (pair.source, pair.copy))
+        copied = copied.replace(" COMMENT='[Made by Syncline]'", "").replace(" [Made by Syncline]", "")
+        assert _lines(copied) == _lines(given)
+        assert pair.copy.rows(f"select * from {table}") == pair.source.rows(f"select * from {table}")
+
+
+def _lines(create_table):
+    """MySQL repeats a column's character set if its collation was spelled out."""
+    return sorted(
+        re.sub(r" CHARACTER SET \w+| COLLATE latin1_swedish_ci|,$", "", each) for each in create_table.split("\n")
+    )
+
+
+def test_sqlite_copy_has_the_same_definitions_and_rows(pair):
+    pair = pair("sqlite")
+    pair.source.run(awkward.SQLITE)
+    assert copy_all(pair, {"customers": "id", "orders": ["id", "line"]}) == ""
+    with pair.source.connect() as source:
+        for table in ("customers", "orders"):
+            assert replace(pair.definition(table), made=False) == source.definition(table)
+            assert pair.copy.rows(f"select * from {table}") == pair.source.rows(f"select * from {table}")
+    assert pair.definition("orders").foreign_keys[0].deferral
+
+
+@pytest.mark.parametrize(
+    ("kind", "types"),
+    [
+        ("mysql", "bigint,int,varchar(11),json,datetime(3),decimal(10,2),decimal(12,2),decimal(65,30)"),
+        ("sqlite", "INTEGER,INTEGER,TEXT,JSON,TIMESTAMPTZ,DECIMAL,DECIMAL,TEXT"),
+    ],
+)
+def test_postgres_goes_to_another_kind_with_its_keys(pair, kind, types):
+    pair = pair("postgres", kind)
+    pair.source.run(awkward.POSTGRES)
+    left_out = copy_all(pair, awkward.POSTGRES_KEYS, into=lambda name: name.rpartition(".")[2])
+    assert "the default of state" in left_out and "the check orders_net_check" in left_out
+    orders = pair.definition("orders")
+    assert ",".join(each.type for each in orders.columns[:8]) == types
+    assert [each.name for each in orders.columns if not each.nullable] == ["id", "customer", "state", "placed", "net"]
+    assert [(key.parent, key.on_delete) for key in orders.foreign_keys] == [("customers", "CASCADE")]
+    assert pair.definition("customers").unique == [("id",), ("email",)]
+    rows = pair.copy.rows("select id, state, gross from orders order by 1")
+    assert [(id, state, float(gross)) for id, state, gross in rows] == [(1, "it's paid", 12.22), (2, "Sent \\ gone", 0)]
+    assert sorted(pair.copy.rows("select code from codes")) == [("A",), ("a",)]
+
+
+def test_mysql_goes_to_postgres_with_the_narrowest_types(pair):
+    pair = pair("mysql", "postgres")
+    pair.source.run(awkward.MYSQL)
+    copy_all(pair, {"customers": "id", "orders": "id"})
+    assert [declared.replace("character varying", "varchar") for declared in pair.types("customers").values()] == [
+        *("bigint", "varchar(60)", "varchar(40)", "boolean", "varchar(11)", "varchar(3)", "smallint", "interval"),
+        *("timestamp(3) with time zone", "text", "bytea", "numeric(20,0)", "smallint", "real"),
+    ]
+    assert pair.copy.rows("select email, kind, waited, story, huge, bits from customers order by id") == [
+        ("é@x.example", "it's a firm", timedelta(hours=838, minutes=59, seconds=58.5), "🧵", 2**64 - 1, 511),
+        ("b@x.example", "person", timedelta(hours=-1), None, 0, 0),
+    ]
+    assert pair.copy.rows("insert into customers (email, vip, kind) values ('d', true, '') returning id") == [(4,)]
+    assert [key.parent for key in pair.definition("orders").foreign_keys] == ["customers"]
+
+
+def test_table_too_wide_for_a_mysql_row_gets_texts(pair):
+    pair = pair("postgres", "mysql")
+    columns = ", ".join(f"c{number} varchar({60 if number % 2 else 2000})" for number in range(80))
+    pair.source.run(f"create table items (id int primary key, {columns})")
+    pair.task()
+    pair.synced()
+    assert set(pair.types().values()) == {"int", "varchar(60)", "varchar(2000)", "longtext"}
