@@ -31,7 +31,7 @@ class SystemSettings(Limits):
     """For a whole call, from connecting to the reply's last byte."""
 
     @abstractmethod
-    def _auth(self) -> Auth: ...
+    def _auth(self) -> Auth | None: ...
 
     def address(self) -> str:
         return str(httpx.URL(self.url).copy_with(raw_path=b"/")).rstrip("/")
@@ -42,4 +42,5 @@ class SystemSettings(Limits):
         return built.under(self.policy)
 
     def secrets(self) -> list[str]:
-        return [*super().secrets(), *self._auth().secrets()]
+        auth = self._auth()
+        return [*super().secrets(), *(auth.secrets() if auth else ())]

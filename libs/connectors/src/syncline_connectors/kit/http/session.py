@@ -1,5 +1,6 @@
 """Calls to one channel: credentials, the rate limit, the quota, Retry-After, redirects, and errors by their class."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -68,6 +69,9 @@ class Session:
 
     `classify` is for a system that hides its meaning in the body, such as an expired token in a 200.
     """
+
+    reset_header: str | None = None
+    """For a system that sends no Retry-After: the header that says when its rate limit is reset, in Unix time."""
 
     def __init__(
         self,
@@ -245,6 +249,9 @@ class Session:
         """A date is measured against the server's own clock."""
         now = http_date(reply.headers.get("date")) or clock.now()
         asked = asked_wait(reply.headers.get("retry-after"), now)
+        reset = reply.headers.get(self.reset_header, "") if self.reset_header and reply.status == 429 else ""
+        if asked is None and re.fullmatch("[0-9]{1,12}", reset):
+            asked = max(0.0, int(reset) - now.timestamp()) + 1
         return asked and min(asked, self.settings.max_retry_after.total_seconds())
 
     def _wait(self, attempt: int, reply: Reply | None, *, everyone: bool = False) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from syncline_common.specs.source import Source
 from syncline_connectors.fields import Description
-from syncline_connectors.json_records import Tabulator, records_of
+from syncline_connectors.json_records import Tabulator, at, records_of
 from syncline_connectors.kit.http.paging import Page
 from syncline_connectors.kit.names import object_named
 from syncline_connectors.kit.reports.days import days_of
@@ -67,6 +67,26 @@ class ReportConnection(Generic[Api]):
             piece = replace(asked, period=days)
             yield from report.fetch(self.api, piece)
             asked.complete = piece.complete
+
+
+def once_each(
+    member: str, fetch: Callable[[Api, Asked], Iterable[list[Any]]]
+) -> Callable[[Api, Asked], Iterator[list[Any]]]:
+    """For a live list. As it shifts, a record may come twice, with other counts, and would fail as a duplicate."""
+
+    def fetched(api: Api, asked: Asked) -> Iterator[list[Any]]:
+        seen: set[str] = set()
+
+        def is_new(record: Any) -> bool:
+            if not isinstance(name := at(record, member), str):
+                return True
+            known = name in seen
+            seen.add(name)
+            return not known
+
+        return (list(filter(is_new, records)) for records in fetch(api, asked))
+
+    return fetched
 
 
 def _batch(report: Report[Any], part: Part, origin: str) -> Batch:
