@@ -13,9 +13,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(INSTALLED)
 	@if [ -t 0 ]; then exec $(BIN)/syncline demo $(ARGS); else exec $(BIN)/syncline demo --exit $(ARGS); fi
 
-# One process more than a small machine has cores, because tests often wait.
+# Twice as many processes as a small machine has cores, because tests often wait.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-all:
 	$(MAKE) test ARGS="--all-variants $(ARGS)"

@@ -14,6 +14,8 @@ from tests.servers import databases
 from tests.servers.choice import server
 from tests.servers.settings import ADMIN_TOKEN, settings_on
 
+# As in the command. At the default, much of the collection goes on looking for garbage among the imports.
+gc.set_threshold(50_000)
 pytest.register_assert_rewrite("syncline_connectors.conformance")
 hypothesis.settings.register_profile(
     "quick",
@@ -41,7 +43,11 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all-variants"):
         config.hook.pytest_deselected(items=[item for item in items if variants.is_repeat(item)])
         items[:] = [item for item in items if not variants.is_repeat(item)]
-    items.sort(key=order.turn)
+    order.arrange(items)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return order.Dealer(config, log) if config.getoption("dist") == "loadfile" else None
 
 
 def pytest_collection_finish():

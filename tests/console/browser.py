@@ -9,6 +9,8 @@ from playwright.sync_api import sync_playwright
 
 NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# It would imitate a graphics card, in one more process.
+_LIGHT = ["--disable-gpu", "--disable-software-rasterizer", "--in-process-gpu"]
 
 
 @contextmanager
@@ -16,7 +18,10 @@ def chromium():
     program = os.environ.get("TEST_CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Chromium, or name it in TEST_CHROMIUM.")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=_QUIET) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=[*_QUIET, *_LIGHT]) as browser,
+    ):
         yield browser
 
 

@@ -53,7 +53,9 @@ def sign_in(site, browser):
         dialog.accept()
 
     def open_page(token=None, **options):
-        context = stack.enter_context(browser.new_context(base_url=site.url, timezone_id=ZONE, **options))
+        # Without a graphics card, a spinner keeps a core busy.
+        context = browser.new_context(base_url=site.url, timezone_id=ZONE, reduced_motion="reduce", **options)
+        stack.enter_context(context)
         page = context.new_page()
         page.on("dialog", on_dialog)
         page.on("pageerror", mishaps.append)
