@@ -22,6 +22,7 @@ def install(bench, page, system):
     for name, task in files.items():
         if task["destination"]["channel"] == channel:
             task["destination"].setdefault("action", connector_for(system.type).default_action)
+        task["source"].setdefault("object", None)
         bench.task(_id_of(name), **{"key": []} | task)
 
 

@@ -132,7 +132,7 @@ def test_list_of_systems_has_every_connector_with_what_it_can_do():
     listed = [row for row in rows(ROOT / "docs/connectors/README.md", under="Systems") if len(row) == 5 and row[1]]
     can = {}
     for _, channel_type, read, write, verified in listed:
-        assert verified.startswith(("Real server", "Stand-in", "Recipe only"))
+        assert verified.startswith(("Real server", "Stand-in"))
         reads, writes = can.get(channel_type.strip("`"), (False, False))
         can[channel_type.strip("`")] = (reads or read != "No", writes or write != "No")
     connectors = {name: registry.connector_for(name) for name in registry.channel_types()}

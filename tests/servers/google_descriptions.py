@@ -31,6 +31,11 @@ _TOLERATED = {"bigquery.jobs.get": {"projection": {"type": "string", "location":
 """Parameters that Google's own client sends, although the document does not list them."""
 _MASKED = {"UpdateCellsRequest": "CellData", "AppendCellsRequest": "CellData"}
 """What the mask `fields` in such a body is about. Only the prose says so."""
+_ADS_CALLS = {
+    "customers/ID/googleAds:search": ("google_ads_service", "SearchGoogleAds"),
+    "customers/ID/googleAds:mutate": ("google_ads_service", "MutateGoogleAds"),
+    "googleAdsFields:search": ("google_ads_field_service", "SearchGoogleAdsFields"),
+}
 
 
 @cache
@@ -226,18 +231,18 @@ class AdsProtocol:
         return _field(self._message("services.types.google_ads_service", "GoogleAdsRow").DESCRIPTOR, name)
 
     def __call__(self, call, reply):
-        found = re.fullmatch(rf"/{self._version}/customers/\d{{10}}/googleAds:(search|mutate)", call.path)
-        if not found or call.method != "POST" or call.query:
+        path = re.sub(r"/customers/\d{10}/", "/customers/ID/", call.path).removeprefix(f"/{self._version}/")
+        if path not in _ADS_CALLS or call.method != "POST" or call.query:
             yield "the API has no such call"
             return
         self._message("errors.types.errors", "GoogleAdsFailure")  # so that it is known within a `details`
-        kind = found[1].title()
+        service, kind = _ADS_CALLS[path]
         request, response = (
-            self._message("services.types.google_ads_service", f"{kind}GoogleAds{part}")()
-            for part in ("Request", "Response")
+            self._message(f"services.types.{service}", kind + part)() for part in ("Request", "Response")
         )
         yield from _parsing_faults(call.json, request, "the body")
-        yield from self._query(request) if kind == "Search" else self._operations(request)
+        if service == "google_ads_service":
+            yield from self._query(request) if kind == "SearchGoogleAds" else self._operations(request)
         if reply.status >= 400:
             yield from error_faults(reply)
         elif faults := _parsing_faults(reply.body, response, "the reply"):

@@ -16,6 +16,7 @@ from syncline_connectors.shared import Shared
 from syncline_connectors.systems.files import CONNECTOR
 from syncline_connectors.systems.files.places import drive, place_for
 from tests.connectors.examples import GOOGLE
+from tests.connectors.page_examples import install
 from tests.servers.google import error
 from tests.servers.google_drive import FOLDER, SHEET, SHORTCUT, Drive
 from tests.servers.rest_shop import HANG_UP, Reply, running_shop
@@ -74,6 +75,16 @@ class TestReading(SourceConformance):
 
 class TestReplacing(ReplaceConformance):
     types, name = ["files"], "things.parquet"
+
+
+def test_examples_of_the_manual_run(bench, system):
+    install(bench, "google-drive.md", system)
+    bench.channel("drive", "files", **system.channel("0Shared/Suppliers"))
+    bench.products()
+    folder = system.add("2026", None, [system.add("Suppliers", mimeType=FOLDER)], FOLDER)
+    system.add("Prices", workbook(Sheet="A"), [folder], SHEET)
+    assert [bench.did(task) for task in ("drive-prices", "drive-feed")] == [{"created": 1}] * 2
+    assert list(system.contents.values())[-1].splitlines()[1].startswith(b"1,A,")
 
 
 def test_native_sheet_is_a_workbook_and_other_native_files_are_passed_over(system, rows):

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, ObjectNotFound, UnreadableSource
-from syncline_connectors.json_records import dump
+from syncline_connectors.json_records import at, dump
 from syncline_connectors.kit.google import faults
 from syncline_connectors.kit.google.session import GoogleSession
 from syncline_connectors.kit.google.settings import AccountSettings
 from syncline_connectors.kit.http.replies import Reply
 from syncline_connectors.kit.http.session import Request
+from syncline_connectors.kit.records.calls import unconfirmed
 from syncline_connectors.kit.records.matching import Record
-from syncline_connectors.kit.records.writer import Rejected
+from syncline_connectors.kit.records.writer import Item, Rejected, refusal_of
+from syncline_connectors.protocol import Answer
 from syncline_connectors.shared import Shared
 
 Params = Mapping[str, Any]
@@ -86,3 +88,13 @@ def records_in(page: Record, name: str) -> list[Record]:
     if not isinstance(found, list) or not all(isinstance(each, dict) for each in found):
         raise UnreadableSource(f'A reply has something other than records at "{name}". Check the channel\'s url.')
     return found
+
+
+def confirmed(reply: Reply, item: Item, id_field: str) -> Answer:
+    """For a creation or an update, to which Google answers with the record. An id may end a resource name."""
+    if reply.meaning == "absent":
+        # The record itself was just seen, so it is one that this refers to.
+        return refusal_of(faults.explained(reply), item)
+    if not isinstance(found := at(reply.document, id_field), str):
+        return unconfirmed(f"The reply does not have the record. {reply.explained()}")
+    return Answer("modified" if item.link else "created", found.rpartition("/")[2])

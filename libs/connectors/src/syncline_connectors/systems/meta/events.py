@@ -12,7 +12,7 @@ from syncline_connectors.errors import TransientError
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.json_records import at, records_of
 from syncline_connectors.kit.records.appending import APPENDED, AppendOnly
-from syncline_connectors.kit.records.calls import answered, grouped, refused, unsendable, write_in_order
+from syncline_connectors.kit.records.calls import answered, grouped, invalid, refused, unsendable, write_in_order
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.protocol import Answer
 from syncline_connectors.systems.meta import people
@@ -57,11 +57,11 @@ def event_of(record: dict[str, Any], token: str, now: datetime) -> dict[str, Any
     try:
         for field in _REQUIRED:
             if field.name not in event:
-                raise people.invalid(field.name, "is empty, and Meta needs it")
+                raise invalid(field.name, "is empty, and Meta needs it")
         if now - event["event_time"] > timedelta(days=days):
-            raise people.invalid("event_time", f"is more than {days} days ago, and Meta takes no such event")
+            raise invalid("event_time", f"is more than {days} days ago, and Meta takes no such event")
         if not isinstance(custom, dict):
-            raise people.invalid("custom_data", "must be a JSON object or a struct")
+            raise invalid("custom_data", "must be a JSON object or a struct")
         user = {key: text for key, text in people.identifiers(record, audience=False).items() if text}
     except Refused as no:
         return Answer("refused", refusal=no.refusal)

@@ -6,10 +6,8 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from syncline_common.codes import RecordCode
 from syncline_connectors.fields import Field
-from syncline_connectors.kit.records.isolation import Refused
-from syncline_connectors.protocol import Refusal
+from syncline_connectors.kit.records.calls import invalid
 
 _KEYS = {
     "email": ("EMAIL", "em"),
@@ -27,11 +25,6 @@ _KEYS = {
 """What an audience and an event call each field."""
 FIELDS = [*(Field(name=name) for name in _KEYS), Field(name="birth_date", kind="date")]
 _GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
-
-
-def invalid(field: str, why: str) -> Refused:
-    """The message never quotes the value, which may be masked."""
-    return Refused(Refusal(f"{field} {why}.", field, RecordCode.INVALID_VALUE))
 
 
 def identifiers(record: Mapping[str, Any], *, audience: bool) -> dict[str, str]:

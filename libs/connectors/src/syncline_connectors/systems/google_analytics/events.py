@@ -3,31 +3,24 @@
 Its endpoint answers 2xx even to an event that it drops. So each event first goes to the validation server.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
-from pydantic import Field, model_validator
 
 from syncline_common.codes import RecordCode
-from syncline_common.specs.destination import Destination
 from syncline_common.time import clock
 from syncline_connectors import fields
 from syncline_connectors.fields import Description
 from syncline_connectors.json_records import at, dump, records_of
-from syncline_connectors.kit.google.settings import GoogleSettings
-from syncline_connectors.kit.http.auth import ApiKey, Auth
-from syncline_connectors.kit.http.hosted import SiteUrl
 from syncline_connectors.kit.http.session import Request, Session
-from syncline_connectors.kit.http.values import HeaderValue
 from syncline_connectors.kit.records.appending import APPENDED, AppendOnly
 from syncline_connectors.kit.records.calls import answered, refused, unconfirmed, unsendable, write_each
-from syncline_connectors.protocol import Answer, Connector, Writer
-from syncline_connectors.shared import Shared, Sharing
+from syncline_connectors.protocol import Answer
+from syncline_connectors.systems.google_analytics.settings import AnalyticsSettings
 
 OLDEST = timedelta(hours=72)
 MOST_BYTES = 130_000
@@ -37,36 +30,6 @@ _OF_THE_REQUEST = [
     fields.Field(name="ip_override"),
     *(fields.Field(name=name, kind="json") for name in ("user_properties", "consent", "user_location", "device")),
 ]
-
-
-class AnalyticsSettings(GoogleSettings):
-    api_secret: HeaderValue = Field(repr=False)
-    """A Measurement Protocol secret of the data stream."""
-    measurement_id: str | None = Field(None, min_length=1, max_length=200)
-    """Of a web stream."""
-    firebase_app_id: str | None = Field(None, min_length=1, max_length=200)
-    """Of an app stream."""
-    url: SiteUrl = "https://www.google-analytics.com"
-    """`https://region1.google-analytics.com` collects in the EU."""
-
-    @model_validator(mode="after")
-    def _names_one_stream(self) -> Self:
-        if (self.measurement_id is None) == (self.firebase_app_id is None):
-            raise ValueError('give either "measurement_id" or "firebase_app_id"')
-        return self
-
-    def _auth(self) -> Auth:
-        return Auth(api_key=ApiKey(value=self.api_secret, query="api_secret"))
-
-    def _resource(self) -> str:
-        return self.measurement_id or self.firebase_app_id or ""
-
-
-@contextmanager
-def connect(settings: AnalyticsSettings, shared: Shared) -> Iterator["AnalyticsConnection"]:
-    with closing(Session(settings.http(), shared)) as session:
-        session.reach()
-        yield AnalyticsConnection(session, settings)
 
 
 def payload_of(event: str, record: dict[str, Any], client: str, now: datetime) -> dict[str, Any] | Answer:
@@ -86,7 +49,7 @@ def payload_of(event: str, record: dict[str, Any], client: str, now: datetime) -
     return payload
 
 
-class AnalyticsConnection:
+class Stream:
     def __init__(self, session: Session, settings: AnalyticsSettings) -> None:
         self._session = session
         self._stream = settings.model_dump(include={"measurement_id", "firebase_app_id"}, exclude_none=True)
@@ -96,9 +59,6 @@ class AnalyticsConnection:
         """No call tells whether the secret is right."""
         self._session.reach()
 
-    def objects(self) -> list[Description]:
-        return []
-
     def describe(self, name: str) -> Description:
         own = [
             fields.Field(name=self.client, required=True),
@@ -106,10 +66,6 @@ class AnalyticsConnection:
             *_OF_THE_REQUEST,
         ]
         return Description(name=name, fields=own, open_ended=True, can_find=False)
-
-    @contextmanager
-    def writer(self, destination: Destination, match: Sequence[str]) -> Iterator[Writer]:
-        yield _EventWriter(self.describe(destination.object), self)
 
     def send(self, payloads: Sequence[dict[str, Any]]) -> list[Answer]:
         return write_each(self._send_one, payloads, self._session.settings.concurrency)
@@ -130,20 +86,10 @@ class AnalyticsConnection:
 
 
 @dataclass(frozen=True)
-class _EventWriter(AppendOnly):
-    connection: AnalyticsConnection
+class EventWriter(AppendOnly):
+    stream: Stream
 
     def append(self, rows: pa.Table, keys: Sequence[str], tokens: Sequence[str]) -> Sequence[Answer]:
-        prepare = partial(payload_of, self.description.name, client=self.connection.client, now=clock.now())
+        prepare = partial(payload_of, self.description.name, client=self.stream.client, now=clock.now())
         records = records_of(rows, self.description.fields)
-        return answered([unsendable(record) or prepare(record) for record in records], self.connection.send)
-
-
-CONNECTOR = Connector(
-    AnalyticsSettings,
-    Sharing(connect),
-    actions=frozenset({"append"}),
-    default_action="append",
-    title="Google Analytics",
-    description="Sends events to a GA4 property.",
-)
+        return answered([unsendable(record) or prepare(record) for record in records], self.stream.send)
