@@ -63,6 +63,7 @@ class Run(TypedDict):
     tables: Fields | None
     parent_run: str | None
     warnings: list[str]
+    schema_changes: list[Fields]
     mode: Mode
     options: RunOptions
     params: Fields

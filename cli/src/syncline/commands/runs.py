@@ -175,7 +175,7 @@ def runs(
             show_json(api.get_run(run_id))
         else:
             one = api.get_run(run_id)
-            show(*views.summary(one), *views.details(one))
+            show(*views.summary(one, in_detail=True), *views.details(one))
             show_first_records(api, one, min(limit, _FIRST_RECORDS), samples=True)
 
 

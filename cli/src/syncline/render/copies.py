@@ -7,6 +7,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from syncline.copying.call import Call, CopyFailed, CopyResult, TableResult
+from syncline.render import schema_changes
 from syncline.render.text import COLOURS, complain, counted, facts, fault, heading, hint, indented, line, table, warn
 from syncline_common.stores.runs import Counts
 
@@ -34,9 +35,7 @@ def _view(result: CopyResult, call: Call) -> Iterator[RenderableType]:
         from syncline.render import runs
 
         yield from runs.preview([item.model_dump(mode="json") for item in preview])
-    if changes := [each for each in result.schema_changes if each.kind != "created" or each.state != "done"]:
-        yield heading("Schema")
-        yield from (line("  ", (f"{each.table}  " * bool(each.table), "bold"), each.message) for each in changes)
+    yield from schema_changes.listed([each.model_dump() for each in result.schema_changes], whole=result.dry_run)
     if result.failures:
         yield from _failures(result, call)
     if result.saved:

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from syncline.api import Json
-from syncline.render import jobs, tables
+from syncline.render import jobs, schema_changes, tables
 from syncline.render.text import (
     COLOURS,
     change,
@@ -50,7 +50,7 @@ def _counts(run: Json) -> Text:
     return Text(" · ").join(parts)
 
 
-def summary(run: Json) -> Iterator[RenderableType]:
+def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
     colour = COLOURS.get(run["status"], "dim")
     took = "" if run["duration_ms"] is None else f" in {duration(run['duration_ms'])}"
     yield line(
@@ -68,6 +68,8 @@ def summary(run: Json) -> Iterator[RenderableType]:
         yield line("  ", error)
     for warning in run["warnings"]:
         yield line("  ", ("warning ", "yellow"), warning)
+    if not in_detail:
+        yield from schema_changes.listed(run["schema_changes"], whole=run["options"]["dry_run"])
 
 
 def details(run: Json) -> Iterator[RenderableType]:
@@ -87,6 +89,7 @@ def details(run: Json) -> Iterator[RenderableType]:
     ]
     yield Text()
     yield indented(facts(rows))
+    yield from schema_changes.listed(run["schema_changes"], whole=True)
     if run["phases"]:
         yield heading("Phases")
         phases = (

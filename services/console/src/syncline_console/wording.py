@@ -57,12 +57,14 @@ EVENTS = {
     "connection_error": "A channel cannot be reached",
     "recovery": "A task recovers",
     "success": "A run succeeds",
+    "schema_change": "A table's schema changes",
     "no_success": "No success for a while",
     "digest": "Daily digest",
 }
 GUARDS = {
     "removal_guard": {"option": "allow_removals", "button": "Preview the removals"},
     "records_failed": {"option": "allow_removals", "button": "Preview the removals"},
+    "schema_changed": {"option": "allow_changes", "button": "Preview the changes"},
     "change_guard": {"option": "allow_changes", "button": "Preview the changes"},
 }
 CAUSES = {

@@ -24,7 +24,7 @@ class Destination(Spec):
     """A staging table that its reader empties, so what is gone from it is not sent again."""
 
     create_table: bool = False
-    """Make the table if it is missing, and add the mapped columns that it lacks."""
+    """Make the table if it is missing, with the source's types, and follow the source's schema changes."""
     comments: dict[Name, Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]] = {}
     """A comment for each column that `create_table` makes. Default: that of the source's field."""
     format: FileFormat | None = None

@@ -11,7 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from syncline_common.specs.secret_file import SecretFile
 from syncline_common.specs.values import Duration, Names, Spec, as_list, between
 
-EventName = Literal["success", "partial_success", "failure", "connection_error", "recovery", "no_success", "digest"]
+EventName = Literal[
+    "success", "partial_success", "failure", "connection_error", "recovery", "schema_change", "no_success", "digest"
+]
 Silence = Annotated[Duration, between("1s", "90d")]
 _ATOM, _LABEL = r"[A-Za-z0-9!#$%&'*+/?^_`{|}~-][A-Za-z0-9!#$%&'*+/=^_`{|}~-]*", r"[A-Za-z0-9-]+"
 

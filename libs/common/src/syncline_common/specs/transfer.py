@@ -239,6 +239,12 @@ class Transfer(TaskBasics):
         return self
 
     @model_validator(mode="after")
+    def _schema_can_change(self) -> Self:
+        if self.on_schema_change == "fail" and not self.destination.create_table:
+            raise ValueError("on_schema_change is about the table that create_table makes. Add create_table: true")
+        return self
+
+    @model_validator(mode="after")
     def _match_is_mapped(self) -> Self:
         if self.key and not self.match_fields and self.destination.action not in ("create", *UNLINKED):
             raise ValueError(

@@ -258,6 +258,7 @@ def _rules(wizard: Wizard) -> Sections:
     missing = {"keep": "Keep it in the destination", "delete": "Delete it there", "disable": "Mark it as disabled"}
     doubles = {"fail": "Fail the record", "first": "Take the first", "last": "Take the last"}
     resend = {"resend": "Send every record again", "changed_only": "Send only those whose values differ"}
+    follows = {"apply": "Change the destination's table", "fail": "Stop, and let a person decide"}
     check = Input(("check",), "Check", "expression", placeholder="Such as price > 0")
     marks = pairs(("missing", "values"), "Values that disable it", name="Field", fields=wizard.fields("destination"))
     guard = "A run that would remove more than both fails before it writes."
@@ -294,6 +295,8 @@ def _rules(wizard: Wizard) -> Sections:
             *([marks] if at(wizard.work, ("missing", "kind")) == "disable" else []),
             _key("renew", "Send again after", "code", "Such as 7d, or nightly. This repairs edits made by hand."),
             _key("on_mapping_change", "When the mapping changes", "choice", options=resend, default="resend"),
+            *[_key("on_schema_change", "When the source's columns change", "choice", options=follows, default="apply")]
+            * bool(wizard.given("destination", "create_table") or wizard.given("on_schema_change")),
         ],
         "more": [
             _key("delete_when", "Remove a record when", "expression", placeholder="Such as is_deleted"),
@@ -386,7 +389,8 @@ def step_of(path: list[str | int], has_tables: bool = False) -> str:
         "source": "source key",
         "destination": "destination record",
         "mapping": "mapping reverse_mapping",
-        "rules": "where checks on_missing duplicates renew on_mapping_change delete_when removal_guard mask "
+        "rules": "where checks on_missing duplicates renew on_mapping_change on_schema_change "
+        "delete_when removal_guard mask "
         "unmask exclude_fields change_guard trace_fields max_attempts chunk_size retries debug conflict",
         "schedule": "schedule enabled not_before timeout depends_on notify",
         "steps": "steps",

@@ -26,7 +26,7 @@ from syncline_executor.values import Notation
 
 ATTEMPTS = 4
 """Another table's run may be making the same type or schema at this moment."""
-ON_FAIL = " The task has on_schema_change: fail. To let Syncline do this, run it with --allow-changes."
+ON_FAIL = " The task has on_schema_change: fail. To let Syncline do this, run once with --allow-changes."
 _FOR_A_PERSON = ("added", "widened", "kept")
 """What `on_schema_change: fail` stops for."""
 

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from syncline_common.codes import RunCode
 from syncline_common.specs.notifications import EventName
 from syncline_common.stores.runs import Run, Status
+from syncline_common.stores.schema_changes import SchemaChange
 
 State = Literal["success", "partial_success", "failure", "connection_error"]
 _FAILING = ("failure", "connection_error")
@@ -46,6 +47,12 @@ def events_for(
     if heard_as(state) != heard_as(before) or (state == "success" and not idle):
         events.append(heard_as(state) or state)
     return [event for event in events if event in wanted]
+
+
+def schema_news(run: Run, last: Run | None) -> list[SchemaChange]:
+    """A change that waits for a person is on every run until it is made, and is told once."""
+    known = [each for each in (last.schema_changes if last else ()) if each.state == "needed"]
+    return [each for each in run.schema_changes if each.is_news and each not in known]
 
 
 def is_overdue(

@@ -9,7 +9,7 @@ from syncline_common.stores.runs import Run, Runs, Status
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.notify.audience import Audience
-from syncline_scheduler.notify.occasions import events_for, is_overdue, state_after
+from syncline_scheduler.notify.occasions import events_for, is_overdue, schema_news, state_after
 from syncline_scheduler.periodic import isolated
 
 _FINISHED = [Status.SUCCESS, Status.PARTIAL_SUCCESS]
@@ -39,6 +39,8 @@ async def _notice(audience: Audience, run: Run) -> None:
         )
         for event in events_for(rule.events, before, state, idle=run.idle, was_overdue=overdue):
             await audience.tell(name, f"{event} {run.id}", audience.wording.of_run(event, task, run), task)
+        if "schema_change" in rule.events and (news := schema_news(run, last)):
+            await audience.tell(name, f"schema_change {run.id}", audience.wording.of_schema(task, run, news), task)
 
 
 async def notice_overdue(audience: Audience, task: Task) -> None:

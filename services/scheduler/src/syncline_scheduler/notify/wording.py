@@ -9,11 +9,12 @@ from syncline_common.specs.notifications import EventName
 from syncline_common.specs.values import format_duration
 from syncline_common.stores.documents import DEFAULT_WORKSPACE
 from syncline_common.stores.runs import Run, Status
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.tasks import Task
 from syncline_scheduler.stores.notifications import Message, RunSummary, TaskDay, Topic
 
 LONGEST_LINE = 1_000
-LISTED_TASKS = 200
+LISTED_TASKS = LISTED_CHANGES = 200
 _HEADLINES = {
     "success": "succeeded",
     "partial_success": "finished, but some records failed",
@@ -46,8 +47,18 @@ class Wording:
             *([f"Records: {records}"] if records else []),
             *([f"Error: {run.error.code}: {one_line(run.error.message)}"] if run.error else []),
         ]
-        subject, summary = f"{task.id} {_HEADLINES[event]}", RunSummary(**dict(run))
+        subject, summary = f"{task.id} {_HEADLINES[event]}", RunSummary(**dict(run) | {"schema_changes": []})
         return self._message(event, subject, lines, f"/runs/{run.id}?task={task.id}", task=task.id, run=summary)
+
+    def of_schema(self, task: Task, run: Run, changes: list[SchemaChange]) -> Message:
+        listed = [each.model_copy(update={"statements": []}) for each in changes[:LISTED_CHANGES]]
+        lines = [self._task_line(task), f"Run: {run.id}", ""]
+        lines += [one_line(f"{each.table}: {'Not done. ' * (each.state == 'needed')}{each.message}") for each in listed]
+        lines += [f"… and {len(changes) - len(listed):,} more"] if len(changes) > len(listed) else []
+        waits = any(each.state == "needed" for each in changes)
+        subject = f"{task.id} needs a schema change" if waits else f"{task.id} has changed its destination's schema"
+        about = {"task": task.id, "run": RunSummary(**dict(run) | {"schema_changes": listed})}
+        return self._message("schema_change", subject, lines, f"/runs/{run.id}?task={task.id}", **about)
 
     def of_overdue(self, task: Task, limit: timedelta, last_success: datetime | None) -> Message:
         lines = [self._task_line(task), f"Last success: {self._moment(last_success) if last_success else 'none'}"]

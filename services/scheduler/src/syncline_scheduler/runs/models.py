@@ -8,6 +8,7 @@ from syncline_common.specs.parameters import ParamValues
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.runs import Chunks, Counts, Error, Phase, RunOptions, Status, TablesProgress, Trigger
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_scheduler.jobs.views import LoopView, StepView
 
 
@@ -41,6 +42,7 @@ class RunView(BaseModel):
     parent_run: str | None
     """The job's run that invoked this one."""
     warnings: list[str]
+    schema_changes: list[SchemaChange]
     mode: Mode
     options: RunOptions
     previewed: str | None

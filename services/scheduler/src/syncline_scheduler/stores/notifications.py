@@ -10,6 +10,7 @@ from pymongo import IndexModel
 from syncline_common.specs.notifications import EventName
 from syncline_common.stores.documents import Document, FromJsonText, ToJsonText
 from syncline_common.stores.runs import Counts, Error, Status
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.store import Backup, Erasure, Store, from_now, given
 
 Via = Literal["email", "webhook"]
@@ -23,6 +24,8 @@ class RunSummary(BaseModel):
     ended_at: datetime | None
     counts: Counts
     error: Error | None
+    schema_changes: list[SchemaChange] = []
+    """Only for the event `schema_change`, and without their statements."""
 
 
 class TaskDay(BaseModel):
