@@ -160,6 +160,20 @@ def test_a_default_mask_changes_no_key_of_a_task_that_has_none(bench, load):
         assert bench.run().counts.created == created
 
 
+def test_failed_row_is_tried_again_after_its_day_unless_it_has_vanished(bench, load, system):
+    second = date(2026, 5, 2)
+    system.publish("spend", {(second, 1): 1})
+    load(on_missing="delete")
+    bench.did()
+    bench.refuse("true")
+    for items, failed in (((1, 2, 3), 2), ((1, 2), 1)):
+        system.publish("spend", {(second, item): 1 for item in items})
+        assert bench.did()["failed"] == failed
+    bench.accept()
+    load(on_missing="delete", start_date="2026-05-03")
+    assert (bench.did(), bench.shop.rows("select campaign_id from products")) == ({"created": 1}, [(1,), (2,)])
+
+
 def test_default_key_has_to_be_mapped(bench, load):
     load(mapping={"clicks": "clicks"})
     assert "takes the key of spend: day, campaign_id. But the key is not mapped" in bench.run().error.message

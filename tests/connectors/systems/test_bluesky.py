@@ -79,9 +79,9 @@ def test_a_post_is_no_newer_than_when_it_was_seen(declared):
 
 
 def test_an_expired_session_is_renewed_and_a_rate_limit_is_awaited(system, rows, waits):
-    system.expired, date = 1, {"Date": "Thu, 01 Jan 1970 00:00:10 GMT"}
-    raw = f"HTTP/1.1 429 Slow\r\nDate: {date['Date']}\r\nratelimit-reset: 50\r\nContent-Length: 0\r\n\r\n"
-    system.on("GET", [raw.encode()], times=1)
+    system.expired = 1
+    raw = b"HTTP/1.1 429 Slow\r\nDate: Thu, 01 Jan 1970 00:00:10 GMT\r\nConnection: close\r\n"
+    system.on("GET", [raw + b"ratelimit-reset: 50\r\nContent-Length: 0\r\n\r\n"], times=1)
     assert (len(rows("profile")), system.sessions, waits) == (1, 2, [41])
 
 

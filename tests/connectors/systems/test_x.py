@@ -96,7 +96,7 @@ def test_a_used_up_allowance_ends_the_run_without_waiting(system, rows, waits, r
 
 def test_a_rate_limit_is_awaited_until_it_is_reset(system, rows, waits):
     raw = b"HTTP/1.1 429 Slow\r\nDate: Thu, 01 Jan 1970 00:00:00 GMT\r\n"
-    raw += b"x-rate-limit-reset: 900\r\nContent-Length: 0\r\n\r\n"
+    raw += b"Connection: close\r\nx-rate-limit-reset: 900\r\nContent-Length: 0\r\n\r\n"
     system.on("GET", [raw], times=1)
     assert (len(rows("profile")), waits) == (1, [901])
 

@@ -122,6 +122,17 @@ def test_the_guard_holds_for_each_slice_and_for_all(parts):
     assert parts.did(allow_removals=True) == {"removed": 6}
 
 
+def test_a_vanished_record_is_disabled_once_and_sent_again_when_it_returns(parts):
+    spec = BY_LIST | {"on_missing": {"disable": {"active": False}}}
+    parts.task(source={"object": "part-{{ loop_value }}.csv"}, **spec)
+    first = Given(assigned={"parts": "1"})
+    publish(parts, _1="A")
+    assert [parts.did(given=first) for _ in range(2)] == [{"removed": 1, "neutral": 1}, {"neutral": 1}]
+    assert parts.shop.rows("select sku from products where not active") == [("B",)]
+    publish(parts, _1="AB")
+    assert (parts.did(given=first).get("removed"), parts.traces()["B"].state != "removed") == (None, True)
+
+
 def test_a_record_in_too_many_slices_is_never_removed(parts, monkeypatch):
     monkeypatch.setattr(vanished, "MOST_SLICES", 2)
     publish(parts, _2="ACD", _3="AEF")

@@ -167,7 +167,7 @@ class ReportConformance(ConnectionConformance):
         before = read(a, b)
         publish(report, {(b, 2): 25, (b, 3): 23, (c, 4): 34})
         after = read(b, c)
-        assert (before.keys(), after.keys()) == ({11, 22, 23}, {25, 23, 34})
+        assert (set(before), set(after)) == ({11, 22, 23}, {25, 23, 34})
         assert (after[25], after[23]) == (before[22], before[23])
 
     def test_missing_report_is_named_with_the_nearest(self, connection: Describable) -> None:

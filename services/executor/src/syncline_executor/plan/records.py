@@ -55,6 +55,8 @@ def map_rows(
         with lent(engine, _LEFT, _rows_of(staged.spool, rivals)):
             engine.execute(f"INSERT INTO seen {judged}")
     outdated = keep_newest(ledger, query.over(), staged.read, mapper.spec.source.version) if staged.pushed else 0
+    if vanished:  # a failed record's payload is not to be tried again
+        engine.execute(f"DELETE FROM seen WHERE key IN ({vanished}) AND verdict <> 'excluded'")
     _settle_duplicates(engine, mapper.spec, staged.read)
     ((count, unkeyed),) = rows(engine, "SELECT count(*), count(*) FILTER (verdict = 'unkeyed') FROM seen")
     # A row whose key is there but cannot be read may be any record, so none is known to be missing.

@@ -148,6 +148,8 @@ def stage(
     written, pushed = context.task.transfer, isinstance(source, Inbox)
     sliced = bool(written.reads_a_part or reading.by_params or reading.days)
     partial, keeps_payloads = position is not None or consumed or pushed or sliced, pushed or written.keeps_payloads
+    # A report's period moves on, past its failed records. A payload holds no parameters for the mapping, though.
+    keeps_payloads |= bool(reading.days) and not written.templates and spec.destination.action != "replace"
     read, in_full = spool.size, limit is None and reading.complete and not partial
     first_slice = report.loop is None or not report.loop.done
     if context.leftovers:

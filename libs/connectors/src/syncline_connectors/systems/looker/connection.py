@@ -81,7 +81,7 @@ class LookerConnection(ReportConnection[Session]):
             [ROW_ID, *(field.column for field in plan.fields)],
             [ROW_ID.name],
             partial(_run, name, plan),
-            day=plan.day and plan.day.column.name,
+            day=plan.day.column.name if plan.day else None,
             days_a_call=DAYS_A_QUERY,
             made_once=True,
         )
