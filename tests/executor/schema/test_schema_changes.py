@@ -336,3 +336,16 @@ def test_warehouse_table_gets_new_columns_and_wider_numbers(pair, kind):
         run = pair.synced()
         assert (told(run), run.counts.modified) == ([("widened", "done"), ("added", "done")], 2)
         assert told(pair.synced(full=True)) == []
+
+
+def test_field_that_comes_and_goes_in_a_cursors_reads_changes_nothing(bench, mongo):
+    bench.shop.run("")
+    bench.channel("source", "mongodb", url=mongo.url)
+    source = {"channel": "source", "object": "items", "cursor": {"field": "n", "lookback": 0}}
+    bench.task(source=source, destination={"create_table": True}, on_schema_change="fail")
+    mongo.db.items.insert_many([{"sku": "a", "n": 1, "note": "x"}, {"sku": "b", "n": 2}])
+    bench.did()
+    for document in ({"sku": "c", "n": 3}, {"sku": "d", "n": 4, "note": "y"}, {"sku": "e", "n": 5}):
+        mongo.db.items.insert_one(document)
+        run = bench.run()
+        assert (run.error, run.schema_changes, run.counts.read) == (None, [], 2)

@@ -16,22 +16,22 @@ from syncline_executor.schema.target import Target
 def shaped_mapper(spec: Transfer, new_values: Callable[[], Values], writer: Target, *, in_full: bool) -> Mapper:
     values, creates = new_values(), spec.destination.create_table
     if creates:
-        _grow(spec, new_values(), writer)
+        _grow(spec, new_values(), writer, in_full)
     children = {
         name: ChildMapper(name, child, writer, creates, in_full).mapped(values) for name, child in spec.children.items()
     }
     return Mapper(spec, values, writer.description, children)
 
 
-def _grow(spec: Transfer, values: Values, target: Target) -> None:
+def _grow(spec: Transfer, values: Values, target: Target, in_full: bool) -> None:
     """A trial mapping, into a table that would take any field, finds new columns' types and any fault in the task."""
     table = target.description
     if table.open_ended:
-        return target.grow([], spec.match_fields, values.notation)
+        return target.grow([], spec.match_fields, values.notation, has_all=False)
     held, names = [field.name for field in table.fields], spec.mapping or spec.own_fields(values.fields)
     spelled = {name: find_name(name, held, names) for name in names}
     new: dict[str, Field] = {}
-    if not all(spelled.values()):
+    if not (all(spelled.values()) and all(find_name(name, values.fields) for name in spec.key)):
         trial = Mapper(spec, values, table.model_copy(update={"open_ended": True}))
         new = {n: column_for(n, value, values, spec.mapping) for n, value in trial.mapped.items() if n not in held}
     elif target.shaper is None or target.shaper.is_prepared:
@@ -48,4 +48,4 @@ def _grow(spec: Transfer, values: Values, target: Target) -> None:
         typed = origin is not None and any(find_name(each, values.fields) == origin for each in spec.source.types)
         written.append(Written(field, origin, typed, comments.get(column)))
     key = [find_name(name, list(columns.values()), names) or name for name in spec.match_fields]
-    return target.grow(written, key, values.notation)
+    return target.grow(written, key, values.notation, has_all=in_full or spec.mapping is not None)

@@ -108,6 +108,7 @@ class _Designer:
             if (column := self._all.get(each.origin or "")) and self._is_declared(column, each)
         }
         self._same = {name for name, column in self._declared.items() if column.name == name}
+        self._others = self._all.keys() - self._same
         self._origins = {self._declared[name].name if name in self._declared else "" for name in key}
 
     def design(self) -> Design:
@@ -163,7 +164,7 @@ class _Designer:
             return None
         if not self._alike:
             return None
-        if not self._can_have(given.type):
+        if not self._has_all_it_needs(given.type):
             self._left_out.append(f"the type {given.type} of {given.name}")
             return None
         collation = given.collation and self._moved(given.collation)
@@ -240,14 +241,10 @@ class _Designer:
 
     def _can_have(self, sql: str) -> bool:
         """Whether all that it names is copied too."""
-        dialect = self._source.dialect
-        if not self._same.issuperset(columns_in(sql, dialect, self._all)) and sql not in self._types:
-            return False
-        return dialect != "postgres" or all(map(self._is_copied, qualified_names(sql)))
+        return not columns_in(sql, self._source.dialect, self._others) and self._has_all_it_needs(sql)
 
-    @property
-    def _types(self) -> set[str]:
-        return {column.type for column in self._source.columns}
+    def _has_all_it_needs(self, sql: str) -> bool:
+        return self._source.dialect != "postgres" or all(map(self._is_copied, qualified_names(sql)))
 
     def _is_copied(self, name: str) -> bool:
         return name in self._shared and all(map(self._is_copied, self._shared[name].needs))
@@ -255,7 +252,7 @@ class _Designer:
     def _usable(self, shared: SharedObject) -> SharedObject | None:
         if not self._is_copied(shared.name):
             return None
-        checks = [each for each in shared.checks if all(map(self._is_copied, qualified_names(each.sql)))]
+        checks = [each for each in shared.checks if self._has_all_it_needs(each.sql)]
         self._left_out += [f"the check {each.name} of {shared.name}" for each in shared.checks if each not in checks]
         return replace(
             shared,

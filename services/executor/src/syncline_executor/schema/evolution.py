@@ -12,7 +12,7 @@ from syncline_executor.schema.capacity import holds, is_of_a_family
 from syncline_executor.schema.design import Design
 from syncline_executor.schema.memory import AFTER_THE_LOAD, Aspect, Memory, memory_of, of_key
 
-_GROWS_INTO = {("integer", "decimal"), ("float", "decimal"), ("date", "timestamp")}
+_GROWS_INTO = {("integer", "decimal"), ("decimal", "decimal"), ("float", "decimal"), ("date", "timestamp")}
 """Where only the values tell a type, one odd value must not turn a column into text."""
 
 
@@ -42,6 +42,8 @@ class Surroundings:
     """Whether the task makes rows."""
     owns_the_key: bool = False
     """Whether the table's key must be the task's."""
+    has_all: bool = True
+    """Whether a column that the design lacks is gone from the source, and not just from the records that were read."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,8 @@ class _Evolution:
             first.append(Step("added", "The source has a new type.", tuple(made)))
         memory = {aspect: value for aspect, value in self._now.items() if aspect[0] not in AFTER_THE_LOAD}
         memory |= {a: value for a, value in self._last.items() if a[0] in AFTER_THE_LOAD and a not in self._forgotten}
+        if not self._around.has_all:
+            memory = {a: value for a, value in self._last.items() if a[0] in ("column", "type")} | memory
         return Plan([*first, *self._steps], self._table, memory)
 
     def _has_changed(self, aspect: Aspect) -> bool:
@@ -224,7 +228,7 @@ class _Evolution:
         change = f"{name} was {_type(held)}, and is now {wanted.type}"
         if basis == "typed" and kinds[0] == "text" != kinds[1]:
             return self._convert(held, now, change)
-        if wider and (basis != "inferred" or kinds[0] == kinds[1] or kinds in _GROWS_INTO):
+        if wider and (basis != "inferred" or kinds in _GROWS_INTO):
             unhooks = (name,) * (kinds[0] != kinds[1] or dialect in ("mysql", "mariadb"))
             if self._change("widened", f"{change}.", now, resends=kinds[0] != kinds[1], unhooks=unhooks):
                 return None
@@ -276,7 +280,7 @@ class _Evolution:
 
     def _retire(self, held: ColumnDefinition) -> None:
         """It keeps its values, and new rows get NULL."""
-        was_copied, now = ("column", held.name) in self._last, held
+        was_copied, now = self._around.has_all and ("column", held.name) in self._last, held
         if held.name in self._table.primary_key or not (was_copied or (held.field.required and self._around.inserts)):
             return
         domain = next((each for each in self._table.shared if each.name == held.type), None)

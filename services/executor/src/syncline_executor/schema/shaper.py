@@ -1,5 +1,6 @@
 """Carries out for one table what the rules decide, and puts each change on the run."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -48,18 +49,21 @@ class Shaper:
         self._one_of_many = self._role is not None
         self._wanted: Design | None = None
         self._held: TableDefinition | None = None
-        self._around, self._ours, self._is_new = Surroundings(), False, False
+        self._around, self._ours, self._is_new, self._has_all = Surroundings(), False, False, True
 
-    def prepare(self, written: Sequence[Written], key: Sequence[str], notation: Notation) -> Plan:
+    def prepare(self, written: Sequence[Written], key: Sequence[str], notation: Notation, *, has_all: bool) -> Plan:
         """Before any row is mapped. The plan has the steps that were taken, or in a dry run would be."""
         source, failed = self._definition_in_source(), None
+        # A catalogue's table has the same columns in every read. Other sources have only those of their records.
+        self._has_all = bool(written) and (has_all or (source is not None and source.dialect != "mongodb"))
         for attempts_left in reversed(range(ATTEMPTS)):
             self._held = self._definition()
             self._wanted = wanted = self._design(*self._as_spelled(written, key), source)
             self._around = self._surroundings(wanted)
             plan = self._planned(wanted)
             if failed and (failed.step in plan.steps or not attempts_left):
-                raise self._stopped([failed.step], f" The destination refused: {failed.reason}")
+                stopped = self._stopped([failed.step], f" The destination refused: {failed.reason}")
+                raise InvalidTask(f"{self._name} cannot be made. {failed.reason}") if self._is_new else stopped
             try:
                 self._carry_out(plan, wanted, notation)
                 break
@@ -84,7 +88,8 @@ class Shaper:
         has_numbers = completion.numbers_to_skip(self._ddl, held, wanted, self._around)
         if self._ours and (aspects or has_numbers) and not self._options.dry_run:
             held, self._around = self._destination.definition(self._name), self._surroundings(wanted)
-            self._destination.define(completion.numbers_to_skip(self._ddl, held, wanted, self._around))
+            if statements := completion.numbers_to_skip(self._ddl, held, wanted, self._around):
+                self._destination.define(statements)
         for aspect in aspects:
             step, after = completion.settling(self._ddl, held, wanted, aspect, self._around)
             if step and self._ours:
@@ -153,7 +158,9 @@ class Shaper:
         schemas = {split_name(name)[0] for name in names if name not in shared}
         schemas |= {wanted.table.schema} if wanted.table.schema and self._held is None else set()
         missing = [name for name in schemas if not self._destination.has_schema(name)]
-        return Surroundings(shared, missing, self._spec.destination.action != "update", self._one_of_many)
+        return Surroundings(
+            shared, missing, self._spec.destination.action != "update", self._one_of_many, self._has_all
+        )
 
     def _planned(self, wanted: Design) -> Plan:
         held, last, ddl = self._held, self._memory, self._ddl
@@ -184,7 +191,7 @@ class Shaper:
         )
         only_new = replace(wanted, table=replace(wanted.table, columns=new, constraints=()))
         adding = before_the_load(
-            self._ddl, held, only_new, {}, replace(self._around, inserts=False, owns_the_key=False)
+            self._ddl, replace(held, shared=()), only_new, {}, replace(self._around, inserts=False, owns_the_key=False)
         )
         steps = adding.steps
         if self._one_of_many:
@@ -192,7 +199,7 @@ class Shaper:
         has_changed = any(last.get(aspect) != value for aspect, value in memory.memory_of(wanted).items())
         if self._memory is not None and (has_changed or completion.unsettled(wanted, last)):
             for step in plan.steps:
-                if step.kind in ("widened", "incompatible") or (step.kind == "kept" and step.statements):
+                if step.stops or step.kind == "widened" or (step.kind == "kept" and step.statements):
                     message = f"{step.message} Syncline did not make this table, and leaves it as it is."
                     self._tell(replace(step, message=message), "needed")
                     self._report.warn(f"{self._name}: {message}")
@@ -220,8 +227,9 @@ class Shaper:
 
     def _send_again_after(self, plan: Plan, wanted: Design) -> None:
         """Before the change, so that a run which ends in between leaves no column unfilled."""
-        last, now = self._memory or {}, memory.memory_of(wanted)
-        by_a_person = last and any(about == "column" and (about, name) not in last for about, name in now)
+        last = self._memory or {}
+        declared = [name for name, basis in wanted.basis.items() if basis == "declared"]
+        by_a_person = last and any(("column", name) not in last for name in declared)
         has_new = by_a_person or any(step.aspect == COLUMNS for step in plan.steps)
         # A column that is merely newly mapped changes the fingerprints, and `changed_only` leaves it at that.
         if any(step.resends for step in plan.steps) or (has_new and self._spec.on_mapping_change == "resend"):
@@ -240,7 +248,8 @@ class Shaper:
                     self._ledger.engine, self._destination, read, field, notation, context.workdir
                 )
                 statements = chain(self._ddl.respell(table, step.converts, texts) or (), statements)
-            self._destination.define(statements if step.statements else ())
+            if step.statements:
+                self._destination.define(statements)
         except (InvalidTask, ObjectNotFound, UnreadableSource) as error:
             if step.converts:
                 message = (
@@ -265,7 +274,7 @@ class Shaper:
 
     def _reason(self, error: ConnectorError) -> str:
         """A database may quote the value that is in the way."""
-        return "its reason may show a masked value." if self._ledger.is_secret and "'" in str(error) else str(error)
+        return re.sub("(?s)['\"].*['\"]", "…", str(error)) if self._ledger.is_secret else str(error)
 
     def _tell(self, step: Step, state: ChangeState) -> None:
         change = SchemaChange(

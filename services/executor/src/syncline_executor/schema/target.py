@@ -68,11 +68,14 @@ class Target:
         fields = {field.name: field for field in real.fields} | self._planned
         return real.model_copy(update={"fields": list(fields.values())})
 
-    def grow(self, written: Sequence[Written], key: Sequence[str], notation: Notation) -> None:
-        """Makes the table fit for all that is written."""
+    def grow(self, written: Sequence[Written], key: Sequence[str], notation: Notation, *, has_all: bool) -> None:
+        """Makes the table fit for what is written. Unless it `has_all`, other records may have other fields."""
         held = {field.name: field for field in self.description.fields}
+        # Stored records have the fields that the source had then.
+        if self.shaper and self._ledger.context.leftovers and all(each.field.name in held for each in written):
+            return
         if self.shaper:
-            plan = self.shaper.prepare(written, key, notation)
+            plan = self.shaper.prepare(written, key, notation, has_all=has_all)
             changed, fields = any(step.statements for step in plan.steps), plan.fields
         else:
             new = [each for each in written if each.field.name not in held]

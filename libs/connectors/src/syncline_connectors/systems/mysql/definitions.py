@@ -6,6 +6,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import pymysql
+from pymysql.constants import ER
 from pymysql.cursors import Cursor
 
 from syncline_connectors.definitions import MADE, ColumnDefinition, Constraint, ForeignKey, Numbering, TableDefinition
@@ -96,7 +98,7 @@ def definitions(cursor: Cursor, session: Session, schema: str, table: str | None
             made=(comment or "").endswith(MARK),
         )
         if table and listed.kind == "table":
-            listed = _as_shown(listed, rows_of(cursor, f"SHOW CREATE TABLE {quote(schema)}.{quote(name)}")[0][1])
+            listed = _as_shown(listed, _create_table(cursor, f"{quote(schema)}.{quote(name)}"))
         tables.append(listed)
     return tables
 
@@ -167,7 +169,25 @@ def _foreign_keys(rows: list[list[Any]], actions: list[list[Any]], database: str
     )
 
 
-def _as_shown(table: TableDefinition, create_table: str) -> TableDefinition:
+def _create_table(cursor: Cursor, table: str) -> str | None:
+    """None for a user who may read only some of its columns."""
+    try:
+        cursor.execute("SET sql_quote_show_create = 1")
+        return str(rows_of(cursor, f"SHOW CREATE TABLE {table}")[0][1])
+    except pymysql.MySQLError as error:
+        if error.args[0] != ER.TABLEACCESS_DENIED_ERROR:
+            raise
+        return None
+
+
+def _as_shown(table: TableDefinition, create_table: str | None) -> TableDefinition:
+    if create_table is None:
+        return replace(
+            table,
+            columns=tuple(replace(each, default=None, generated=None) for each in table.columns),
+            constraints=tuple(each for each in table.constraints if each.columns),
+            extras=(*table.extras, "the defaults and checks, which the channel's user may not see"),
+        )
     items, options = items_of(create_table, "mysql")
     counter = re.match(r"ENGINE=\w+ AUTO_INCREMENT=(\d+)", options)
     columns, indexes = {each.name: each for each in table.columns}, {each.name: each for each in table.constraints}

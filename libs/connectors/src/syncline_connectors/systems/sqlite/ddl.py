@@ -1,5 +1,6 @@
 """SQLite's types and definitions. It alters next to nothing, so most changes make the table anew."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,7 @@ from syncline_connectors.systems.sqlite.values import spell, to_store
 
 EXACT_DIGITS = 15
 _TYPES: dict[Kind, str] = {"float": "REAL", "binary": "BLOB", "list": "JSON", "other": "TEXT", "any": "TEXT"}
+_PLAIN_TYPE = re.compile(r"[\w ]*(\([\d\s,+-]*\))?")
 _REBUILT = "syncline_rebuilt"
 
 
@@ -132,7 +134,7 @@ class SqliteDdl(Ddl):
         comment = column.field.description
         return joined(
             self._checked(column.name),
-            column.type,
+            column.type if _PLAIN_TYPE.fullmatch(column.type) else self.quote(column.type),
             comment and f"/* {comment.replace('*/', '* /')} */",
             not column.nullable and "NOT NULL",
             column.collation and f"COLLATE {column.collation}",
