@@ -11,14 +11,13 @@ from syncline_common.time import clock
 from syncline_connectors.conformance import AppendConformance, ListConformance, WriteOnlyConformance, effects
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, QuotaExhausted
 from syncline_connectors.systems.google_ads import data_manager
-from syncline_connectors.systems.google_ads.queries import Query
 from syncline_connectors.systems.google_ads.reports import LISTS, REPORTS
 from tests.connectors.examples import GOOGLE, SECRET
 from tests.connectors.page_examples import install
 from tests.connectors.ready_reports import ReadyReportConformance
 from tests.servers.google import error
 from tests.servers.google_ads import Ads, ads_error
-from tests.servers.rest_shop import HANG_UP, running_shop
+from tests.servers.rest_shop import HANG_UP, Reply, running_shop
 
 _ADDRESSES = {"url": "http://SERVER", "data_manager_url": "http://SERVER"}
 EXAMPLES = [("google_ads", {"customer_id": 1234567890, "developer_token": SECRET, **_ADDRESSES, **GOOGLE})]
@@ -138,21 +137,41 @@ def test_query_has_googles_types_a_key_and_the_tasks_days(system, connection, re
 
 
 @pytest.mark.parametrize(
-    ("rest", "narrowed", "picks_days"),
+    ("rest", "sent", "whole_days"),
     [
-        ("", " WHERE x", False),
+        ("", " WHERE DAYS", True),
         (
-            "\nwhere a = ' LIMIT segments.date'\norder by b",
-            "\nwhere a = ' LIMIT segments.date' AND x\norder by b",
-            False,
+            "\nwhere campaign.name = ' LIMIT segments.date'\norder by x",
+            "\nwhere campaign.name = ' LIMIT segments.date' AND DAYS\norder by x",
+            True,
         ),
-        (" WHERE segments.date DURING TODAY", " WHERE segments.date DURING TODAY AND x", True),
-        (" ORDER BY b LIMIT 5", " WHERE x ORDER BY b LIMIT 5", True),
+        (" WHERE segments.date >= '{{ start_date }}'", f" WHERE segments.date >= '{DAY}'", False),
+        (" LIMIT 5", " WHERE DAYS LIMIT 5", False),
     ],
 )
-def test_query_with_days_or_a_limit_of_its_own_does_not_stand_for_the_tasks_days(rest, narrowed, picks_days):
-    query = Query.parse(f"SELECT a.b FROM c{rest}")
-    assert (query.narrowed("x"), query.picks_days) == (f"SELECT a.b FROM c{narrowed}", picks_days)
+def test_query_stands_for_the_tasks_days_only_if_it_gives_them_whole(system, report_of, rest, sent, whole_days):
+    system.on("POST /v26/customers", Reply(200, {}))
+    _, reading = report_of(None, DAY, query=(start := "SELECT segments.date FROM campaign") + rest)
+    assert system.calls[-1].json["query"] == start + sent.replace("DAYS", f"segments.date BETWEEN '{DAY}' AND '{DAY}'")
+    assert bool(reading.days) == whole_days
+
+
+def test_figures_of_all_time_do_not_pass_for_those_of_the_tasks_days(report_of):
+    with pytest.raises(InvalidTask, match="of all time"):
+        report_of(None, DAY, query="SELECT campaign.id, metrics.clicks FROM campaign")
+
+
+def test_only_amounts_are_taken_for_micros(connection):
+    fields = "metrics.cost_per_conversion, metrics.cost_per_conversion_p_value, metrics.average_page_views"
+    columns = connection.report_for(Source(channel="c", query=f"SELECT {fields} FROM campaign")).columns
+    assert [column.kind for column in columns] == ["decimal", "float", "float", "text"]
+
+
+def test_name_with_a_control_character_is_not_found_and_spoils_no_search(system, writing):
+    system.item(1)
+    writer = writing("campaigns", "campaign_name", action="update")
+    assert writer.find(pa.table({"campaign_name": ["a\0", "Campaign 1"]})) == [[], ["1"]]
+    assert "\0" not in system.calls[-1].json["query"]
 
 
 @pytest.mark.parametrize(
@@ -212,7 +231,7 @@ def test_failures_by_index_and_later_reach_their_own_records_across_requests(sys
     answers = upload()("invalid", "stale", *["a"] * 1998, "b", "invalid", "stale", None)
     assert effects(answers) == ["refused"] * 2 + ["created"] * 1999 + ["refused"] * 3
     assert ["INVALID_FORMAT" in answers[0].refusal.message, "EXPIRED_CLICK" in answers[1].refusal.message] == [True] * 2
-    assert (len(system.conversions), waits) == (1999, [60, 60, 60])
+    assert (len(system.conversions), waits) == (1999, [1800, 300, 300])
 
 
 def test_conversion_whose_answer_was_lost_counts_once(system, upload):
@@ -225,11 +244,11 @@ def test_conversion_whose_answer_was_lost_counts_once(system, upload):
 def test_upload_that_is_not_processed_in_time_is_unconfirmed_and_is_asked_for_again_not_sent_again(
     system, upload, waits
 ):
-    send, system.polls_until_processed = upload(processing_timeout="90s"), 2
+    send, system.polls_until_processed = upload(processing_timeout="31m"), 2
     assert "Raise processing_timeout" in send("a", "stale")[0].refusal.message
     system.on("GET /v1/requestStatus", error(403, "Denied."), times=1)
     assert [effects(send("a", "stale")) for _ in range(2)] == [["unconfirmed"] * 2, ["created", "refused"]]
-    assert (len(system.requests), sum(waits)) == (1, 90)
+    assert (len(system.requests), sum(waits)) == (1, 1860)
 
 
 def test_no_record_counts_as_sent_if_google_does_not_say_which_it_dropped(system, upload):

@@ -1,5 +1,6 @@
 import hashlib
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -107,12 +108,16 @@ def test_saved_report_is_read_for_the_tasks_days_with_its_filters(system, report
     only = [{"dimensionName": "advertiser", "id": "1"}]
     criteria = {
         "dimensions": [{"name": "date"}, {"name": "country"}],
-        "metricNames": ["clicks"],
+        "metricNames": ["clickRate"],
         "dimensionFilters": only,
     }
     system.saved = {"7": {"criteria": criteria}, "8": {"type": "REACH"}}
-    system.publish("", {(DAY, 1): 3, (DAY, 2): "-"})
-    assert [(row["country"], row["clicks"]) for row in report_of("reports/7", DAY)[0]] == [("1", 3), ("2", None)]
+    system.publish("", {(DAY, 1): 3, (DAY, 2): "-", (DAY, 3): "1.5%"})
+    assert [(row["country"], row["click_rate"]) for row in report_of("reports/7", DAY)[0]] == [
+        ("1", 3),
+        ("2", None),
+        ("3", Decimal("0.015")),
+    ]
     assert system.calls[-1].json["dimensionFilters"] == only
     with pytest.raises(InvalidTask, match="no standard report"):
         report_of("reports/8", DAY)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -45,5 +46,7 @@ def by_heading(headings: Sequence[str], cells: Sequence[Any], report: str) -> Re
 
 
 def figure(text: object) -> object:
-    """A dash stands for a figure that Google withholds, to protect a small group of people."""
+    """A dash stands for a figure that Google withholds, to protect a small group of people. 5% gives 0.05."""
+    if percent := re.fullmatch(r"(-?[0-9]{1,18}(\.[0-9]{1,9})?)%", str(text)):
+        return Decimal(percent[1]).scaleb(-2)
     return None if text == "-" else text

@@ -1,5 +1,6 @@
 """Changes budgets, bids and status. Google applies what it can, and tells the index of each operation that failed."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
@@ -30,7 +31,10 @@ class Changes(ListedStore):
         self._resource_names = [f"{field_of(column).partition('.')[0]}.resource_name" for column in written]
 
     def search(self, wanted: Sequence[Record]) -> Iterable[Record]:
-        """An unknown word for a field such as match_type would fail the whole query, so those are compared here."""
+        """A control character, or an unknown word for a field such as match_type, would fail the whole query."""
+        wanted = [row for row in wanted if not any(re.search(r"[\x00-\x1f]", str(value)) for value in row.values())]
+        if not wanted:
+            return ()
         askable = [name for name in wanted[0] if name.endswith(("_id", "_name")) or name == "keyword"]
         listed = {name: ", ".join(dict.fromkeys(literal(row[name]) for row in wanted)) for name in askable}
         conditions = (f"{field_of(self.columns[name])} IN ({values})" for name, values in listed.items())

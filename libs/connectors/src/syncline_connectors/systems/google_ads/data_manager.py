@@ -24,7 +24,8 @@ from syncline_connectors.shared import Shared
 from syncline_connectors.systems.google_ads.account import SCOPE
 from syncline_connectors.systems.google_ads.settings import AdsSettings
 
-FIRST_WAIT, LONGEST_WAIT = 60.0, 600.0
+FIRST_WAIT, LATER_WAITS = 1800.0, 300.0
+"""In seconds. Google asks for the first."""
 _MOST = {"events": 2_000, "audienceMembers": 10_000}
 _UNTOLD = "Google has dropped some records of this upload, and does not say which."
 _INDEX = re.compile(r"(?:events|audience_?members)\[([0-9]{1,5})\]", re.IGNORECASE)
@@ -126,7 +127,7 @@ class DataManager(GoogleApi):
         while pending := [upload for upload in uploads if upload.answers is None]:
             waited = min(upload.waited for upload in pending)
             left = timeout.total_seconds() - waited
-            self.shared.wait(seconds := max(0, min(max(FIRST_WAIT, waited / 3), LONGEST_WAIT, left)))
+            self.shared.wait(seconds := max(0, min(LATER_WAITS if waited else FIRST_WAIT, left)))
             try:
                 for upload in pending:
                     upload.waited += seconds

@@ -10,6 +10,7 @@ from syncline_connectors.fields import Kind
 from syncline_connectors.kit.google.api import records_in
 from syncline_connectors.kit.google.reports import EMPTY
 from syncline_connectors.kit.records.matching import Record
+from syncline_connectors.kit.reports.days import days_of
 from syncline_connectors.kit.reports.report import Asked, Column, Report, micros
 from syncline_connectors.systems.google_ads.account import Account, between, json_path, literal
 
@@ -17,7 +18,10 @@ _KINDS: dict[str, Kind] = {"BOOLEAN": "boolean", "DOUBLE": "float", "FLOAT": "fl
 _KINDS |= {"INT32": "integer", "INT64": "integer", "UINT64": "decimal"}
 _DAYS = frozenset({"segments.date", "segments.week", "segments.month", "segments.quarter"})
 """Google gives the type DATE to times of day as well."""
-_MICROS = re.compile(r".*_micros|metrics\.(\w*(average|view)_cp[cemv]|average_cost|cost_per_\w+)")
+_MICROS = re.compile(
+    r".*_micros|metrics\.(average_(cost|cp[cem])|active_view_cpm|trueview_average_cpv"
+    r"|cost_per_(all_conversions|(current_model_attributed_|platform_comparable_)?conversion))"
+)
 """Averages of cost are in micros too, although their names do not say so."""
 _NOT_SET: dict[Kind, object] = {"text": EMPTY, "integer": 0, "boolean": False}
 _SHAPE = re.compile(
@@ -35,8 +39,9 @@ class Query(NamedTuple):
     """Up to the end of its conditions."""
     rest: str
     filters: bool
-    picks_days: bool
-    """It has dates or a limit of its own, so it may not give all of the task's days."""
+    dated: bool
+    """It has a condition of its own on the days."""
+    limited: bool
 
     @classmethod
     def parse(cls, text: str) -> "Query":
@@ -47,7 +52,7 @@ class Query(NamedTuple):
         dated = any(field in (found["where"] or "") for field in (*_DAYS, "segments.year"))
         limited = "LIMIT" in (found["rest"] or "").upper().split()
         fields = list(dict.fromkeys(re.split(r"\s*,\s*", found["fields"])))
-        return cls(fields, found["resource"], text[:end], text[end:], bool(found["where"]), dated or limited)
+        return cls(fields, found["resource"], text[:end], text[end:], bool(found["where"]), dated, limited)
 
     def narrowed(self, condition: str) -> str:
         return f"{self.head} {'AND' if self.filters else 'WHERE'} {condition}{self.rest}"
@@ -63,11 +68,20 @@ def report_of(account: Account, text: str) -> Report[Account]:
     key = [columns[field].name for field in columns if field == own or field.startswith("segments.")]
 
     def fetch(account: Account, asked: Asked) -> Iterator[list[Record]]:
-        written = query.narrowed(between(asked.period)) if asked.period else text
-        bound, _ = params.sql(written, asked.request.params, lambda _, value: literal(value), backslashes=True)
+        written, given = text, asked.request.params
+        if given.get("start_date") is not None and not query.dated:
+            if "segments.date" in columns:
+                written = query.narrowed(between(asked.period or days_of(given, "The query")))
+            elif any(field.startswith("metrics.") for field in columns):
+                raise InvalidTask(
+                    "source.query would give the figures of all time, whatever the task's dates. Select segments.date, "
+                    "or add a condition such as segments.date >= {{ start_date }}."
+                )
+        bound, _ = params.sql(written, given, lambda _, value: literal(value), backslashes=True)
         return account.search(bound)
 
-    day = "segments_date" if "segments.date" in columns and not query.picks_days else None
+    # Only a query that gives all of the task's days can tell that a row has left one.
+    day = "segments_date" if "segments.date" in columns and not (query.dated or query.limited) else None
     return Report("The query", "", list(columns.values()), key, fetch, day=day, dates_optional=True, made_once=True)
 
 
@@ -79,13 +93,8 @@ def _catalogue(account: Account, fields: list[str]) -> dict[str, Record]:
 
 def _column(field: str, about: Record, query: Query) -> Column:
     name, path = field.replace(".", "_"), json_path(field)
-    kind = (
-        "json"
-        if about.get("isRepeated")
-        else "date"
-        if field in _DAYS
-        else _KINDS.get(about.get("dataType", ""), "text")
-    )
+    kind = "date" if field in _DAYS else _KINDS.get(about.get("dataType", ""), "text")
+    kind = "json" if about.get("isRepeated") else kind
     if _MICROS.fullmatch(field) and kind in ("integer", "float"):
         name = name if field.removesuffix("_micros") in query.fields else name.removesuffix("_micros")
         return micros(name, f"{field} of Google Ads, divided by a million.", path)
