@@ -24,7 +24,10 @@ def _dispatch() -> None:
     # httpx loads its own command line, with Click and Pygments, unless that import fails. It is a third of our start.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
-    from syncline.commands.app import app
+    if sys.argv[1:2] == ["copy"]:  # it is timed as a whole process, and needs none of what the other commands load
+        from syncline.commands.copies import alone as app
+    else:
+        from syncline.commands.app import app
     from syncline.render.text import complain, list_faults
 
     try:

@@ -37,7 +37,7 @@ def test_the_readmes_line_works_in_a_process_that_loads_no_service(here):
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": ""}, check=True)
     assert "3 read · 3 created" in done.stdout
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert loaded.isdisjoint({"fastapi", "redis", "aiokafka"})
+    assert loaded.isdisjoint({"fastapi", "redis", "aiokafka", "httpx"})
 
 
 def test_a_missing_table_is_made_with_the_types_that_it_prints(syncline, shop, file):

@@ -1,5 +1,7 @@
 """A copy of every table."""
 
+import pytest
+
 import syncline as library
 from syncline.project.folder import check_offline, load_project
 from tests.aging import age
@@ -27,6 +29,7 @@ def did(*sides, **arguments):
 def test_every_table_arrives_once_and_follows_its_source_under_the_foreign_keys(shop, postgres):
     shop.run(TABLES + ROWS)
     assert did(shop.url, postgres.url) == {"created": 10}
+    assert postgres.rows("select count(*) from pg_constraint where contype = 'f' and convalidated") == [(2,)]
     assert did(shop.url, postgres.url) == {"neutral": 10}
     shop.run("delete from a_orders where id = 2; delete from customers where id = 3; insert into log values ('x')")
     shop.run("insert into customers values (5, 6, 'E'), (6, 5, 'F'); insert into a_orders values (4, 6)")
@@ -45,8 +48,11 @@ def test_a_table_without_a_key_loses_rows_only_with_delete_and_fails_alone(syncl
         "log": "removal_guard",
     }
     assert result["counts"]["modified"] == 1
-    syncline("copy", shop.url, "copy.db", "--delete", "--allow-removals", "--object", "l*")
+    syncline("copy", shop.url, "copy.db", "--delete", "--object", "l*")
     assert syncline("copy", "copy.db", "-", "--object", "log").out.split() == ["line", "x", "x", "z"]
+    shop.run("delete from log")
+    with pytest.raises(library.CopyFailed, match="would shrink from 3 rows to 0"):
+        library.copy(shop.url, "copy.db", object="l*", delete=True)
 
 
 def test_a_folder_has_a_file_for_each_table(syncline, shop, here):

@@ -1,5 +1,6 @@
 """copy."""
 
+import gc
 import json
 import os
 import signal
@@ -77,9 +78,10 @@ def copy(
     to_stream = destination in ("-", "/dev/stdout")
     if to_stream and as_json:
         raise WrongCall("Standard output cannot hold both the rows and --json. For rows as JSON, use --format jsonl.")
-    from syncline.copying.api import carry_out
-    from syncline.copying.call import Call
-    from syncline.render import copies
+    with _uncollected():
+        from syncline.copying.api import carry_out
+        from syncline.copying.call import Call
+        from syncline.render import copies
 
     with _ending_cleanly(), _progress(shown=err.is_terminal and not (to_stream and out.is_terminal)) as on_progress:
         call = Call(
@@ -110,6 +112,14 @@ def copy(
     raise typer.Exit(_EXIT_CODES.get(result.status, FAILED))
 
 
+alone = typer.Typer(
+    add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["--help", "-h"]}
+)
+"""The command line of `syncline` with this command only."""
+alone.callback()(lambda: None)
+alone.command("copy")(copy)
+
+
 def _listed(given: list[str] | None) -> list[str]:
     return [part.strip() for text in given or () for part in text.split(",") if part.strip()]
 
@@ -134,6 +144,20 @@ def _setting(text: str) -> Any:
         if text.startswith(("[", "{")):
             return json.loads(text)
     return "\t" if text == r"\t" else text
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """What imports make lasts to the end, so neither a collection nor the exit need go over it."""
+    if "syncline.copying.api" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

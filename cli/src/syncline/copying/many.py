@@ -18,6 +18,7 @@ from syncline_common.tables.parts import Pass
 from syncline_connectors.errors import ConnectorError
 from syncline_executor.run.choosing import Chosen, choose, listed
 from syncline_executor.run.in_memory import TablePass
+from syncline_executor.schema.foreign_keys import add_foreign_keys, database_extras
 
 
 def copy_many(copier: Copier) -> dict[str, Any]:
@@ -39,10 +40,19 @@ def copy_many(copier: Copier) -> dict[str, Any]:
         for table, part in progress.ready:
             begun[part.place(table.name)] = passes.run(table.name, part)
     for name, result in passes.results.items():
-        error = progress.last(name).error
+        fault = progress.last(name).error
         result.counts = order.total(progress.results[name]) if progress.results.get(name) else Counts()
-        result.error = error and error.model_copy(update={"message": reworded(error.message)})
-    return task
+        result.error = fault and fault.model_copy(update={"message": reworded(fault.message)})
+    if not to_files:
+        through = (each for each in choice.tables if each.transfer and not passes.results[each.table.name].error)
+        copies = {passes.results[each.table.name].destination: each.definition for each in through}
+        copier.changed_schema(*add_foreign_keys(writing.connection, copies, dry_run=call.dry_run))
+        copier.changed_schema(*(() if call.objects else database_extras(reading.connection)))
+    if call.save and not call.delete and (keyless := [name for name, it in passes.results.items() if not it.key]):
+        copier.warn(
+            f"{', '.join(keyless)}: without a key, the task's first run needs --allow-removals, to load afresh."
+        )
+    return task | ({"objects": passes.rules} if passes.rules else {})
 
 
 def _task(copier: Copier, *, to_files: bool) -> dict[str, Any]:
@@ -67,6 +77,8 @@ class _Passes:
     def __init__(self, copier: Copier, chosen: dict[str, Chosen]) -> None:
         self._copier, self._chosen = copier, chosen
         self._before: dict[str, TablePass] = {}
+        self.rules: dict[str, dict[str, Any]] = {}
+        """What a task would have to be told of each file."""
         self.results = {
             name: TableResult(source=name, destination=self._name_of(each.table.destination or name))
             for name, each in chosen.items()
@@ -109,6 +121,8 @@ class _Passes:
             derived = single.derived()
             spec, source, result.types, result.made = derived.spec, derived.source, derived.types, derived.made
             copier.warn(*derived.warnings)
+            typed = {"source": {"types": dict(spec.source.types)}} if spec.source.types else {}
+            self.rules[result.source] = typed | ({"key": spec.key} if spec.key else {})
         require_supported(spec, reading, writing)
         result.key = spec.key
         return spec, source

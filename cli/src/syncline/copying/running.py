@@ -16,6 +16,7 @@ from syncline_common.ids import new_uid
 from syncline_common.security.redaction import redact
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.runs import FailedRecord, RunOptions
+from syncline_common.stores.schema_changes import SchemaChange
 from syncline_connectors.protocol import Connection
 from syncline_executor.ports.outcomes import Listing, Progress, Rejected
 from syncline_executor.run.in_memory import Collected, Ended, TablePass, run_in_memory
@@ -74,7 +75,7 @@ class Copier:
         )
         table.counts, table.preview, watched.warnings = ended.counts, watched.listed["preview"], ended.warnings
         table.error = ended.error and ended.error.model_copy(update={"message": reworded(ended.error.message)})
-        self.result.schema_changes += [each for each in ended.schema_changes if each not in self.result.schema_changes]
+        self.changed_schema(*ended.schema_changes)
         if writing.drafts:
             put_in_place(writing, table, call)
         return ended
@@ -82,6 +83,11 @@ class Copier:
     def warn(self, *warnings: str) -> None:
         worded = (reworded(warning, self.reading.channel.secrets) for warning in warnings)
         self.result.warnings = list(dict.fromkeys([*self.result.warnings, *worded]))
+
+    def changed_schema(self, *changes: SchemaChange) -> None:
+        secrets, known = self.reading.channel.secrets, self.result.schema_changes
+        worded = [each.model_copy(update={"message": reworded(each.message, secrets)}) for each in changes]
+        known += [each for each in worded if each not in known]
 
     def gather(self) -> None:
         """Once all tables are through."""
@@ -142,6 +148,6 @@ class _Watched(Collected):
             with self.rejected.open("a", encoding="utf-8") as file:
                 for each in failed:
                     for origin, row in (each.rows if isinstance(each, Rejected) else ()) or [
-                        (each.origin or each.key, {})
+                        (each.origin or each.key or "", {})
                     ]:
                         file.write(json.dumps([row, origin, each.code, reworded(each.message)]) + "\n")

@@ -216,7 +216,8 @@ class Single:
         self._read_all()
         texts = begun.texts(is_xml=_format_of(self.source.object or "", self.source.format) == "xml")
         computed, used, keys, given = (
-            {find_name(n, texts) for n in names} for names in (computed, used, key, call.types)
+            {found for name in names if (found := find_name(name, texts))}
+            for names in (computed, used, key, call.types)
         )
         wanted = (used if mapping else set(texts)) if takes_types else computed
         exact = set(texts) if self.writing.side.type == "postgres" else computed

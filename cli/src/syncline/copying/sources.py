@@ -93,7 +93,7 @@ def _arrow_batches(reader: pa.RecordBatchReader) -> Iterator[Batch]:
 
 def _plain(record: Mapping[Any, Any], kinds: dict[str, set[Kind | None]]) -> dict[str, Any]:
     """With the values that JSON has. `kinds` gets each field's that JSON lacks, and None for any other."""
-    plain = {}
+    plain: dict[str, Any] = {}
     for name, value in record.items():
         kind: Kind | None = None
         if type(value) not in (str, int, bool):

@@ -55,7 +55,11 @@ def _one(result: CopyResult, copied: TableResult) -> Iterator[RenderableType]:
 def _many(result: CopyResult) -> Iterator[RenderableType]:
     names = ("read", "created", "modified", "removed", "failed")
     rows = (
-        [each.destination, *(getattr(each.counts, name) for name in names), each.error and Text(each.error.code, "red")]
+        [
+            each.destination,
+            *(getattr(each.counts, name) for name in names),
+            Text(each.error.code, "red") if each.error else None,
+        ]
         for each in result.tables
     )
     yield table(["table", *names, "error"], rows, prose="table")

@@ -42,7 +42,10 @@ def _keys_of(model: type[BaseModel], name: str, but: Collection[str]) -> type[Sp
             kind: Any = bool | Consume if key == "consume" else about.annotation
             checked: Any = Annotated[(kind, *about.metadata)] if about.metadata else kind
             fields[key] = checked | None, Field(None, description=about.description)
-    return create_model(name, __base__=Spec, **fields)
+    # It has no source text, and searching all callers' for its docstrings took a tenth of a second of every start.
+    made: type[Spec] = create_model(name, __base__=Spec, __cls_kwargs__={"use_attribute_docstrings": False}, **fields)
+    made.model_config["use_attribute_docstrings"] = True
+    return made
 
 
 if TYPE_CHECKING:

@@ -5,20 +5,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from syncline_connectors.kit.google.sign_in import TOKEN_URL, require_one_sign_in
 from syncline_connectors.kit.http.auth import Auth, Jwt, OAuth2
 from syncline_connectors.kit.http.hosted import SystemSettings
 from syncline_connectors.kit.http.settings import HttpSettings
 from syncline_connectors.kit.http.values import Credential, WebUrl
 
-TOKEN_URL = "https://oauth2.googleapis.com/token"
 Id = Annotated[
     str, BeforeValidator(lambda given: str(given) if type(given) is int else given), Field(pattern=r"^[0-9]{1,19}$")
 ]
-
-
-def require_one_sign_in(service_account: str | None, *personal: str | None) -> None:
-    if any(personal) if service_account else not all(personal):
-        raise ValueError('give either "service_account", or "client_id", "client_secret" and "refresh_token"')
 
 
 class GoogleSettings(SystemSettings):

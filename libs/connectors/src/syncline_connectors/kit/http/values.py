@@ -3,7 +3,6 @@
 import re
 from typing import Annotated, Self
 
-import httpx
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from syncline_common.specs.values import Name, Spec
@@ -12,6 +11,8 @@ _MANAGED_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "co
 
 
 def _web_url(text: str) -> str:
+    import httpx  # a local folder's settings use these types too
+
     try:
         url = httpx.URL(text.strip())
         sound = url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 2**16 and not url.fragment

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from syncline_connectors.json_records import MISSING, at, spell
-from syncline_connectors.kit.http.replies import Reply
 from syncline_connectors.kit.records.nesting import picked
+
+if TYPE_CHECKING:  # every database imports this module, and needs no HTTP client
+    from syncline_connectors.kit.http.replies import Reply
 
 Record = dict[str, Any]
 
@@ -31,7 +33,7 @@ def _is_id(value: object) -> bool:
     return type(value) in (int, Decimal) or (isinstance(value, str) and value != "" and value.isprintable())
 
 
-def is_an_answer(reply: Reply) -> bool:
+def is_an_answer(reply: "Reply") -> bool:
     """A maintenance or login page also comes with a 200, and an empty list speaks of no record."""
     if reply.document is MISSING:
         return re.fullmatch(rb"\s*(ok|success|created|updated|deleted|accepted)?\s*", reply.body, re.I) is not None

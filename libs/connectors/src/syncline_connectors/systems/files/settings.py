@@ -4,7 +4,7 @@ import os
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from pydantic import Field, field_validator, model_validator
@@ -12,9 +12,12 @@ from pydantic import Field, field_validator, model_validator
 from syncline_common.security.redaction import HIDDEN
 from syncline_common.specs.values import Duration, Names, between
 from syncline_connectors.kit.charsets import EXAMPLES, is_encoding
-from syncline_connectors.kit.google.settings import TOKEN_URL, AccountSettings, require_one_sign_in
+from syncline_connectors.kit.google.sign_in import TOKEN_URL, require_one_sign_in
 from syncline_connectors.kit.http.values import Credential, WebUrl
 from syncline_connectors.protocol import ChannelSettings
+
+if TYPE_CHECKING:
+    from syncline_connectors.kit.google.settings import AccountSettings
 
 _LOGIN = {"username", "password", "timeout"}
 _GOOGLE = {"service_account", "client_id", "client_secret", "refresh_token", "token_url"}
@@ -183,7 +186,9 @@ class FilesSettings(ChannelSettings):
         parts = self.parts
         return self.username or unquote(parts.username or ""), self.password or unquote(parts.password or "")
 
-    def google(self) -> AccountSettings:
+    def google(self) -> "AccountSettings":
+        from syncline_connectors.kit.google.settings import AccountSettings
+
         given = self.model_dump(include=_GOOGLE | {"timeout"})
         return AccountSettings(url=self.endpoint or "https://www.googleapis.com", **given).under(self.policy)
 

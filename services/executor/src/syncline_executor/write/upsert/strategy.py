@@ -159,7 +159,7 @@ class Upsert(OneWay):
         self._preview = Preview(self._delivery, mapper, self.masking, self.report)
 
     def _content_of(self, mapper: Mapper) -> Content:
-        self._content = self._content or Content(mapper, self.masking)
+        self._content = self._content or self.content_for(mapper)
         return self._content
 
     def _hidden(self, name: str, text: str) -> str:
