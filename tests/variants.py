@@ -3,6 +3,7 @@
 import re
 
 _REPEATS = (
+    r"test_airbyte\.py::test_a_read_that_does_not_end_well\w+\[(status..RUNNING|say)",
     r"test_a_record_goes_just_when_every_slice_that_had\w+\[1\]",
     r"tests/e2e/test_(sync|processes)\.py::.*\[redis",
     r"test_the_sides_converge_nothing_echoes_and_no_edit_is_lost_unreported\[1\]",

@@ -46,6 +46,7 @@ def faults(*tasks, channels=(SUPPLIER, SHOP), **rest):
         ({"name": "x" * 501}, ["name"], "this can have at most 500 characters"),
         ({"depends_on": ["a b"]}, ["depends_on", 0], "an id has the letters a to z"),
         ({"webhook": {"id_header": "a b"}}, ["webhook", "id_header"], "not in the form that is needed"),
+        ({"key": []}, ["key"], "is missing"),
         ({"key": ""}, ["key"], "at least 1 character"),
         ({"renamed_from": "prices"}, ["renamed_from"], "still in use"),
         ({"mapping": {"price": "net"}}, [], "destination.match"),

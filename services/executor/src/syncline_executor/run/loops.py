@@ -68,7 +68,7 @@ def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Rep
     loop = report.loop = context.run.loop or Loop()
     if cut and loop.value is None and not context.run.options.full and (done := resumed_at(cut, slices, identity)):
         loop.done, loop.total, loop.value, loop.round = done, len(slices), str(slices[done].value), cut.round
-        report.warn(f"The loop goes on at {loop.value}, where a quota cut it. --full begins with the first slice.")
+        report.warn(f"A quota cut the loop at {loop.value}, so it goes on there. To read all, run with --full.")
     round = loop.round = loop.round or Round(id=context.run.id, whole=not loop.done)
     left, unstored = remaining(slices, loop, by_name=spec.loop_by == "file"), dict[str, str]()
     loop.total = loop.done + len(left)
