@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 from uuid import uuid4
@@ -120,8 +121,13 @@ class JwtGrant(Grant):
 def _key_of(settings: Jwt) -> jwk.Key:
     if settings.secret:
         return jwk.OctKey.import_key(settings.secret)
-    kind = jwk.ECKey if settings.algorithm.startswith("ES") else jwk.RSAKey
-    return kind.import_key((settings.private_key or "").strip(), password=settings.passphrase)
+    return _private_key(settings.algorithm, (settings.private_key or "").strip(), settings.passphrase)
+
+
+@lru_cache(maxsize=8)
+def _private_key(algorithm: str, text: str, passphrase: str | None) -> jwk.Key:
+    """Checking an RSA key takes longer than a small read does."""
+    return (jwk.ECKey if algorithm.startswith("ES") else jwk.RSAKey).import_key(text, password=passphrase)
 
 
 class LoginGrant(Grant):

@@ -4,12 +4,25 @@ import socket
 import ssl
 from typing import Any
 
+import pymysql
+
 from syncline_common.security.policy.dialing import dial
 from syncline_connectors.errors import ConnectionFailed
 from syncline_connectors.systems.mysql.settings import MysqlSettings
 
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 60_000}
 """A dead server is noticed within a minute, while a query may take as long as it needs."""
+
+
+class Connection(pymysql.Connection):  # type: ignore[type-arg]
+    def _create_ssl_ctx(self, given: Any) -> ssl.SSLContext:
+        """Given none, PyMySQL checks no certificate, yet loads the system's: most of a connection's cost."""
+        if isinstance(given, ssl.SSLContext):
+            return given
+        assert not given, "tls_arguments gives a context or nothing"
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
 
 
 def open_socket(settings: MysqlSettings, timeout: float) -> socket.socket:

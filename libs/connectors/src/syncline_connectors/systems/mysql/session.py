@@ -12,7 +12,7 @@ from syncline_common.security.redaction import redact
 from syncline_connectors.errors import ConnectionFailed, TransientError
 from syncline_connectors.shared import Shared
 from syncline_connectors.systems.mysql.errors import classed, reason_of
-from syncline_connectors.systems.mysql.route import open_socket, tls_arguments
+from syncline_connectors.systems.mysql.route import Connection, open_socket, tls_arguments
 from syncline_connectors.systems.mysql.settings import MysqlSettings
 
 _SETTINGS = "SET SESSION lock_wait_timeout = 30, net_write_timeout = 3600"
@@ -118,7 +118,7 @@ class Session:
         timeout, path = int(settings.options["connect-timeout"]), settings.options.get("socket")
         if path:
             settings.require_own_machine("a connection through a Unix socket")
-        connection: Any = pymysql.Connection(
+        connection: Any = Connection(
             host=settings.server[0],
             unix_socket=path,
             user=url.user,
