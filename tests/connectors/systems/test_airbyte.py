@@ -5,6 +5,7 @@ import sys
 from textwrap import dedent
 
 import pytest
+from ruamel.yaml import YAML
 
 from syncline_common.security.policy.policy import Policy
 from syncline_connectors.conformance import SourceConformance
@@ -14,7 +15,7 @@ from syncline_connectors.systems.airbyte import CONNECTOR
 from syncline_connectors.systems.airbyte.catalog import Catalog, Stream
 from tests.connectors.examples import SECRET
 from tests.executor import bench as benches
-from tests.manual.examples import set_up
+from tests.manual.pages import ROOT, blocks
 from tests.servers.packages import environment
 
 EXAMPLES = [("airbyte", {"source": "source-shop", "config": {"credentials": {"phrase": SECRET}}})]
@@ -78,7 +79,11 @@ class TestConformance(SourceConformance):
 def test_the_manuals_example_loads_a_real_source_and_gives_it_its_state_back(bench, policy):
     (policy.programs / "source-faker").symlink_to(environment("source-faker"))
     bench.products()
-    task = set_up(bench, "connectors/airbyte.md")
+    channel, spec = (
+        YAML(typ="safe", pure=True).load(b.text) for b in blocks(ROOT / "docs/connectors/airbyte.md") if b.file
+    )
+    bench.channel("faker", **channel)
+    bench.task(task := "users-import", key=[], **spec)
     assert bench.did(task) == {"created": 20}
     assert bench.shop.rows("select min(id), max(id), count(address ->> 'city') from users") == [(1, 20, 20)]
     assert "updated_at" in json.loads(bench.head(task).cursor)[0]["stream"]["stream_state"]

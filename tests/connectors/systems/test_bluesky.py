@@ -5,8 +5,8 @@ import pytest
 from syncline_connectors.errors import ConnectionFailed
 from syncline_connectors.systems.bluesky import BlueskySettings, posted_at
 from tests.connectors.examples import SECRET
+from tests.connectors.page_examples import install
 from tests.connectors.ready_reports import ReadyReportConformance
-from tests.manual.examples import set_up
 from tests.servers.bluesky import SHOP, checked, post
 from tests.servers.rest_shop import running_shop
 
@@ -41,8 +41,7 @@ class TestConformance(ReadyReportConformance):
 def test_the_manuals_examples_run(bench, system, page):
     system.feed, system.followers = feed(31, 30), [ANN]
     system.feed[0]["post"]["record"]["text"] = "A #stool"
-    bench.products()
-    set_up(bench, f"connectors/{page}.md", url=system.origin)
+    install(bench, f"{page}.md", system)
     expected = {"posts": 2, "followers": 1, "mentions": 1} if page == "bluesky" else {"posts": 2}
     assert {task: bench.did(task)["created"] for task in bench.tasks} == expected
     assert "ann.example" not in str(list(bench.db.traces.find({"workspace": bench.workspace})))
@@ -93,13 +92,12 @@ def test_a_wrong_password_fails_without_being_shown(connect):
 
 def test_without_a_password_all_but_a_search_is_public(bench, system):
     assert BlueskySettings(account="shop.example").address() == "https://public.api.bsky.app"
-    bench.products()
-    set_up(bench, "connectors/bluesky.md", url=system.origin, app_password=None)
+    install(bench, "bluesky.md", system)
+    bench.channel("bluesky", "bluesky", **system.channel(app_password=None))
     assert (bench.run("posts").error, "app_password" in bench.run("mentions").error.message) == (None, True)
 
 
 def test_a_search_with_more_hits_than_bluesky_gives_warns(bench, system):
     system.hits = 10_000
-    bench.products()
-    set_up(bench, "connectors/bluesky.md", url=system.origin)
+    install(bench, "bluesky.md", system)
     assert "may not give them all" in bench.run("mentions").warnings[0]

@@ -7,8 +7,8 @@ from syncline_common.specs.source import Source
 from syncline_connectors.errors import InvalidTask, ObjectNotFound, UnreadableSource
 from syncline_connectors.protocol import ReadRequest
 from tests.connectors.examples import SECRET
+from tests.connectors.page_examples import install
 from tests.connectors.ready_reports import ReadyReportConformance
-from tests.manual.examples import set_up
 from tests.servers.looker import checked
 from tests.servers.rest_shop import running_shop
 
@@ -41,8 +41,7 @@ class TestConformance(ReadyReportConformance):
 
 def test_the_manuals_examples_run(bench, system):
     system.rows = [row(), row(status="open"), row("2025-01-01")]
-    bench.products()
-    set_up(bench, "connectors/looker.md", url=system.origin)
+    install(bench, "looker.md", system)
     assert {task: bench.did(task)["created"] for task in bench.tasks} == {"look": 3, "revenue": 1}
     assert system.queries[-1]["filters"] == {"orders.status": "paid", "orders.created_date": "2026/05/24 to 2026/06/01"}
 

@@ -6,8 +6,8 @@ from syncline_common.specs.source import Source
 from syncline_connectors.errors import ObjectNotFound, QuotaExhausted, UnreadableSource
 from syncline_connectors.protocol import ReadRequest
 from tests.connectors.examples import SECRET
+from tests.connectors.page_examples import install
 from tests.connectors.ready_reports import ReadyReportConformance
-from tests.manual.examples import set_up
 from tests.servers.rest_shop import Reply, running_shop
 from tests.servers.x import checked, post, problem
 
@@ -49,8 +49,7 @@ class TestConformance(ReadyReportConformance):
 
 def test_the_manuals_examples_run(bench, system):
     system.posts, bench.now = [*posts(2, 3), post(9, ago(2).isoformat(), text="#stool -is:retweet")], ago(0)
-    bench.products()
-    set_up(bench, "connectors/x.md", url=system.origin)
+    install(bench, "x.md", system)
     assert {task: bench.did(task)["created"] for task in bench.tasks} == {"posts": 3, "mentions": 1}
 
 
