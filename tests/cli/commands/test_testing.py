@@ -31,12 +31,12 @@ def test_the_test_that_init_writes_passes_until_the_mapping_changes(syncline, tm
         task.read_text().replace("1.19", "1.2").replace("price > 0", "price > -5").replace("name: n", "title: n")
     )
     assert syncline("test", tmp_path, code=1).out.splitlines()[1:-1] == [
-        "  tests/products-import.yaml:7: record 1",
+        "  tests/products-import.yaml:8: record 1",
         '    - name: "Stool"',
         '    - price: "11.90"',
         '    + price: "12.00"',
         '    + title: "Stool"',
-        "  tests/products-import.yaml:8: record 2",
+        "  tests/products-import.yaml:9: record 2",
         "    - failed: check_failed",
         '    + {"sku":"B","title":"Lamp","price":"-1.2"}',
     ]

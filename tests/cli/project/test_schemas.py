@@ -54,7 +54,7 @@ def test_a_schema_takes_what_can_be_written_and_refuses_a_slip(kind, text, valid
 def test_each_file_of_init_leads_to_a_schema_that_accepts_it(syncline, tmp_path):
     syncline("init", tmp_path)
     files = list(tmp_path.rglob("*.yaml"))
-    assert len(files) == 4
+    assert len(files) == 5
     for file in files:
         text = file.read_text()
         schema = file.parent / text.splitlines()[0].removeprefix("# yaml-language-server: $schema=")

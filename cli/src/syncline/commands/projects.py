@@ -45,7 +45,8 @@ def schemas(folder: Folder = Path(), as_json: AsJson = False) -> None:
     if not folder.is_dir():
         raise WrongCall(f"{folder.absolute()} is not a folder. Name a project's, or make one with `syncline init`.")
     names = write_schemas(folder)
-    firsts = [plain(f"  {name:<16} {modeline(name)}") for name in ("tasks/*.yaml", "channels/*.yaml", "syncline.yaml")]
+    kinds = ("tasks/*.yaml", "channels/*.yaml", "tests/*.yaml", "syncline.yaml")
+    firsts = [plain(f"  {name:<16} {modeline(name)}") for name in kinds]
     report({"files": names}, as_json, [done(f"Wrote {', '.join(names)}"), heading("Begin each file with"), *firsts])
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from syncline.testing.spec import CaseSpec
 from syncline_common.specs.channel import ChannelSpec
 from syncline_common.specs.job import Job
 from syncline_common.specs.tables import Tables
@@ -38,8 +39,8 @@ _SECRET_FILE = {
 
 @cache
 def schemas() -> dict[str, Schema]:
-    """By the kind of file: `task`, `channel` or `syncline`."""
-    made = {"task": _task(), "channel": _channel(), "syncline": _workspace()}
+    """By the kind of file: `task`, `channel`, `syncline` or `test`."""
+    made = {"task": _task(), "channel": _channel(), "syncline": _workspace(), "test": _test()}
     return {kind: {"$schema": _DRAFT, **schema} for kind, schema in made.items()}
 
 
@@ -69,6 +70,11 @@ def _task() -> Schema:
     has_tables = {"required": ["source"], "properties": {"source": {"type": "object", "required": ["objects"]}}}
     moving = {"if": has_tables, "then": tables, "else": transfer}
     return {"if": {"required": ["steps"]}, "then": job, "else": moving, "definitions": definitions}
+
+
+def _test() -> Schema:
+    (test,), definitions = _generated([CaseSpec], _as_typed)
+    return test | {"definitions": definitions}
 
 
 def _channel() -> Schema:

@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 
 from syncline.errors import CommandError
-from syncline.project.layout import TESTS
 from syncline.project.schemas import modeline, write_schemas
 
 TASK = "products-import"
@@ -78,7 +77,7 @@ def write_starter(folder: Path) -> list[str]:
         raise CommandError(f"{folder / taken[0]} exists, so nothing is written. Name another folder.")
     for name, text in _FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        first_line = f"{modeline(name)}\n" if name.endswith(".yaml") and not name.startswith(TESTS) else ""
+        first_line = f"{modeline(name)}\n" if name.endswith(".yaml") else ""
         (folder / name).write_text(first_line + text, encoding="utf-8")
     write_schemas(folder)
     with closing(sqlite3.connect(folder / DATABASE)) as shop:

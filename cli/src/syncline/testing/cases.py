@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from syncline.errors import ProjectFaults, WrongCall
 from syncline.project.expressions import keep_expressions_as_typed
@@ -13,29 +12,16 @@ from syncline.project.layout import TESTS, files_in, settings_files
 from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline.testing.comparing import expectation_fault
 from syncline.testing.literals import Unquoted, plain
+from syncline.testing.spec import CaseSpec
 from syncline_common.specs import expressions
 from syncline_common.specs import params as placeholders
 from syncline_common.specs.parameters import DATES, ParamValues
 from syncline_common.specs.run_params import as_declared
 from syncline_common.specs.transfer import Transfer
-from syncline_common.specs.values import Id, Name, Names, Spec
 from syncline_connectors import registry
 from syncline_scheduler.catalog.checks import check_project
 from syncline_scheduler.catalog.models import Project
 from syncline_scheduler.catalog.wording import faults_of, suggestion
-
-
-class CaseSpec(Spec):
-    task: Id
-    given: list[Annotated[dict[str, Any], Field(min_length=1)]] = Field(min_length=1)
-    expect: list[Any]
-    params: ParamValues = {}
-    refs: dict[Name, dict[str, Name]] = {}
-    """By record type, the id that each key is linked to."""
-    key: Names = []
-    """For a task that takes its source's own key. Default: the first field that is given."""
-    ignore: Names = []
-    """Written fields that are not compared."""
 
 
 @dataclass(frozen=True)

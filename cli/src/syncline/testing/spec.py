@@ -1,0 +1,23 @@
+"""A file in a project's `tests/`."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from syncline_common.specs.parameters import ParamValues
+from syncline_common.specs.values import Id, Name, Names, Spec
+
+
+class CaseSpec(Spec):
+    task: Id
+    given: list[Annotated[dict[str, Any], Field(min_length=1)]] = Field(min_length=1)
+    """The source's records."""
+    expect: list[Any]
+    """For each: the written fields, `skipped`, `removed`, or `{failed: CODE}`."""
+    params: ParamValues = {}
+    refs: dict[Name, dict[str, Name]] = {}
+    """By record type, the id that each key is linked to."""
+    key: Names = []
+    """For a task that takes its source's own key. Default: the first field that is given."""
+    ignore: Names = []
+    """Written fields that are not compared."""
