@@ -92,6 +92,52 @@ async def test_a_parent_that_goes_after_its_children_were_read_is_removed_by_the
     assert await copy.did() == {"modified": 1, "removed": 1}
 
 
+@DATABASES
+async def test_rows_that_refer_to_each_other_come_and_go_together_and_the_foreign_keys_stay(copying, kind):
+    copy = copying(kind)
+    to_staff = ", foreign key (boss) references staff (id)"
+    copy.shop.run(f"""
+        create table stores (id integer primary key, boss integer not null {to_staff * (kind == "sqlite")});
+        create table staff (id integer primary key, store integer not null, boss integer {to_staff},
+            foreign key (store) references stores (id));
+        insert into stores values (1, 1); insert into staff values (1, 1, null)
+        {f"; alter table stores add {to_staff[1:]}" * (kind != "sqlite")}
+    """)
+    await copy.task()
+    await copy.did()
+
+    unchecked = {"postgres": "set session_replication_role = replica;", "mysql": "set foreign_key_checks = 0;"}.get(
+        kind, ""
+    )
+    copy.shop.run(f"{unchecked} insert into stores values (2, 3); insert into staff values (2, 1, 3), (3, 2, 2)")
+    assert await copy.did() == {"created": 3}
+    copy.assert_equal("stores", "staff")
+    copy.shop.run(f"{unchecked} delete from stores where id = 2; delete from staff where id > 1")
+    assert await copy.did() == {"removed": 3}
+    copy.assert_equal("stores", "staff")
+    with copy.warehouse.connect() as warehouse:
+        assert [key.valid for table in warehouse.definitions() for key in table.foreign_keys] == [True] * 3
+
+
+async def test_a_parent_can_be_replaced_by_one_with_its_unique_value_and_a_dropped_child_blocks_no_removal(copying):
+    copy = copying()
+    copy.shop.run(SHOP.replace("name text", "name text unique"))
+    await copy.task()
+    made = await copy.run()
+    assert any(
+        "FOREIGN KEY" in line
+        for change in copy.db.runs.find_one(made["id"])["schema_changes"]
+        for line in change["statements"]
+    )
+    copy.shop.run("update customers set id = 9 where id = 1; update orders set customer = 9 where customer = 1")
+    assert await copy.did() == {"created": 1, "modified": 1, "removed": 1}
+    copy.assert_equal("customers", "orders")
+
+    copy.shop.run("drop table orders; delete from customers where id = 2")
+    assert await copy.did() == {"removed": 1}
+    assert len(copy.warehouse.rows("select * from orders")) == 3
+
+
 async def test_a_record_that_waits_in_vain_fails_where_the_tables_are_not_synclines(copying):
     copy = copying()
     with_tables(copy, SHOP + "; insert into orders values (13, 99)")
@@ -173,7 +219,6 @@ async def test_partitions_and_inherited_rows_arrive_once_and_views_only_by_name(
         insert into sales values (1), (20); insert into cities values ('Bonn'); insert into hr."Pay Roll" values (1);
         insert into capitals values ('Berlin', null, 'DE')
     """)
-    copy.warehouse.run("create schema hr")
     await copy.task({"objects": ["*", "named", "sales_low"], "exclude": ["audit_*"]})
     run = await copy.run()
     assert await copy.statuses(run) == dict.fromkeys(["capitals", "cities", "hr.Pay Roll", "named", "sales"], "success")

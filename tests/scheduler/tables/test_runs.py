@@ -154,6 +154,19 @@ async def test_tables_follow_a_rename_an_exclusion_an_archive_and_a_deletion(cop
     assert {name: copy.db[name].count_documents({}) for name in names} == dict.fromkeys(names, 0)
 
 
+async def test_a_table_that_comes_or_goes_can_wait_for_a_person(copy):
+    await copy.task(on_schema_change="fail")
+    await copy.did()
+    copy.shop.run("alter table products rename to articles")
+    run = await copy.run()
+    assert run["error"]["code"] == "schema_changed"
+    assert [name for name, status in (await copy.statuses(run)).items() if status == "failed"] == [
+        "articles",
+        "products",
+    ]
+    assert (await copy.did(allow_changes=True), await copy.did()) == ({"created": 2}, {})
+
+
 async def test_a_moved_destination_asks_about_the_links_of_all_tables(copy, tmp_path):
     await copy.did()
     copy.warehouse.url = copy.channels["warehouse"]["url"] = str(tmp_path / "other.db")

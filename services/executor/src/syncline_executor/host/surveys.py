@@ -1,8 +1,8 @@
 """The steps before and after the tables of a task: listing them, and adding their foreign keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
@@ -18,13 +18,17 @@ from syncline_common.stores.requests import Requests
 from syncline_common.stores.runs import Counts, Error
 from syncline_common.stores.table_lists import TableLists, TablePlan
 from syncline_common.stores.tasks import Draft, Task, Tasks
+from syncline_common.tables.order import Table
 from syncline_connectors.capabilities import SignsItems, SignsTables
+from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.errors import ConnectorError
 from syncline_connectors.protocol import Connection, ReadRequest
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer, params_of
 from syncline_executor.ports.report import Report
 from syncline_executor.run.choosing import Choice, Chosen, choose, listed
+from syncline_executor.schema.foreign_keys import add_foreign_keys, database_extras, release_tables
+from syncline_executor.schema.shaper import ON_FAIL
 from syncline_executor.write.upsert.table import signature_of_file
 
 
@@ -66,18 +70,40 @@ class _Survey:
         # A development ledger starts afresh when its key or its table changes.
         known = self.known.items() if self.context.run.mode == "production" else ()
         written = {name: task.transfer for name, task in known if task.uid in self.reads}
-        return choose(spec, listed(self.source, spec), channel.type, same_system=same_system, written=written)
+        listing = listed(self.source, spec)
+        choice = choose(spec, listing, channel.type, same_system=same_system, written=written)
+        if written and not self.context.run.options.allow_changes:
+            return replace(choice, tables=self._held_for_a_person(choice.tables, {each.name for each in listing}))
+        return choice
+
+    def _held_for_a_person(self, chosen: Sequence[Chosen], in_source: Collection[str]) -> list[Chosen]:
+        """With `on_schema_change: fail`, a table that comes or goes is such a change."""
+
+        def held(table: Table, what: str) -> Chosen:
+            error = Error(code=RunCode.SCHEMA_CHANGED, message=f"{table.name} {what} the source.{ON_FAIL}")
+            return Chosen(table.model_copy(update={"error": error, "task": None}), TableDefinition(table.name, "", ()))
+
+        def is_new(each: Chosen) -> bool:
+            return bool(
+                each.transfer and each.transfer.on_schema_change == "fail" and each.table.name not in self.known
+            )
+
+        tables = [held(each.table, "is new in") if is_new(each) else each for each in chosen]
+        for name, task in self.known.items():
+            if name not in in_source and not task.archived and task.uid in self.reads and self._stops(name):
+                tables.append(held(Table(name=name), "is no longer in"))
+        return tables
+
+    def _stops(self, name: str) -> bool:
+        spec = self.context.task.spec
+        assert isinstance(spec, Tables)
+        return spec.transfer_of(name, name, spec.objects.get(name)).get("on_schema_change") == "fail"
 
     def store(self, choice: Choice) -> None:
         run, names = self.context.run, {each.table.name for each in choice.tables}
         self.report.warn(*choice.warnings)
         tasks = {each.table.name: self._task(each, each.transfer) for each in choice.tables if each.transfer}
-        gone = [task for name, task in self.known.items() if name not in names and not task.archived]
-        if run.mode == "development" or run.options.dry_run:
-            gone = []
-        self.report.warn(
-            *(f"{task.id} is no longer copied. {task.transfer.destination.object} stays." for task in gone)
-        )
+        gone = self._released(names)
         changed = [task for name, task in tasks.items() if task is not self.known.get(name)]
         self.context.check_lease()
         taken = Tasks(self.db).put_tables([*(task.model_copy(update={"archived": True}) for task in gone), *changed])
@@ -91,12 +117,39 @@ class _Survey:
             elif task:
                 table = table.model_copy(update={"uid": task.uid, "unchanged": unchanged.get(table.name)})
             tables.append(table)
-        has_foreign_keys = any(each.definition.foreign_keys for each in choice.tables)
+        makes = [each for each in choice.tables if each.transfer and each.transfer.destination.create_table]
+        if any(
+            each.table.name not in self.known or self.known[each.table.name].uid not in self.reads for each in makes
+        ):
+            self.report.changed_schema(*database_extras(self.source))
+        # After a limited run, most rows lack their parents.
+        has_foreign_keys = run.options.limit is None and any(each.definition.foreign_keys for each in makes)
         self.context.check_lease()
         TableLists(self.db).put_plan(run, TablePlan(tables=tables, has_foreign_keys=has_foreign_keys))
 
     def link(self, choice: Choice) -> None:
-        pass
+        made = {
+            it.destination.object: each.definition
+            for each in choice.tables
+            if (it := each.transfer) and it.destination.create_table
+        }
+        self.context.check_lease()
+        self.report.changed_schema(*add_foreign_keys(self.destination, made, dry_run=self.context.run.options.dry_run))
+
+    def _released(self, names: Collection[str]) -> list[Task]:
+        """The transfers of the tables that are no longer copied, once their copies can block no other table."""
+        run = self.context.run
+        gone = [task for name, task in self.known.items() if name not in names and not task.archived]
+        if run.mode == "development" or not gone:
+            return []
+        self.report.warn(
+            *(f"{task.id} is no longer copied. {task.transfer.destination.object} stays." for task in gone)
+        )
+        made = [to.object for task in gone if task.uid in self.reads and (to := task.transfer.destination).create_table]
+        self.context.check_lease()
+        changes = release_tables(self.destination, made, dry_run=run.options.dry_run)
+        self.report.changed_schema(*changes)
+        return [] if run.options.dry_run or any(each.state != "done" for each in changes) else gone
 
     def _task(self, chosen: Chosen, spec: Transfer) -> Task:
         """The very one that is known, if nothing about it has changed."""

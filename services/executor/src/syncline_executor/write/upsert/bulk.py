@@ -49,7 +49,9 @@ class Bulk:
     @property
     def is_possible(self) -> bool:
         by_record = self.mapper.groups or self.prover.writer.description.idempotent_create
-        writes = self.mapper.spec.destination.action in ("upsert", "create", "update")
+        spec = self.mapper.spec
+        unlinked = spec.destination.action == "append" and not (spec.key or self.prover.writer.description.primary_key)
+        writes = unlinked or spec.destination.action in ("upsert", "create", "update")
         return writes and self.prover.database is not None and not by_record
 
     def update(self, chunk: Chunk) -> Unsettled:

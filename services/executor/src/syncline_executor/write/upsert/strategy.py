@@ -52,6 +52,7 @@ class Upsert(OneWay):
         self._prover = Prover(run.ledger.engine, writer)
         self._keeper = LinkKeeper(run.spec, run.ledger, self._prover, run.report, self.passing_warnings)
         self._content: Content | None = None
+        self._is_new = isinstance(writer, Target) and not writer.exists
 
     @property
     def description(self) -> Description:
@@ -78,7 +79,7 @@ class Upsert(OneWay):
         if self.spec.destination.action in ("upsert", "update"):
             if not self.description.can_fetch:
                 super().guard_changes(planned)
-            elif not self.options.allow_changes and may_reach(guard, changes):
+            elif not (self.options.allow_changes or self._is_new) and may_reach(guard, changes):
                 Emptying(changes, staged.spool, mapper, self._content_of(mapper), self._prover.writer).check(guard)
         hold_to_preview(self.ledger, self.report, "remove", changes.removals)
 
