@@ -1,19 +1,15 @@
 """The settings of Google's channels."""
 
 import json
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from syncline_connectors.kit.google.sign_in import TOKEN_URL, require_one_sign_in
 from syncline_connectors.kit.http.auth import Auth, Jwt, OAuth2
 from syncline_connectors.kit.http.hosted import SystemSettings
 from syncline_connectors.kit.http.settings import HttpSettings
 from syncline_connectors.kit.http.values import Credential, WebUrl
-
-Id = Annotated[
-    str, BeforeValidator(lambda given: str(given) if type(given) is int else given), Field(pattern=r"^[0-9]{1,19}$")
-]
 
 
 class GoogleSettings(SystemSettings):
