@@ -49,7 +49,6 @@ POSTGRES = r"""
         values (1, 'ab', '{cd}', 0.5), (1, 'cd', null, 1);
     insert into codes values ('a', '', 0.1), ('A', null, null)
 """
-POSTGRES_KEYS = {"customers": "id", "orders": "id", "Odd Ones.Order Lines": ["line", "order"], "codes": "code"}
 
 MYSQL = r"""
     create table customers (

@@ -1,18 +1,14 @@
-"""Whole schemas, between servers of one kind and of different kinds."""
+"""What a single transfer copies of its source's definition."""
 
 import re
-import subprocess
 from dataclasses import replace
-from datetime import timedelta
-from decimal import Decimal
 
 import pytest
 
 from syncline_executor.schema.foreign_keys import add_foreign_keys
 from tests.executor import every_type
 from tests.executor.schema import awkward
-from tests.servers.install import find_for_nobody
-from tests.servers.native import INITDB
+from tests.executor.schema.dumps import dumped
 
 
 def copy_all(pair, keys, into=lambda name: name):
@@ -30,24 +26,6 @@ def copy_all(pair, keys, into=lambda name: name):
         again = pair.synced(table)
         assert (again.schema_changes, again.counts.neutral) == ([], again.counts.read)
     return " ".join(change.message for change in changes if change.kind == "not_copied")
-
-
-def dumped(database, *options):
-    program = find_for_nobody(INITDB).resolve().with_name("pg_dump")
-    dump = subprocess.run([program, *options, database.url], check=True, capture_output=True, text=True).stdout
-    return [line for line in dump.splitlines() if not re.match(r"\\(un)?restrict", line)]
-
-
-def test_postgres_copy_has_the_same_dump_with_its_rows_and_sequences(pair):
-    pair = pair("postgres")
-    pair.source.run(awkward.POSTGRES)
-    assert copy_all(pair, awkward.POSTGRES_KEYS) == ""
-    assert dumped(pair.copy, "--schema-only") == dumped(pair.source, "--schema-only")
-    assert sorted(dumped(pair.copy, "--data-only")) == sorted(dumped(pair.source, "--data-only"))
-
-    pair.source.run("update customers set name = 'Anna' where id = 10; update orders set net = 5")
-    assert [pair.synced(table).counts.modified for table in ("customers", "orders")] == [1, 2]
-    assert pair.copy.rows("select gross from orders") == [(Decimal("6.05"),)] * 2
 
 
 def test_every_postgres_type_is_copied_as_it_is(pair):
@@ -165,44 +143,6 @@ def test_sqlite_copy_has_the_same_definitions_and_rows(pair):
             assert replace(pair.definition(table), made=False) == source.definition(table)
             assert pair.copy.rows(f"select * from {table}") == pair.source.rows(f"select * from {table}")
     assert pair.definition("orders").foreign_keys[0].deferral
-
-
-@pytest.mark.parametrize(
-    ("kind", "types"),
-    [
-        ("mysql", "bigint,int,varchar(11),json,datetime(3),decimal(10,2),decimal(12,2),decimal(65,30)"),
-        ("sqlite", "INTEGER,INTEGER,TEXT,JSON,TIMESTAMPTZ,DECIMAL,DECIMAL,TEXT"),
-    ],
-)
-def test_postgres_goes_to_another_kind_with_its_keys(pair, kind, types):
-    pair = pair("postgres", kind)
-    pair.source.run(awkward.POSTGRES)
-    left_out = copy_all(pair, awkward.POSTGRES_KEYS, into=lambda name: name.rpartition(".")[2])
-    assert "the default of state" in left_out and "the check orders_net_check" in left_out
-    orders = pair.definition("orders")
-    assert ",".join(each.type for each in orders.columns[:8]) == types
-    assert [each.name for each in orders.columns if not each.nullable] == ["id", "customer", "state", "placed", "net"]
-    assert [(key.parent, key.on_delete) for key in orders.foreign_keys] == [("customers", "CASCADE")]
-    assert pair.definition("customers").unique == [("id",), ("email",)]
-    rows = pair.copy.rows("select id, state, gross from orders order by 1")
-    assert [(id, state, float(gross)) for id, state, gross in rows] == [(1, "it's paid", 12.22), (2, "Sent \\ gone", 0)]
-    assert sorted(pair.copy.rows("select code from codes")) == [("A",), ("a",)]
-
-
-def test_mysql_goes_to_postgres_with_the_narrowest_types(pair):
-    pair = pair("mysql", "postgres")
-    pair.source.run(awkward.MYSQL)
-    copy_all(pair, {"customers": "id", "orders": "id"})
-    assert [declared.replace("character varying", "varchar") for declared in pair.types("customers").values()] == [
-        *("bigint", "varchar(60)", "varchar(40)", "boolean", "varchar(11)", "varchar(3)", "smallint", "interval"),
-        *("timestamp(3) with time zone", "text", "bytea", "numeric(20,0)", "smallint", "real"),
-    ]
-    assert pair.copy.rows("select email, kind, waited, story, huge, bits from customers order by id") == [
-        ("é@x.example", "it's a firm", timedelta(hours=838, minutes=59, seconds=58.5), "🧵", 2**64 - 1, 511),
-        ("b@x.example", "person", timedelta(hours=-1), None, 0, 0),
-    ]
-    assert pair.copy.rows("insert into customers (email, vip, kind) values ('d', true, '') returning id") == [(4,)]
-    assert [key.parent for key in pair.definition("orders").foreign_keys] == ["customers"]
 
 
 def test_table_too_wide_for_a_mysql_row_gets_texts(pair):

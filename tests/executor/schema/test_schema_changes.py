@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import pytest
 
-from syncline_executor.schema.foreign_keys import add_foreign_keys, release_tables
 from tests.servers.warehouses import WAREHOUSES
 
 ITEMS = """
@@ -172,24 +171,6 @@ def test_dropped_or_renamed_column_is_kept_and_blocks_no_insert(loaded, copy):
         *[(None, None, "chai"), (None, None, "java")],
     ]
     assert told(pair.synced()) == []
-
-
-def test_renamed_table_is_made_beside_the_old_one_which_holds_no_parent_back(pair):
-    pair = pair("postgres")
-    pair.source.run(f"""{ITEMS};
-        create table sales (id serial primary key, item int references items); create index by_item on sales (item);
-        insert into sales (item) values (1)
-    """)
-    for table in ("items", "sales"):
-        pair.task(table)
-        pair.synced(table)
-    with pair.source.connect() as source, pair.copy.connect() as destination:
-        add_foreign_keys(destination, {each.name: each for each in source.definitions()})
-        pair.source.run("alter table sales rename to sold; update sold set item = 2; delete from items where id = 1")
-        assert [each.kind for each in release_tables(destination, ["sales"])] == ["kept", "changed"]
-    pair.task("sold")
-    assert (pair.synced("sold").counts.created, pair.synced().counts.removed) == (1, 1)
-    assert pair.copy.rows("select * from sales union all select * from sold") == [(1, 1), (1, 2)]
 
 
 @pytest.mark.parametrize("copy", KINDS)
