@@ -5,6 +5,8 @@ import re
 _REPEATS = (
     r"test_airbyte\.py::test_a_read_that_does_not_end_well\w+\[(status..RUNNING|say)",
     r"test_a_record_goes_just_when_every_slice_that_had\w+\[1\]",
+    r"test_schema_changes\.py::test_(new_column_is_added|dropped_or|type_that|text_that|table_that)\w+\[(mysql|sqlite)",
+    r"test_schema_changes\.py::test_(table_of_an_earlier\w+\[False-(mysql|sqlite)|warehouse\w+\[snowflake)",
     r"tests/e2e/test_(sync|processes)\.py::.*\[redis",
     r"test_the_sides_converge_nothing_echoes_and_no_edit_is_lost_unreported\[1\]",
     r"test_leaving_files_unparsed_never_changes_what_a\w+\[[12]\]",

@@ -2,7 +2,7 @@ import pytest
 
 from syncline_connectors.definitions import ForeignKey
 from syncline_connectors.errors import ObjectNotFound
-from syncline_connectors.sql.text import columns_in, qualified_names, with_names
+from syncline_connectors.kit.sql_text import columns_in, qualified_names, with_names
 
 SHOP = """
     create table customers (id integer primary key, email varchar(50) unique, code varchar(5) not null unique);

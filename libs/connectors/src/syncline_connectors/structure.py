@@ -1,14 +1,12 @@
 """What a connector may be able to do with the structure of its objects."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from syncline_common.specs.source import Source
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import SharedObject, TableDefinition
 from syncline_connectors.fields import Description, Field
-
-if TYPE_CHECKING:
-    from syncline_connectors.sql.ddl import Ddl
 
 
 @runtime_checkable
@@ -67,7 +65,7 @@ class Alterable(Defining, Protocol):
     """Of a connection to an SQL database. The executor then designs its tables, and keeps them in step."""
 
     @property
-    def ddl(self) -> "Ddl": ...
+    def ddl(self) -> Ddl: ...
 
     def define(self, statements: Iterable[str]) -> None:
         """In one transaction, where the database can do that."""

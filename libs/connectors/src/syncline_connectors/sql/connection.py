@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from syncline_common.specs.source import Source
 from syncline_connectors.capabilities import Settled
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import SharedObject, TableDefinition
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.work_lists import ERROR_COLUMN, places
 from syncline_connectors.protocol import Reading
-from syncline_connectors.sql.ddl import Ddl
 from syncline_connectors.sql.table import Cursor, Table
 from syncline_connectors.sql.work_list import WorkTable, with_items
 

@@ -2,9 +2,9 @@
 
 import re
 
+from syncline_connectors.ddl import digits_of, longest_text
 from syncline_connectors.definitions import ColumnDefinition
 from syncline_connectors.fields import Field
-from syncline_connectors.sql.ddl import digits_of, longest_text
 
 _MYSQL_BYTES = {"tiny": 2**8 - 1, "": 2**16 - 1, "medium": 2**24 - 1}
 _EXACT_IN_FLOAT = {32: 2**24, 64: 2**53}

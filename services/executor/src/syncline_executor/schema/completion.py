@@ -4,8 +4,8 @@ rows meet. No row needs any of it, so a step that fails is left to the next run.
 
 from dataclasses import replace
 
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import Constraint, TableDefinition
-from syncline_connectors.sql.ddl import Ddl
 from syncline_executor.schema.design import Design
 from syncline_executor.schema.evolution import Step, Surroundings, prerequisites, with_column, without
 from syncline_executor.schema.memory import AFTER_THE_LOAD, Aspect, Memory, memory_of

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import (
     ColumnDefinition,
     Constraint,
@@ -14,8 +15,7 @@ from syncline_connectors.definitions import (
     TableDefinition,
 )
 from syncline_connectors.fields import Field
-from syncline_connectors.sql.ddl import Ddl
-from syncline_connectors.sql.text import columns_in, qualified_names, split_name, with_names
+from syncline_connectors.kit.sql_text import columns_in, qualified_names, split_name, with_names
 
 Basis = Literal["declared", "typed", "inferred", "unknown"]
 """Where a column's type comes from: the source's catalogue, `source.types`, or the values."""

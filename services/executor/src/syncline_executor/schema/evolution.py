@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from syncline_common.stores.schema_changes import ChangeKind
+from syncline_connectors.ddl import Ddl, digits_of
 from syncline_connectors.definitions import ColumnDefinition, Constraint, SharedObject, TableDefinition
 from syncline_connectors.fields import Field
-from syncline_connectors.sql.ddl import Ddl, digits_of
-from syncline_connectors.sql.text import columns_in, qualified_names, split_name
+from syncline_connectors.kit.sql_text import columns_in, qualified_names, split_name
 from syncline_executor.schema.capacity import holds, is_of_a_family
 from syncline_executor.schema.design import Design
 from syncline_executor.schema.memory import AFTER_THE_LOAD, Aspect, Memory, memory_of, of_key

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from syncline_common.stores.schema_changes import ChangeKind, SchemaChange
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import ForeignKey, TableDefinition
 from syncline_connectors.errors import ConnectorError
-from syncline_connectors.sql.ddl import Ddl
 from syncline_connectors.structure import Alterable, Defining
 from syncline_executor.schema.design import name_in
 

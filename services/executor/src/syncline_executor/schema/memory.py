@@ -5,8 +5,8 @@ person made in the destination. Only the first is followed.
 import zlib
 from collections.abc import Mapping
 
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import ColumnDefinition, ForeignKey, TableDefinition
-from syncline_connectors.sql.ddl import Ddl
 from syncline_executor.schema.capacity import holds
 from syncline_executor.schema.design import Design
 

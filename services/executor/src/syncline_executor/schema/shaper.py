@@ -12,8 +12,8 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.schema_changes import ChangeState, SchemaChange
 from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.errors import ConnectorError, InvalidTask, ObjectNotFound, UnreadableSource
+from syncline_connectors.kit.sql_text import split_name, unquoted
 from syncline_connectors.protocol import Readable
-from syncline_connectors.sql.text import split_name, unquoted
 from syncline_connectors.structure import Alterable, Defining
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.interruptions import RunFailed

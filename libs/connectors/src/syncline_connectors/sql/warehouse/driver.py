@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from syncline_common.specs.values import Scalar
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.sql.ddl import Ddl
 
 Row = Sequence[Any]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from google.cloud.bigquery import SchemaField
 
+from syncline_connectors.ddl import Ddl, digits_of, fits_bits, is_a_span, joined
 from syncline_connectors.definitions import MADE, ColumnDefinition, TableDefinition
 from syncline_connectors.fields import Field, Kind
-from syncline_connectors.sql.ddl import Ddl, digits_of, fits_bits, is_a_span, joined
 
 LONGEST_NAME, LONGEST_COMMENT = 300, 1024
 _TYPES: dict[Kind, str] = {

@@ -10,12 +10,12 @@ from google.cloud import bigquery
 
 from syncline_common.specs import params
 from syncline_common.specs.values import Scalar
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.errors import ConnectorError, InvalidTask, ObjectNotFound, TransientError
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.google.session import GoogleSession
 from syncline_connectors.kit.names import table_named
 from syncline_connectors.shared import Shared
-from syncline_connectors.sql.ddl import Ddl
 from syncline_connectors.sql.warehouse.driver import Relation, Row, keyed_description
 from syncline_connectors.systems.bigquery import DATASET, BigQuerySettings, dialect
 from syncline_connectors.systems.bigquery.client import classed_errors, client_on

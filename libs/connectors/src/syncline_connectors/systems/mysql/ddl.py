@@ -6,9 +6,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from syncline_connectors.definitions import ColumnDefinition, Constraint, ForeignKey, TableDefinition
-from syncline_connectors.fields import Kind
-from syncline_connectors.sql.ddl import (
+from syncline_connectors.ddl import (
     SPELLINGS,
     Ddl,
     Respelled,
@@ -18,6 +16,8 @@ from syncline_connectors.sql.ddl import (
     joined,
     longest_text,
 )
+from syncline_connectors.definitions import ColumnDefinition, Constraint, ForeignKey, TableDefinition
+from syncline_connectors.fields import Kind
 from syncline_connectors.systems.mysql.columns import BITS, IN_UTC, traits, type_name
 from syncline_connectors.systems.mysql.definitions import MARK
 from syncline_connectors.systems.mysql.literals import as_text, literal, quote

@@ -12,7 +12,7 @@ from pymysql.cursors import Cursor
 
 from syncline_connectors.definitions import MADE, ColumnDefinition, Constraint, ForeignKey, Numbering, TableDefinition
 from syncline_connectors.fields import Field
-from syncline_connectors.sql.text import atoms, clauses, items_of, unquoted
+from syncline_connectors.kit.sql_text import atoms, clauses, items_of, unquoted
 from syncline_connectors.systems.mysql.catalog import about, rows_of
 from syncline_connectors.systems.mysql.columns import traits, type_name
 from syncline_connectors.systems.mysql.literals import literal, quote

@@ -7,16 +7,7 @@ from typing import Any
 
 from psycopg.sql import Literal
 
-from syncline_connectors.definitions import (
-    MADE,
-    ColumnDefinition,
-    Constraint,
-    ForeignKey,
-    SharedObject,
-    TableDefinition,
-)
-from syncline_connectors.fields import Kind
-from syncline_connectors.sql.ddl import (
+from syncline_connectors.ddl import (
     SPELLINGS,
     Ddl,
     Respelled,
@@ -27,7 +18,16 @@ from syncline_connectors.sql.ddl import (
     joined,
     longest_text,
 )
-from syncline_connectors.sql.text import items_of, split_name
+from syncline_connectors.definitions import (
+    MADE,
+    ColumnDefinition,
+    Constraint,
+    ForeignKey,
+    SharedObject,
+    TableDefinition,
+)
+from syncline_connectors.fields import Kind
+from syncline_connectors.kit.sql_text import items_of, split_name
 from syncline_connectors.systems.postgres.columns import ColumnType
 
 LONGEST_VARCHAR = 10_485_760

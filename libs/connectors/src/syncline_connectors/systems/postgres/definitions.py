@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from syncline_connectors.definitions import MADE, ColumnDefinition, Constraint, ForeignKey, Numbering, TableDefinition
-from syncline_connectors.sql.text import atoms, qualified_names
+from syncline_connectors.kit.sql_text import atoms, qualified_names
 from syncline_connectors.systems.postgres.catalog import columns_of
 from syncline_connectors.systems.postgres.columns import Column
 from syncline_connectors.systems.postgres.session import Cursor

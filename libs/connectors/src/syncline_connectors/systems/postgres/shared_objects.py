@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from syncline_connectors.definitions import MADE, Constraint, SharedObject
-from syncline_connectors.sql.text import qualified_names, split_name
+from syncline_connectors.kit.sql_text import qualified_names, split_name
 from syncline_connectors.systems.postgres.session import Cursor
 
 SEQUENCE_OPTIONS = """

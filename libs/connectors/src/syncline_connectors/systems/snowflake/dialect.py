@@ -6,9 +6,9 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from syncline_connectors.ddl import Ddl, digits_of, is_a_span, joined
 from syncline_connectors.definitions import MADE, ColumnDefinition, TableDefinition
 from syncline_connectors.fields import Field, Kind
-from syncline_connectors.sql.ddl import Ddl, digits_of, is_a_span, joined
 
 LONGEST_NAME, MOST_DIGITS = 255, 38
 LONGEST_TEXT = 16_777_216
@@ -99,10 +99,8 @@ class SnowflakeDdl(Ddl):
         return "VARIANT" if field.kind == "list" else _TYPES.get(field.kind, "VARCHAR")
 
     def traits(self, declared: str) -> tuple[str, dict[str, Any]]:
-        size, scale = [int(number) for number in re.findall(r"\d+", declared)] or [
-            LONGEST_TEXT if declared == "VARCHAR" else None,
-            None,
-        ]
+        sizes = [int(number) for number in re.findall(r"\d+", declared)]
+        size, scale = sizes if sizes else (LONGEST_TEXT if declared == "VARCHAR" else None, None)
         return "", field_of("", declared.partition("(")[0], size, scale).model_dump(exclude={"name"})
 
     def change_column(self, table: TableDefinition, was: ColumnDefinition, now: ColumnDefinition) -> list[str]:

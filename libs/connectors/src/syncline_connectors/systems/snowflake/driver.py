@@ -11,11 +11,11 @@ from snowflake.connector.cursor import SnowflakeCursor
 
 from syncline_common.specs import params
 from syncline_common.specs.values import Scalar
+from syncline_connectors.ddl import Ddl
 from syncline_connectors.errors import ConnectorError, InvalidTask, TransientError
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.names import quote, table_named
 from syncline_connectors.shared import Shared
-from syncline_connectors.sql.ddl import Ddl
 from syncline_connectors.sql.warehouse.driver import Relation, Row, keyed_description
 from syncline_connectors.systems.snowflake import dialect
 from syncline_connectors.systems.snowflake.client import Cursor, classed_errors, signed_in

@@ -5,11 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from syncline_connectors.definitions import ColumnDefinition, Constraint, ForeignKey, TableDefinition
-from syncline_connectors.errors import InvalidTask
-from syncline_connectors.fields import Field, Kind
-from syncline_connectors.kit.records.isolation import Refused
-from syncline_connectors.sql.ddl import (
+from syncline_connectors.ddl import (
     SPELLINGS,
     Ddl,
     Respelled,
@@ -20,6 +16,10 @@ from syncline_connectors.sql.ddl import (
     is_a_span,
     joined,
 )
+from syncline_connectors.definitions import ColumnDefinition, Constraint, ForeignKey, TableDefinition
+from syncline_connectors.errors import InvalidTask
+from syncline_connectors.fields import Field, Kind
+from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.systems.sqlite.catalog import kind_of
 from syncline_connectors.systems.sqlite.definitions import MARK
 from syncline_connectors.systems.sqlite.values import spell, to_store

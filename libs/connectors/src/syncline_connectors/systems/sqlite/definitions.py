@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from syncline_connectors.definitions import MADE, ColumnDefinition, Constraint, ForeignKey, Numbering, TableDefinition
 from syncline_connectors.fields import Field
-from syncline_connectors.sql.text import atoms, clauses, is_comment, items_of, unquoted
+from syncline_connectors.kit.sql_text import atoms, clauses, is_comment, items_of, unquoted
 from syncline_connectors.systems.sqlite.catalog import definition_of, describe
 
 MARK = f"/* {MADE} */"
