@@ -90,8 +90,8 @@ class Logged(Protocol):
     def release_log(self, slot: str, place: str) -> None:
         """What lies before this place is no longer needed."""
 
-    def tend_log(self, slot: str) -> int:
-        """How many bytes the database keeps for the slot. It also undoes whatever has come to harm the database."""
+    def tend_log(self, slot: str) -> int | None:
+        """Undoes what has come to harm the database, and tells the bytes kept for the slot. None: it keeps nothing."""
 
     def drop_log(self, slot: str) -> None:
         """Leaves nothing of the slot in the database. There may be nothing to drop."""

@@ -7,6 +7,9 @@ from pydantic import Field
 from syncline_common.stores.documents import Document
 from syncline_common.stores.store import Backup, Erasure, Store, Stored, from_now, has_passed
 
+LONGEST_LOOK = timedelta(minutes=2)
+"""At a slot, by an executor between two runs."""
+
 
 class LogSlot(Document):
     name: str = Field(alias="_id")

@@ -69,8 +69,8 @@ class MongoLog:
     def release_log(self, slot: str, place: str) -> None:
         """The oplog has a size of its own."""
 
-    def tend_log(self, slot: str) -> int:
-        return 0
+    def tend_log(self, slot: str) -> None:
+        """It holds nothing back."""
 
     def drop_log(self, slot: str) -> None:
         """There is none."""

@@ -149,8 +149,8 @@ class MysqlLog:
     def release_log(self, slot: str, place: str) -> None:
         """The server removes its files by their age."""
 
-    def tend_log(self, slot: str) -> int:
-        return 0
+    def tend_log(self, slot: str) -> None:
+        """It holds nothing back."""
 
     def drop_log(self, slot: str) -> None:
         """There is none."""

@@ -52,7 +52,10 @@ class PostgresLog:
     def read_log(self, slot: str, tables: Sequence[Followed], place: str | None) -> LogRead:
         with self._session.transaction() as cursor:
             ((started,),) = cursor.execute(f"SELECT {_STARTED}")
-            state = cursor.execute(_SLOT, [slot]).fetchone()
+            # The server may still be decoding for an executor that was killed.
+            if (state := cursor.execute(_SLOT, [slot]).fetchone()) and state[2]:
+                within(WRITERS_END_WITHIN, lambda: not any(pid for *_, pid in cursor.execute(_SLOT, [slot])))
+                state = cursor.execute(_SLOT, [slot]).fetchone()
             whole = bool(state and state[0] is not None and state[1]) and publication.exists(cursor, slot)
         since, _, position = (place or "/0").partition("/")
         why = None

@@ -1,5 +1,6 @@
 """Looks after a slot in a source, whether or not its task runs: no slot outlives its task, or fills a disk."""
 
+from syncline_common.specs.source import DEFAULT_LOG_SIZE
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from syncline_common.security.policy.policy import Policy
 from syncline_common.security.vault import Vault
 from syncline_common.specs.job import Job
 from syncline_common.stores.channels import Channel, Channels
-from syncline_common.stores.log_slots import LogSlot, LogSlots
+from syncline_common.stores.log_slots import LONGEST_LOOK, LogSlot, LogSlots
 from syncline_common.stores.logged_changes import LoggedChanges
 from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.tasks import Tasks
@@ -22,7 +23,6 @@ from syncline_executor.source.draining import drain, followed_so_far
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY, LONGEST_LOOK = timedelta(seconds=30), timedelta(minutes=2)
 UNUSED_FOR, WORTH_MOVING = timedelta(minutes=5), 64 * 2**20
 """A slot that no run has used for so long, and that holds so much, is moved on without one."""
 _WITHOUT_A_SLOT = timedelta(minutes=10)
