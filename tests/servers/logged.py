@@ -11,7 +11,9 @@ from tests.waiting import eventually
 
 
 def postgres(port=None, **where):
-    return native.postgres(port, "--wal_level=logical", "--synchronous_commit=on", "--max_replication_slots=50", **where)
+    return native.postgres(
+        port, "--wal_level=logical", "--synchronous_commit=on", "--max_replication_slots=50", **where
+    )
 
 
 def mysql(port=None, **where):

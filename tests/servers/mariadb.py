@@ -1,14 +1,14 @@
 """MariaDB as a process on loopback. conda-forge has no server, so it is the system's, which `.ci/mariadb` installs."""
 
 import os
-import secrets
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import trustme
 
 from syncline.stack.programs import ProgramMissing
+from tests.servers.native import password_in
 from tests.servers.ports import free_port, listens
 from tests.servers.process import Process, scratch_folder
 
@@ -30,26 +30,31 @@ def _write_certificates(folder):
 
 
 @contextmanager
-def mariadb(port=None):
+def mariadb(port=None, *more, folder=None):
     mariadbd, install = _program("mariadbd"), _program("mariadb-install-db")
-    port, password = port or free_port(), secrets.token_hex(12)
-    with scratch_folder("mariadb") as folder:
+    port = port or free_port()
+    with nullcontext(folder) if folder else scratch_folder("mariadb") as folder:
+        password = password_in(folder)
+        (folder / "mariadbd.log").unlink(missing_ok=True)
         data = folder / "data"
         options = [
             *("--no-defaults", f"--datadir={data}", *(["--user=root"] if os.geteuid() == 0 else [])),
             *("--innodb-log-file-size=16M", "--innodb-buffer-pool-size=64M", "--innodb-doublewrite=OFF"),
             *("--innodb-flush-log-at-trx-commit=0", "--innodb-use-native-aio=OFF", "--skip-name-resolve"),
         ]
-        subprocess.run([install, *options, "--skip-test-db"], check=True, capture_output=True)
-        _write_certificates(data)
+        if not data.exists():
+            subprocess.run([install, *options, "--skip-test-db"], check=True, capture_output=True)
+            _write_certificates(data)
         (folder / "users.sql").write_text(
-            f"create user syncline identified by '{password}';\ngrant all on *.* to syncline with grant option;\n"
+            f"create user if not exists syncline identified by '{password}';\n"
+            "grant all on *.* to syncline with grant option;\n"
         )
         command = [
             *(mariadbd, *options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}"),
             *(f"--ssl-ca={data}/ca.pem", f"--ssl-cert={data}/server-cert.pem", f"--ssl-key={data}/server-key.pem"),
             # A lax mode and a zone other than UTC, because the connector must not depend on either.
             *(f"--init-file={folder / 'users.sql'}", "--sql-mode=ANSI_QUOTES", "--default-time-zone=+09:00"),
+            *more,
         ]
         with Process(command, folder / "mariadbd.log") as server:
             server.wait_until(lambda: "ready for connections" in server.output() and listens(port))

@@ -42,6 +42,12 @@ def unprivileged(folder):
     return [sys.executable, "-ISc", AS_NOBODY]
 
 
+def password_in(folder):
+    if not (folder / "password").exists():
+        (folder / "password").write_text(secrets.token_hex(12))
+    return (folder / "password").read_text()
+
+
 @contextmanager
 def mongo(port=None, *options, durable=False, folder=None):
     port = port or free_port()
@@ -80,21 +86,22 @@ def redis(port=None, *, folder=None, options=()):
 
 
 @contextmanager
-def postgres(port=None, *, durable=False):
-    programs, port, password = find_for_nobody(INITDB).resolve().parent, port or free_port(), secrets.token_hex(12)
-    with scratch_folder("postgres", on_disk=durable) as folder:
-        as_user, data = unprivileged(folder), folder / "data"
-        (folder / "password").write_text(password)
+def postgres(port=None, *options, durable=False, folder=None):
+    programs, port = find_for_nobody(INITDB).resolve().parent, port or free_port()
+    with nullcontext(folder) if folder else scratch_folder("postgres", on_disk=durable) as folder:
+        as_user, data, password = unprivileged(folder), folder / "data", password_in(folder)
         initdb = [
             *(*as_user, programs / "initdb", "--pgdata", data, "--no-sync", "--encoding=UTF8", "--locale=C"),
             *("--username=syncline", "--pwfile=password", "--auth=scram-sha-256"),
         ]
-        subprocess.run(initdb, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        if not data.exists():
+            subprocess.run(initdb, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         command = [
             *(*as_user, programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", ""),
             *(() if durable else HASTY_POSTGRES),
-            "--timezone=UTC",
+            *("--timezone=UTC", *options),
         ]
+        (folder / "postgres.log").unlink(missing_ok=True)
         # SIGQUIT ends it at once and, unlike SIGKILL, frees its shared memory.
         with Process(command, folder / "postgres.log", stop_signal=signal.SIGQUIT) as server:
             server.wait_until(lambda: "ready to accept connections" in server.output())

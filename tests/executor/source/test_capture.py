@@ -43,6 +43,7 @@ _postgres, _mysql, _mariadb, _mongodb = map(_server, ("postgres", "mysql", "mari
 class Captured:
     def __init__(self, bench, source):
         self.bench, self.source, self.run = bench, source, bench.run
+        bench.shop.run("pragma user_version = 1")
         bench.channel("source", source.type, url=source.url)
 
     def start(self, *statements, table="items", source=None, **spec):

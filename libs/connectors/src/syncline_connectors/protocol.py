@@ -94,6 +94,12 @@ def every_field(_name: str) -> bool:
     return True
 
 
+class Keys(NamedTuple):
+    fields: Sequence[str]
+    values: Sequence[Sequence[str]]
+    """For each key, a text for each field. Times are ISO, and binary data is `\\x` and hexadecimal."""
+
+
 @dataclass(frozen=True)
 class ReadRequest:
     source: Source
@@ -113,6 +119,8 @@ class ReadRequest:
     """Whether the task uses a field. A system that can leave the others out does, and lists them in `unread`."""
     left_out: Collection[str] = ()
     """Signed items that are not to be parsed."""
+    keys: Keys | None = None
+    """Only the records with these are needed. A connector may ignore this. One that does not sets `by_key`."""
 
 
 class BadRow(NamedTuple):
@@ -195,6 +203,8 @@ class Reading:
     """False if something was passed over, so that no record counts as missing."""
     unread: Sequence[str] = ()
     """The fields that were left out, because the task does not use them."""
+    by_key: bool = False
+    """It has every record with one of the request's keys, and may lack all others."""
     by_params: Collection[str] = ()
     """The parameters that shaped it through the channel's own settings. It is then only that slice of the source."""
     days: DaysRead | None = None

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ByteSize, Field, field_validator, model_validator
 
 from syncline_common.names import caseless
 from syncline_common.specs.parameters import SqlText
@@ -12,6 +12,7 @@ from syncline_common.specs.values import Duration, FileFormat, Id, Name, Scalar,
 
 TypeName = Literal["text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json"]
 Operator = Literal["=", "!=", "<", "<=", ">", ">=", "in", "like", "is null", "is not null"]
+DEFAULT_LOG_SIZE = 10 * 10**9
 _MARK = r"[!-/:-@\[-`{-~]|none"
 """One of ASCII's punctuation marks, or the word."""
 
@@ -88,6 +89,10 @@ class Source(Spec):
     cursor: Cursor | None = None
     bookmark: bool = False
     """Reads only what has changed, by the connector's own record of where it left off."""
+    capture: Literal["log"] | None = None
+    """Reads only the rows that the database's log names, deleted ones included."""
+    max_log_size: Annotated[ByteSize, Field(ge=10**6)] | None = None
+    """With `capture` on PostgreSQL: past this much log, the slot is dropped. Default: `10GB`."""
     version: Name | None = None
     """Of pushed records: a number or time that rises with each change, so that a late call undoes nothing."""
     modified_at: Name | None = None
@@ -122,6 +127,10 @@ class Source(Spec):
             raise ValueError('"only" is for an object that is not consumed. In a query, write FROM ONLY')
         if self.consume and self.incremental:
             raise ValueError(f'a consumed source holds only what is still to do, so it takes no "{self.incremental}"')
+        if self.capture and (other := "query" if self.query else "consume" if self.consume else self.incremental):
+            raise ValueError(f'capture follows the changes of a table, so it takes no "{other}"')
+        if self.max_log_size and not self.capture:
+            raise ValueError('"max_log_size" goes with "capture: log"')
         if self.cursor and self.bookmark:
             raise ValueError('give either "cursor" or "bookmark"')
         return self

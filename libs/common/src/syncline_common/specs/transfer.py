@@ -308,6 +308,14 @@ class Transfer(TaskBasics):
         return self
 
     @model_validator(mode="after")
+    def _can_be_captured(self) -> Self:
+        if self.source.capture and self.destination.action == "sync":
+            raise ValueError("a sync compares both sides in full, so it takes no capture")
+        if self.source.capture and self.reads_a_part:
+            raise ValueError("capture follows all of a table, so it takes no loop, and no parameter in what is read")
+        return self
+
+    @model_validator(mode="after")
     def _can_be_looped(self) -> Self:
         if self.loop_by and (position := self.source.incremental):
             raise ValueError(f"a loop's slices say what is read, so it takes no {position}. Remove one of them")

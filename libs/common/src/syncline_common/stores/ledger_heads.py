@@ -147,6 +147,17 @@ class TableRead(BaseModel):
     counts: Counts
 
 
+class Captured(BaseModel):
+    """How far the ledger has followed its source's log."""
+
+    stamp: str
+    """Of the logged changes that it has all of."""
+    under: str
+    """A digest of all else that decides what becomes of a row."""
+    fields: list[str] = []
+    """Where records have no fixed fields: those that any has had."""
+
+
 class Head(Document):
     scope: str = Field(alias="_id")
     task_uid: str
@@ -192,6 +203,7 @@ class Head(Document):
     """Every change of an entry clears it."""
     known_files: KnownFiles | None = None
     table: TableRead | None = None
+    captured: Captured | None = None
     file_ends: list[FileEnd] = []
     """The one that was read last comes last."""
 
@@ -263,6 +275,10 @@ class Heads(Store[Head]):
             for it in found
             if it["written"] or it.get("table")
         }
+
+    def read_stamps(self, scopes: Collection[str]) -> dict[str, str]:
+        found = self._blocking.find({"_id": among(scopes)}, ["captured.stamp"])
+        return {it["_id"]: it["captured"]["stamp"] for it in found if it.get("captured")}
 
     def take_over(self, blank: Head, token: int) -> Head | None:
         """Fences every earlier holder out. None if a later one has been here. `blank` is stored if there is no head."""

@@ -57,7 +57,9 @@ class LogSlots(Store[LogSlot]):
         lent = {"$gt": [{"$ifNull": ["$lent_until", "$$NOW"]}, "$$NOW"]}
         fields = own | {"format": slot.format, "used_at": "$$NOW", "lent": lent}
         return self._load(
-            self._blocking.find_one_and_update({"_id": slot.name}, [{"$set": fields}], upsert=True, return_document=True)
+            self._blocking.find_one_and_update(
+                {"_id": slot.name}, [{"$set": fields}], upsert=True, return_document=True
+            )
         )
 
     def borrow(self, name: str, unused_for: timedelta, for_at_most: timedelta) -> bool:

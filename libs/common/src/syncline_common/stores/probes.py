@@ -16,8 +16,11 @@ class Probe(Document):
     id: str = Field(alias="_id")
     channel_uid: str
     mode: Mode = "production"
-    kind: Literal["test", "objects", "describe", "survey"]
-    """`survey` describes as many of its sources as exist. `describe` fails for one that does not."""
+    kind: Literal["test", "objects", "describe", "survey", "tend"]
+    """`survey` describes as many of its sources as exist. `describe` fails for one that does not.
+    `tend` is an executor's own, and is never stored: it looks after the log slot with this id."""
+    capture: bool = False
+    """A test also checks what `capture: log` needs, as it does anyway if a task uses that on the channel."""
     sources: list[Source] = []
     seconds: float
     """The time limit."""

@@ -240,6 +240,10 @@ class Tasks(NamedStore[Task]):
     async def tables_page(self, owner_uid: str, after: str | None, limit: int) -> list[Task]:
         return await self._page_by_id({"owner_uid": owner_uid, "archived": False}, after, limit)
 
+    def read_readers(self, workspace: str, channel_uid: str) -> list[Task]:
+        reading = {"workspace": workspace, "source_channel_uid": channel_uid, "archived": False, "owner_uid": None}
+        return list(self._read_many(reading))
+
     def read_tables(self, owner_uid: str) -> list[Task]:
         return list(self._read_many({"owner_uid": owner_uid}))
 

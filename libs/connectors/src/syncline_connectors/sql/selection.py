@@ -28,8 +28,16 @@ def numeric_cursor(source: Source, description: Description) -> Field | None:
     return field if field and field.kind in ("integer", "decimal") else None
 
 
-def where_clause(request: ReadRequest, description: Description, operands: Operands) -> str:
+def key_fields(request: ReadRequest, description: Description) -> list[Field]:
+    """Empty if the read is not by key. The text of any other kind may fail to find its row."""
+    kinds = ("text", "integer", "decimal", "boolean", "date", "timestamp", "timestamptz", "binary", "other")
+    fields = [field_named(name, description) for name in request.keys.fields] if request.keys else []
+    return fields if all(field.kind in kinds for field in fields) else []
+
+
+def where_clause(request: ReadRequest, description: Description, operands: Operands, *more: str) -> str:
     conditions = [_condition(each, field_named(each.field, description), operands) for each in request.source.filter]
+    conditions += more
     if request.source.cursor and request.since is not None:
         cursor = field_named(request.source.cursor.field, description)
         conditions.append(operands.at_least_or_empty(cursor, request.since))

@@ -13,7 +13,7 @@ from syncline_common.security.vault import Vault
 from syncline_common.specs.channel import ChannelSpec
 from syncline_common.specs.workspace import WorkspaceSpec
 from syncline_common.stores.channel_states import StoredState
-from syncline_common.stores.channels import Channels
+from syncline_common.stores.channels import Channel, Channels
 from syncline_common.stores.deliveries import Deliveries
 from syncline_common.stores.documents import Mode, scope_of
 from syncline_common.stores.ledger_heads import Head, Heads
@@ -29,6 +29,7 @@ from syncline_common.stores.workspaces import Workspaces
 from syncline_connectors.errors import ConnectionFailed, InvalidTask
 from syncline_connectors.registry import connector_for, settings_of
 from syncline_executor.host.ledger_store import LedgerStore
+from syncline_executor.host.log_book import StoredLogBook, slot_of
 from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.installation import Call, Installation
 from syncline_executor.ports.interruptions import LeaseLost
@@ -104,6 +105,15 @@ class StoredInstallation:
         dry = Runs(self.db).read_under(self.run.task_uid, self.run.previewed)
         return (item for page in RunPages(self.db).read_listing(self.run.task_uid, dry, "shown") for item in page.items)
 
+    def log_book(self, task: Task) -> StoredLogBook | None:
+        if self.run.mode != "production" or self.run.options.dry_run:
+            return None
+        owner = Tasks(self.db).read(task.owner_uid) if task.owner_uid else task
+        if owner is None or (channel := Channels(self.db).read(task.source_channel_uid)) is None:
+            return None
+        address = opened_channel(self.db, self.vault, self.policy, channel, "production").settings.address()
+        return StoredLogBook(self.db, slot_of(owner, channel, address))
+
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         return Traces(self.db).read_histories(self.run.scope, keys)
 
@@ -168,6 +178,11 @@ def load_channel(
 ) -> OpenChannel:
     if (channel := Channels(db).read(uid, workspace)) is None:
         raise InvalidTask("A channel of this task has been deleted. Apply the task again.")
+    return opened_channel(db, vault, policy, channel, mode)
+
+
+def opened_channel(db: BlockingDatabase, vault: Vault, policy: Policy, channel: Channel, mode: Mode) -> OpenChannel:
+    workspace = channel.workspace
     spec = ChannelSpec.model_validate_json(vault.open(workspace, channel.sealed))
     mounted: dict[str, str] = {}
 

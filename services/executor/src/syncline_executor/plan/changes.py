@@ -122,20 +122,22 @@ class ChangeSet:
 
     @property
     def _missing_now(self) -> str:
-        unsifted = f"(FROM {self.ledger.sql} WHERE key IN (SELECT key FROM {self.entries}))"
+        keys = f"SELECT key FROM {self.entries}"
+        unsifted = self.ledger.of_keys(keys) if self.source.asked else f"(FROM {self.ledger.sql} WHERE key IN ({keys}))"
         return self.missing_sql.replace("{ledger}", unsifted)
 
 
 def plan(records: Records, ledger: Ledger, spec: Transfer, due: Due, options: RunOptions) -> ChangeSet:
     engine, replacing = ledger.engine, spec.destination.action == "replace"
-    removes = str(records.complete and (replacing or spec.on_missing != "keep"))
+    sees_absences = records.complete or records.asked
+    removes = str(sees_absences and (replacing or spec.on_missing != "keep"))
     removes = f"l.key IN ({records.vanished})" if records.vanished else removes
     reason = _reason(due, removes, everything=options.dry_run and options.limit is not None)
     stores_digests = records.salt is not None and should_store(records.salt, ledger.head.salts)
     engine.execute(
         f"CREATE OR REPLACE TABLE due AS FROM (SELECT s.*, {reason} AS why, l.status = 'failed' AS failed, "
         f"coalesce(l.attempted_at, l.transferred_at) AS age, {stores_digests} AND {_UNDIGESTED} AS undigested "
-        f"FROM {records.mapped} s {'FULL' if records.complete or records.vanished else 'LEFT'} "
+        f"FROM {records.mapped} s {'FULL' if sees_absences or records.vanished else 'LEFT'} "
         f"JOIN {records.sifted.entries} l ON l.key = s.key) WHERE why IS NOT NULL OR undigested"
     )
     reasons = _reasons(engine)
@@ -160,7 +162,7 @@ def plan(records: Records, ledger: Ledger, spec: Transfer, due: Due, options: Ru
         ((missing, removals),) = rows(engine, counting.replace("{ledger}", records.sifted.entries))
         # `replace` guards the object's size instead, and slices have their own guard.
         if removals and not (options.allow_removals or replacing or records.vanished):
-            _guard(ledger, removals, spec.removal_guard, records.sifted.unlisted)
+            _guard(ledger, removals, spec.removal_guard, records.sifted.unlisted, estimates=records.asked)
     counts = unchanged, resting + records.sifted.excluded, resting_failures, undigested, missing
     return ChangeSet(ledger, records, reasons, *counts, missing_sql)
 
@@ -212,7 +214,9 @@ def _keep_oldest(engine: Engine, why: str, limit: int, otherwise: str) -> None:
     engine.execute(f'UPDATE due SET why = {otherwise} WHERE "row" IN ({later})')
 
 
-def _guard(ledger: Ledger, removals: int, guard: Guard, unlisted: int) -> None:
+def _guard(ledger: Ledger, removals: int, guard: Guard, unlisted: int, *, estimates: bool) -> None:
+    if estimates and not too_many_removals(removals, ledger.at_least(LINKED.replace("l.", "")) // 2, guard):
+        return
     linked = unlisted + scalar(ledger.engine, f"SELECT count(*) FROM {ledger.sql} l WHERE {LINKED}")
     if too_many_removals(removals, linked, guard):
         raise RunFailed(

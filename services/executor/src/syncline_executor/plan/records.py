@@ -30,6 +30,8 @@ class Records(NamedTuple):
     """Of their digests, if they have any."""
     vanished: str | None = None
     """Of a slice: a query for the keys that have left the source."""
+    asked: bool = False
+    """They were read by key, and `sifted.entries` are those of the keys: any without a record has left the source."""
     mapped: str = "(FROM seen LEFT JOIN disagreeing USING (key))"
     """A subquery: each `key`, `row`, `print`, `row_digest` and `verdict`. If the key's rows differ, also how many
     `duplicates` they are, and the fingerprint that they have `shared`."""
@@ -42,7 +44,9 @@ def map_rows(
     digests: Digests | None,
     sieve: Sifter | None,
     vanished: str | None = None,
+    asked: str | None = None,
 ) -> Records:
+    """`asked` is a query for the keys of a read by key."""
     engine, query = ledger.engine, mapper.query
     judged = (
         f'SELECT __row AS "row", __key AS key, __fingerprint AS print, CAST(__verdict AS {_VERDICTS}) AS verdict, '
@@ -61,9 +65,11 @@ def map_rows(
     ((count, unkeyed),) = rows(engine, "SELECT count(*), count(*) FILTER (verdict = 'unkeyed') FROM seen")
     # A row whose key is there but cannot be read may be any record, so none is known to be missing.
     bad_keys = f"SELECT EXISTS (FROM {query.over()} WHERE __verdict = 'unkeyed' AND ({mapper.unreadable_key}))"
-    complete = staged.complete and not (unkeyed and scalar(engine, bad_keys))
-    sifted = sieve.sifted() if sieve else Sifted(ledger.sql if staged.in_full else _entries_of_seen(ledger, vanished))
-    return Records(sifted, count + outdated, complete, digests.salt if digests else None, vanished)
+    sound = not ((staged.complete or asked) and unkeyed and scalar(engine, bad_keys))
+    complete, asked = staged.complete and sound, asked if sound else None
+    absent = vanished or asked
+    sifted = sieve.sifted() if sieve else Sifted(ledger.sql if staged.in_full else _entries_of_seen(ledger, absent))
+    return Records(sifted, count + outdated, complete, digests.salt if digests else None, vanished, bool(asked))
 
 
 def _rows_of(spool: Spool, numbers: Column) -> pa.RecordBatchReader:
@@ -71,11 +77,11 @@ def _rows_of(spool: Spool, numbers: Column) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(pa.schema(spool), batches)
 
 
-def _entries_of_seen(ledger: Ledger, vanished: str | None) -> str:
+def _entries_of_seen(ledger: Ledger, absent: str | None) -> str:
     """A partial read goes through the ledger once, and only through the pages that it needs."""
     if not ledger.head.segments:
         return ledger.sql
-    keys = " UNION ALL ".join(filter(None, ["SELECT key FROM seen", vanished]))
+    keys = " UNION ALL ".join(filter(None, ["SELECT key FROM seen", absent]))
     ledger.engine.execute(f"CREATE OR REPLACE TABLE known AS FROM {ledger.of_keys(keys)}")
     return "known"
 

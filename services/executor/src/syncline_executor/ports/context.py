@@ -57,6 +57,8 @@ class RunContext:
     """A failed record is listed with its rows, as read."""
     leftovers: Sequence[bytes] = ()
     """The payloads of failed records, which then stand in for the source."""
+    keys: Sequence[str] | None = None
+    """As the ledger has them. Only their records need to be read, and one that is not found has left the source."""
     limiters: Callable[[str], Limiter] = lambda _: LocalLimiter()
     """Gives a channel's rate limiter. A worker's are in Redis."""
     lease_seconds: float = 0

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from syncline_common.stores.ledger_heads import Head
 from syncline_common.stores.requests import Request
 from syncline_common.stores.tasks import Task
+from syncline_executor.ports.logs import LogBook
 
 if TYPE_CHECKING:
     from syncline_executor.ports.channels import OpenChannel
@@ -51,6 +52,9 @@ class Installation(Protocol):
 
     def shown(self) -> Iterable[dict[str, Any]]:
         """The listing `shown` of the dry run that this run carries out."""
+
+    def log_book(self, task: Task) -> LogBook | None:
+        """That of the task, or of the one whose table it is. None where no place in a log can be kept."""
 
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         """The contents that these records' traces hold, the newest first."""

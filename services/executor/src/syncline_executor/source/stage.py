@@ -14,7 +14,7 @@ from syncline_common.specs.destination import UNLINKED
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.runs import FailedRecord
 from syncline_connectors.fields import Description, Field
-from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest
+from syncline_connectors.protocol import BadRow, Batch, Keys, Readable, Reading, ReadRequest
 from syncline_executor.engine import make_room_for
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
@@ -64,6 +64,9 @@ class Staged:
     """The items with bad or skipped rows."""
     slice: Slice | None = None
     """If it is one, and the ledger is to follow its records."""
+    asked: Keys | None = None
+    """Of a read by key, in which every row could be read."""
+    open_ended: bool = False
 
 
 def wanted_fields(spec: Transfer) -> list[str]:
@@ -88,6 +91,7 @@ def stage(
     left_out: Collection[str] = (),
     *,
     again: bool = False,
+    keys: Keys | None = None,
 ) -> Staged:
     """`again`: the bad and skipped rows are in the report already."""
     limit, needs = context.run.options.limit, usage.needed(spec, destination)
@@ -101,7 +105,7 @@ def stage(
     request = ReadRequest(
         spec.source, context.workdir, wanted, params=context.params, indexed=indexed, uses=uses, left_out=left_out
     )
-    by_cursor = None
+    request, by_cursor = replace(request, keys=keys), None
     if spec.source.cursor:
         by_cursor = CursorRead.before(context, spec.source.cursor, source, request, ledger.head)
     if by_cursor and by_cursor.horizon.open is None:
@@ -150,13 +154,16 @@ def stage(
     partial, keeps_payloads = position is not None or consumed or pushed or sliced, pushed or written.keeps_payloads
     # A report's period moves on, past its failed records. A payload holds no parameters for the mapping, though.
     keeps_payloads |= bool(reading.days) and not written.templates and spec.destination.action != "replace"
-    read, in_full = spool.size, limit is None and reading.complete and not partial
+    read, in_full = spool.size, limit is None and reading.complete and not (partial or reading.by_key)
     first_slice = report.loop is None or not report.loop.done
     if context.leftovers:
         _add_payloads(spool, payloads.unpack(context.leftovers), needs, report)
     elif partial and limit is None and keeps_payloads and first_slice and (pushed or not written.retries_apart):
         _add_payloads(spool, _payloads(ledger, masking), needs, report)
     add_unread(spool, reading.unread)
+    if reading.by_key and ledger.head.captured:
+        # A field that these records have lost is to be emptied, as in a read of all.
+        add_unread(spool, ledger.head.captured.fields)
     if reading.open_ended and not (in_full and read):
         unseen = _unseen_masks(spec, spool, report) if pushed else []
         for name in [*wanted, *unseen, *([] if spec.mapping else spec.match_fields)]:
@@ -195,6 +202,8 @@ def stage(
         {} if reading.warnings or ends.warnings or reading.open_ended or lacking else items,
         flawed,
         part,
+        asked=keys if reading.by_key and limit is None and not unreadable else None,
+        open_ended=reading.open_ended,
     )
 
 

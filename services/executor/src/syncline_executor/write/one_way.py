@@ -13,7 +13,7 @@ from syncline_common.stores.ledger_heads import Filled, KnownFiles
 from syncline_connectors.capabilities import SignsItems
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
-from syncline_connectors.protocol import Readable, Writable
+from syncline_connectors.protocol import Keys, Readable, Writable
 from syncline_connectors.systems.webhook import Sender
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.mapping.content import Content
@@ -32,7 +32,9 @@ from syncline_executor.plan.records import map_rows
 from syncline_executor.plan.sifting import Sieve, Sifter, digests_for
 from syncline_executor.plan.vanished import Vanishing
 from syncline_executor.ports.context import RunContext
+from syncline_executor.source import by_key
 from syncline_executor.source.absences import has_absences, read_again
+from syncline_executor.source.capture import Capture
 from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.inbox import Inbox
 from syncline_executor.source.incremental import highest_position
@@ -70,6 +72,7 @@ class OneWay(ABC):
         self._unparsed: dict[str, Tally] = {}
         self._filled: Filled | None = None
         self._vanishing: Vanishing | None = None
+        self.capture = Capture.of(run.context, run.spec, run.source)
         source = self._inbox if isinstance(run.source, Sender) else run.source
         if not isinstance(source, Readable):
             raise InvalidTask(f"{run.spec.source.channel} cannot be read.")
@@ -93,21 +96,29 @@ class OneWay(ABC):
         """None if the source is as it was, or nothing waits in it."""
         context, spec, ledger, report, run = self.context, self.spec, self.ledger, self.report, self.run
         self._signature = self.before_reading(counts)
-        self._followed = run.links.relinks(spec) if spec.source.incremental else 0
+        self._followed = run.links.relinks(spec) if spec.source.incremental or self.capture else 0
         if self._followed != ledger.head.followed:
             # Records that have not changed may refer to a link that has.
             options = self.options.model_copy(update={"full": True})
             context = replace(context, run=context.run.model_copy(update={"options": options}))
+        keys = None if context.run.options.full else self._keys()
+        if keys and not keys.values:
+            counts["by_key"] = 0
+            return None
         if not run.earlier and (last := repeated_read(context, self._signature, ledger, run.due)):
             report.counts, report.warnings, counts["not_parsed"] = last.counts, last.warnings, last.counts.read
             ledger.commit(complete_runs=with_this_run(context, ledger.head))
             assert_destination(spec, run.destination, context.params)
             return None
-        staged = self._staged(context)
+        if self.capture and not keys:
+            report.warn(*self.capture.warnings(ledger.head))
+        staged = self._staged(context, keys)
+        if staged.asked:
+            counts["by_key"] = len(staged.asked.values)
         if unparsed := sum(tally.rows for tally in self._unparsed.values()):
             counts["not_parsed"] = unparsed
         counts["read"] = report.counts.read = report.counts.read + unparsed
-        if self.options.limit is None:
+        if self.options.limit is None and (staged.in_full or not keys):
             assert_source(spec, staged.read + unparsed)
         if staged.idle or (self._ends.warnings and not self._can_go_on_in_doubt(staged)):
             counts |= staged.work_list.settle(ledger, None, staged.spool, staged.read)
@@ -144,7 +155,11 @@ class OneWay(ABC):
             # A field that was empty already does no harm, even if its record has become due since the dry run.
             emptied = empty_fields(planned, mapper, only_due=not self.options.dry_run)
             hold_to_preview(self.ledger, report, "empty", emptied)
-        if staged.in_full and not planned.complete and spec.on_missing != "keep":
+        if (
+            (staged.in_full or staged.request.keys)
+            and not (planned.complete or planned.source.asked)
+            and spec.on_missing != "keep"
+        ):
             report.warn("Some rows could not be read, so no record counts as missing, and none is removed.")
         self.run.count_unchanged(planned.unchanged, planned.resting, planned.resting_failures)
         report.chunks.total = ceil(planned.due / spec.chunk_size) + ceil(planned.missing / spec.chunk_size)
@@ -189,12 +204,18 @@ class OneWay(ABC):
             head["cursor"] = staged.bookmark
         if planned.complete:
             head["complete_runs"] = with_this_run(self.context, ledger.head)
+        if self.capture and self.context.keys is None and self.has_all(planned):
+            head["captured"] = self.capture.after(staged, self.description)
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
         ledger.commit(**head)
         self._inbox.discard_read()
         counts |= staged.work_list.settle(ledger, mapper, staged.spool, staged.read)
         report.read_all = staged.in_full
+
+    def has_all(self, planned: ChangeSet) -> bool:
+        """Whether the ledger now has all that the read was to find. If not, the next run is given the same keys."""
+        return planned.complete or planned.source.asked
 
     def mapper_for(self, staged: Staged) -> Mapper:
         return Mapper(self.spec, self.values_of(staged), self.description)
@@ -207,10 +228,19 @@ class OneWay(ABC):
         turn = self.context.turn
         return Vanishing(self.ledger, mapper, staged.slice, turn) if staged.slice and turn else None
 
-    def _staged(self, context: RunContext) -> Staged:
+    def _keys(self) -> Keys | None:
+        """Those to read. None: all."""
+        context, spec, capture = self.context, self.run.spec, self.capture
+        if context.keys is not None:
+            asked = by_key.parts_of(context.keys, spec) if by_key.can_read_by_key(spec) else None
+        else:
+            asked = capture.keys(self.ledger.head, self.description) if capture else None
+        return None if asked is None else by_key.with_due(asked, spec, self.ledger, self.run.due)
+
+    def _staged(self, context: RunContext, keys: Keys | None) -> Staged:
         """Without the files that need not be parsed, if that proves to make no difference."""
         ledger, report, files, known = self.ledger, self.report, self._files(), self.ledger.head.known_files
-        read = partial(stage, context, self.spec, self._source, self.description, ledger)
+        read = partial(stage, context, self.spec, self._source, self.description, ledger, keys=keys)
         unparsed, warnings = {} if self.options.full else tallies_of(files, known), report.warnings
         if len(unparsed) == len(files):
             unparsed.pop(next(iter(files), ""), None)  # one file has to tell the fields
@@ -304,4 +334,9 @@ class OneWay(ABC):
             sieve.add_unparsed()
         guard = None if self.options.allow_removals else self.spec.removal_guard
         vanished = self._vanishing.to_remove(guard) if self._vanishing else None
-        return plan(map_rows(staged, mapper, ledger, digests, sieve, vanished), ledger, self.spec, due, self.options)
+        asked = staged.asked and by_key.as_in_ledger(
+            staged.asked, staged.spool.fields, ledger, self.run.links, self.masking
+        )
+        return plan(
+            map_rows(staged, mapper, ledger, digests, sieve, vanished, asked), ledger, self.spec, due, self.options
+        )

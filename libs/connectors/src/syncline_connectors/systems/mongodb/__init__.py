@@ -15,7 +15,7 @@ def _connect(settings: MongoSettings) -> AbstractContextManager[Connection]:
 CONNECTOR = Connector(
     MongoSettings,
     _connect,
-    source_options=frozenset({"object", "query", "filter", "cursor", "consume"}),
+    source_options=frozenset({"object", "query", "filter", "cursor", "consume", "capture"}),
     actions=frozenset({"create", "upsert", "update", "delete", "link", "sync"}),
     destination_options=frozenset({"create_table"}),
     has_keys=True,

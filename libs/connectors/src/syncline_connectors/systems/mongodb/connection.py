@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 import pyarrow as pa
+from pymongo import ReadPreference
 
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
@@ -20,7 +21,8 @@ from syncline_connectors.protocol import Batch, Reading, ReadRequest, Writer
 from syncline_connectors.systems.mongodb import work_list
 from syncline_connectors.systems.mongodb.catalog import ID, Described, definition, describe, listing
 from syncline_connectors.systems.mongodb.client import Document, classed_errors, open_client
-from syncline_connectors.systems.mongodb.selection import match_stages, parsed_query
+from syncline_connectors.systems.mongodb.log import MongoLog
+from syncline_connectors.systems.mongodb.selection import ids_asked, match_stages, parsed_query
 from syncline_connectors.systems.mongodb.settings import MongoSettings
 from syncline_connectors.systems.mongodb.tabulating import Tabulator
 from syncline_connectors.systems.mongodb.writing import MongoWriter
@@ -29,7 +31,7 @@ SAMPLED = 100
 """The documents whose fields a description lists. A read takes no sample."""
 
 
-class MongoConnection:
+class MongoConnection(MongoLog):
     def __init__(self, settings: MongoSettings) -> None:
         self._name, self._classed_errors = f"MongoDB at {settings.address()}", partial(classed_errors, settings)
         self._client = open_client(settings)
@@ -76,7 +78,12 @@ class MongoConnection:
             if source.consume:
                 work_list.require_consumable(source, described)
             now = self._database.command("hello")["localTime"]
-            documents = described.collection.aggregate([*stages, *match_stages(request)], allowDiskUse=True)
+            collection, ids = described.collection, ids_asked(request)
+            if source.capture or ids is not None:
+                # A secondary may not have a change yet that the stream has named.
+                collection = collection.with_options(read_preference=ReadPreference.PRIMARY)
+            by_key = [] if ids is None else [{"$match": {ID: {"$in": ids}}}]
+            documents = collection.aggregate([*by_key, *stages, *match_stages(request)], allowDiskUse=True)
         tabulator = Tabulator([] if stages else described.description.fields, source.object or "query")
 
         def to_batch(some: Sequence[Document]) -> Batch:
@@ -90,7 +97,8 @@ class MongoConnection:
             if source.cursor and kinds.get(source.cursor.field) == "timestamptz":
                 classed.present_time = now.isoformat()
 
-        with documents, guarded(Reading(batches(), open_ended=True), self._classed_errors()) as classed:
+        reading = Reading(batches(), open_ended=True, by_key=bool(by_key))
+        with documents, guarded(reading, self._classed_errors()) as classed:
             yield classed
 
     @contextmanager

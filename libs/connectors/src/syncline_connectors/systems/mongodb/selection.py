@@ -22,6 +22,20 @@ from syncline_connectors.systems.mongodb.values import ids_of
 _SHAPE = 'Write the query as {"aggregate": "COLLECTION", "pipeline": [STAGE, …]}'
 _COMPARISONS = {"<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte"}
 _NUMBER = re.compile(r"-?\d{1,34}(\.\d{1,34})?", re.ASCII)
+_OF_ANOTHER_TYPE = re.compile(
+    r"[{\[]|\\x|(true|false|-?\d*\.\d+(e.*)?|\d{4}-\d\d-\d\dT.*|-?\d+ ms from 1970)$", re.ASCII
+)
+_MOST_ID_BYTES = 4 * 2**20
+
+
+def ids_asked(request: ReadRequest) -> list[Any] | None:
+    """None if the read is not by key: a text may be of an id that it does not lead back to, such as a date."""
+    if request.keys is None or list(request.keys.fields) != ["_id"] or request.source.query:
+        return None
+    texts = [text for (text,) in request.keys.values]
+    if any(map(_OF_ANOTHER_TYPE.match, texts)) or sum(len(text.encode()) + 16 for text in texts) > _MOST_ID_BYTES:
+        return None
+    return [each for text in texts for each in ids_of(text) if not isinstance(each, int) or -(2**63) <= each < 2**63]
 
 
 def parsed_query(query: str, params: Params) -> tuple[str, list[Document]]:

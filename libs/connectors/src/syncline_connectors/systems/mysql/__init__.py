@@ -17,7 +17,7 @@ def _connect(settings: MysqlSettings, shared: Shared) -> AbstractContextManager[
 CONNECTOR = Connector(
     MysqlSettings,
     Sharing(_connect),
-    SOURCE_OPTIONS,
+    SOURCE_OPTIONS | {"capture"},
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,

@@ -31,6 +31,7 @@ from syncline_connectors.systems.mysql.copies import signature
 from syncline_connectors.systems.mysql.ddl import MysqlDdl
 from syncline_connectors.systems.mysql.definitions import definitions, extras, has_schema, names_taken
 from syncline_connectors.systems.mysql.literals import literal
+from syncline_connectors.systems.mysql.log import MysqlLog
 from syncline_connectors.systems.mysql.reading import ceiling, read, to_batch
 from syncline_connectors.systems.mysql.session import Session
 from syncline_connectors.systems.mysql.settings import MysqlSettings
@@ -40,7 +41,7 @@ from syncline_connectors.systems.mysql.writing import MysqlTable
 _NUMBERS: dict[Kind, type] = {"integer": int, "boolean": int, "decimal": Decimal}
 
 
-class MysqlConnection(SqlConnection[Cursor]):
+class MysqlConnection(SqlConnection[Cursor], MysqlLog):
     _signed: dict[str, str] | None = None
 
     def __init__(self, settings: MysqlSettings, shared: Shared) -> None:

@@ -69,7 +69,7 @@ class Decoder:
 
     def _statement(self, text: str, seconds: int) -> None:
         if _HARMLESS.match(text):
-            return
+            return None
         at = datetime.fromtimestamp(seconds, UTC)
         if not _DEFINING.search(text[:500]):
             # Triggers and routines hide which tables it changes. An XA's rows are logged long before they are visible.

@@ -1,6 +1,6 @@
 """Streams rows into Arrow. Most values travel as text, because a column may hold what its kind cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.records.batches import fields_read, in_batches
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
+from syncline_connectors.sql.selection import clock_kind, key_fields, number_literal, numeric_cursor, where_clause
 from syncline_connectors.systems.mysql.catalog import Relation
 from syncline_connectors.systems.mysql.columns import Column
 from syncline_connectors.systems.mysql.literals import as_text, literal
@@ -27,6 +27,8 @@ _CLOCKS = {
     "date": "LEAST(CURDATE(), UTC_DATE())",
 }
 _MOMENTS = tuple(_CLOCKS)
+KEYS_AT_ONCE = 1_000
+"""With many more, the server gives up on the index, and scans the table."""
 
 
 class _Operands:
@@ -49,6 +51,13 @@ class _Operands:
         if number is None:
             raise InvalidTask(f'{field.name} holds numbers, so it cannot be compared with "{value}".')
         return f"CAST({number} AS FLOAT)" if self._columns[field.name].type == "float" else number
+
+    def among(self, fields: Sequence[Field], keys: Sequence[Sequence[str]]) -> str:
+        def spelled(field: Field, text: str) -> str:
+            return literal(bytes.fromhex(text[2:])) if field.kind == "binary" else self.value(field, text)
+
+        listed = ", ".join(f"({', '.join(map(spelled, fields, key))})" for key in keys)
+        return f"({', '.join(map(self.column, fields))}) IN ({listed})" if keys else "1 = 0"
 
     def like(self, field: Field, pattern: str) -> str:
         return f"{self.column(field)} LIKE {literal(pattern)} ESCAPE X'5c'"
@@ -81,10 +90,18 @@ def _moment(field: Field, value: Scalar) -> str | None:
 def read(session: Session, cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
     fields, unread = fields_read(request, relation.description)
     columns, present_time = [relation.columns[field.name] for field in fields], _present_time(cursor, relation, request)
-    where = where_clause(request, relation.description, _Operands(relation))
-    rows = session.stream(f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}")
-    batches = in_batches(rows.fetchmany, partial(to_batch, columns=columns, origin=relation.description.name))
-    return Reading(batches, present_time, unread=unread)
+    select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t"
+    operands, key = _Operands(relation), key_fields(request, relation.description)
+
+    def selected(*more: str) -> Iterator[Batch]:
+        rows = session.stream(select + where_clause(request, relation.description, operands, *more))
+        return in_batches(rows.fetchmany, partial(to_batch, columns=columns, origin=relation.description.name))
+
+    if not (key and request.keys):
+        return Reading(selected(), present_time, unread=unread)
+    keys = request.keys.values
+    lots = (keys[first : first + KEYS_AT_ONCE] for first in range(0, len(keys) or 1, KEYS_AT_ONCE))
+    return Reading((batch for lot in lots for batch in selected(operands.among(key, lot))), unread=unread, by_key=True)
 
 
 def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:

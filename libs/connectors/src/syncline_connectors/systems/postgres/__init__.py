@@ -17,7 +17,7 @@ def _connect(settings: PostgresSettings, shared: Shared) -> AbstractContextManag
 CONNECTOR = Connector(
     PostgresSettings,
     Sharing(_connect),
-    SOURCE_OPTIONS | {"only"},
+    SOURCE_OPTIONS | {"only", "capture", "max_log_size"},
     ACTIONS,
     runs_sql=True,
     destination_options=STRUCTURE,

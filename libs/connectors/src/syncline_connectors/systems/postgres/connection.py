@@ -1,7 +1,7 @@
 """An open PostgreSQL channel."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +29,7 @@ from syncline_connectors.systems.postgres.catalog import (
 )
 from syncline_connectors.systems.postgres.ddl import PostgresDdl
 from syncline_connectors.systems.postgres.definitions import WITHOUT_SEARCH_PATH, definitions, extras, names_taken
+from syncline_connectors.systems.postgres.log import PostgresLog
 from syncline_connectors.systems.postgres.reading import ceiling, read
 from syncline_connectors.systems.postgres.session import Cursor, Session
 from syncline_connectors.systems.postgres.settings import PostgresSettings
@@ -40,7 +41,7 @@ _PRIVILEGES = {"create": ["INSERT"], "upsert": ["INSERT", "UPDATE"], "update": [
 _PRIVILEGES["sync"] = _PRIVILEGES["upsert"]
 
 
-class PostgresConnection(SqlConnection[Cursor]):
+class PostgresConnection(SqlConnection[Cursor], PostgresLog):
     ddl = PostgresDdl()
     _signed: dict[str, str] | None = None
 
@@ -76,9 +77,12 @@ class PostgresConnection(SqlConnection[Cursor]):
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
-        """On a connection of its own, because COPY takes one up until its last row."""
+        """On a connection of its own, because COPY takes one up until its last row. A read by key is too short
+        for that to pay.
+        """
+        opened = nullcontext(self._session) if request.keys else closing(Session(self._settings, self._shared))
         signs, name = self._signed is not None, request.source.object
-        with closing(Session(self._settings, self._shared)) as session, session.transaction(snapshot=signs) as cursor:
+        with opened as session, session.transaction(snapshot=signs) as cursor:
             if self._signed is not None and name:
                 self._signed |= copies.signatures_within(cursor, [name])
             reading = self._with_items(request.source, read(cursor, self._relation(cursor, request), request))

@@ -30,7 +30,7 @@ _SLOT = """
 """
 _CHANGES = """
     SELECT data FROM pg_logical_slot_peek_binary_changes(
-        $1, $2::text::pg_lsn, $3::int, 'proto_version', '1', 'publication_names', $1::text)
+        $1::text::name, $2::text::pg_lsn, $3::int, 'proto_version', '1', 'publication_names', $1::text)
 """
 _WRITERS = """
     SELECT DISTINCT virtualtransaction FROM pg_locks WHERE relation = ANY($1::oid[]) AND mode = 'RowExclusiveLock'
@@ -82,7 +82,9 @@ class PostgresLog:
         # If another session has the slot, the next release makes up for this one.
         with self._session.transaction() as cursor, suppress(psycopg.errors.ObjectInUse):
             position = _spelled(int(place.partition("/")[2]))
-            cursor.execute(f"SELECT pg_replication_slot_advance(slot_name, $2::text::pg_lsn) {behind}", [slot, position])
+            cursor.execute(
+                f"SELECT pg_replication_slot_advance(slot_name, $2::text::pg_lsn) {behind}", [slot, position]
+            )
 
     def tend_log(self, slot: str) -> int:
         with self._session.transaction() as cursor:

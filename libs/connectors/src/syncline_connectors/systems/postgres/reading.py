@@ -18,7 +18,7 @@ from syncline_connectors.fields import Field
 from syncline_connectors.kit.ahead import parsed_ahead
 from syncline_connectors.kit.records.batches import fields_read
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-from syncline_connectors.sql.selection import clock_kind, number_literal, numeric_cursor, where_clause
+from syncline_connectors.sql.selection import clock_kind, key_fields, number_literal, numeric_cursor, where_clause
 from syncline_connectors.systems.postgres.catalog import Relation
 from syncline_connectors.systems.postgres.encodings import decoded, unconverted
 from syncline_connectors.systems.postgres.session import Cursor
@@ -60,6 +60,12 @@ class Operands:
             return f"{self.text(spelled)}::{'bigint' if spelled.removeprefix('-').isdigit() else 'numeric'}"
         return self._columns[field.name].parsed(self.text(spelled))
 
+    def among(self, fields: Sequence[Field], keys: Sequence[Sequence[str]]) -> str:
+        columns = [self._columns[field.name] for field in fields]
+        given = ", ".join(column.parsed(f"(k ->> {place})") for place, column in enumerate(columns))
+        listed = f"json_array_elements({self.text(json.dumps(keys, ensure_ascii=False))}::json) k"
+        return f"({', '.join(column.stored for column in columns)}) IN (SELECT {given} FROM {listed})"
+
     def like(self, field: Field, pattern: str) -> str:
         return f"{self.column(field)}{'' if field.kind == 'text' else '::text'} LIKE {self.text(pattern)}"
 
@@ -78,11 +84,13 @@ def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
     if not columns:
         raise InvalidTask(f"{origin} has no columns, so there is nothing to read.")
     operands = Operands(relation)
-    where = where_clause(request, relation.description, operands)
+    key = key_fields(request, relation.description)
+    by_key = [operands.among(key, request.keys.values)] if key and request.keys else []
+    where = where_clause(request, relation.description, operands, *by_key)
     operands.bind(cursor)
     select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}"
     present_time = _present_time(cursor, relation, request)
-    return Reading(_leniently(cursor, select, fields, origin), present_time, unread=unread)
+    return Reading(_leniently(cursor, select, fields, origin), present_time, unread=unread, by_key=bool(by_key))
 
 
 def ceiling(cursor: Cursor, relation: Relation, request: ReadRequest) -> str | None:

@@ -91,6 +91,13 @@ class Session:
             finally:
                 self._end_transaction()
 
+    def value(self, select: str) -> Any:
+        """In one round trip, and without a transaction's settings."""
+        if self._connection.closed:
+            self._connection = self._connect()
+        with self.classed_errors():
+            return self._connection.execute(select).fetchall()[0][0]
+
     @contextmanager
     def classed_errors(self) -> Iterator[None]:
         try:

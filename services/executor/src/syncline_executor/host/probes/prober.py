@@ -11,12 +11,15 @@ from pathlib import Path
 from syncline_common.codes import RunCode
 from syncline_common.service.app import repeating
 from syncline_common.service.runtime import Runtime
+from syncline_common.stores.log_slots import LONGEST_LOOK, LogSlots
 from syncline_common.stores.probes import Probe, Probes
 from syncline_common.stores.runs import Error
+from syncline_common.time import clock
 from syncline_executor.host.slots import Workers
 
 AT_ONCE = 4
 LOOK_EVERY = timedelta(milliseconds=200)
+SLOTS_EVERY = timedelta(seconds=2)
 _CRASHED = Error(
     code=RunCode.CRASHED, message="The process that asked the channel died. The executor's log may say why."
 )
@@ -26,6 +29,8 @@ class Prober:
     def __init__(self, runtime: Runtime, folder: Path | None) -> None:
         self._settings, self._probes, self._folder = runtime.settings, Probes(runtime.db), folder
         self._workers = Workers("syncline_executor.host.probes.process", warm=1)
+        self._slots, self._tend_every = LogSlots(runtime.db), runtime.settings.lease / 2
+        self._tending: set[asyncio.Task[None]] = set()
         self._running: set[asyncio.Task[None]] = set()
 
     async def take_waiting(self) -> None:
@@ -37,10 +42,19 @@ class Prober:
             self._running.add(task)
             task.add_done_callback(self._running.discard)
 
+    async def tend_slots(self) -> None:
+        """Each in a process too, and beside the probes, so that a source which hangs holds none of those up."""
+        while len(self._tending) < AT_ONCE and (slot := await self._slots.take_due(self._tend_every)):
+            about = {"workspace": slot.workspace, "id": slot.name, "channel_uid": slot.channel_uid}
+            look = Probe(**about, kind="tend", seconds=LONGEST_LOOK.total_seconds(), asked_at=clock.now())
+            task = asyncio.create_task(self._see_through(look))
+            self._tending.add(task)
+            task.add_done_callback(self._tending.discard)
+
     async def close(self) -> None:
-        for task in self._running:
+        for task in (*self._running, *self._tending):
             task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await asyncio.gather(*self._running, *self._tending, return_exceptions=True)
         await self._workers.close()
 
     async def _see_through(self, probe: Probe) -> None:
@@ -66,7 +80,7 @@ async def probing(runtime: Runtime, folder: Path | None) -> AsyncIterator[None]:
 
     prober = Prober(runtime, folder)
     try:
-        async with repeating(prober.take_waiting, LOOK_EVERY):
+        async with repeating(prober.take_waiting, LOOK_EVERY), repeating(prober.tend_slots, SLOTS_EVERY):
             yield
     finally:
         await prober.close()

@@ -17,10 +17,12 @@ from syncline_common.service.settings import Settings
 from syncline_common.stores import mongo
 from syncline_common.stores.probes import Probe, Probes
 from syncline_common.stores.runs import Error, Status
+from syncline_common.stores.tasks import Tasks
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
 from syncline_executor.host.messages import LENGTH, Ending, framed
 from syncline_executor.host.probes.answers import ask
+from syncline_executor.host.probes.tending import tend
 from syncline_executor.host.rates import limiters
 from syncline_executor.host.stored import load_channel
 from syncline_executor.run.faults import explained
@@ -32,12 +34,17 @@ _database = cache(mongo.connect_blocking)
 
 def answer(settings: Settings, probe: Probe, folder: Path) -> None:
     db, secrets = _database(settings.mongo_url.get_secret_value()), []
+    if probe.kind == "tend":
+        tend(db, load_vault(db, settings), Policy.of(settings, probe.workspace), probe.id)
+        return
     try:
         policy = Policy.of(settings, probe.workspace)
         channel = load_channel(db, load_vault(db, settings), policy, probe.workspace, probe.channel_uid, probe.mode)
         secrets += channel.secrets
         limiter = limiters(settings, probe.workspace)(channel.scope)
-        packed = zlib.compress(_DESCRIPTIONS.dump_json(ask(channel, probe, folder, limiter)))
+        tested = probe.kind == "test" and probe.mode == "production"
+        readers = Tasks(db).read_readers(probe.workspace, probe.channel_uid) if tested else []
+        packed = zlib.compress(_DESCRIPTIONS.dump_json(ask(channel, probe, folder, limiter, readers)))
         if len(packed) > MOST_BYTES:
             raise InvalidTask("The channel has too many objects to list. Ask for one by its name.")
         outcome: bytes | Error = packed

@@ -1,6 +1,5 @@
 """Looks after a slot in a source, whether or not its task runs: no slot outlives its task, or fills a disk."""
 
-from syncline_common.specs.source import DEFAULT_LOG_SIZE
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from datetime import timedelta
 from syncline_common.security.policy.policy import Policy
 from syncline_common.security.vault import Vault
 from syncline_common.specs.job import Job
+from syncline_common.specs.source import DEFAULT_LOG_SIZE
 from syncline_common.stores.channels import Channel, Channels
 from syncline_common.stores.log_slots import LONGEST_LOOK, LogSlot, LogSlots
 from syncline_common.stores.logged_changes import LoggedChanges

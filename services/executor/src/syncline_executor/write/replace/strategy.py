@@ -28,7 +28,7 @@ from syncline_executor.write.one_way import OneWay, Planned
 from syncline_executor.write.replace.holding import old_object_stays, unlink_failing, would_lose
 from syncline_executor.write.replace.rendering import fields_of, render
 from syncline_executor.write.replace.results import Replacing, previewed, repair_of, with_left_out, with_repaired
-from syncline_executor.write.strategy import TransferRun, Written
+from syncline_executor.write.strategy import PhaseCounts, TransferRun, Written
 
 
 class Replace(OneWay):
@@ -44,6 +44,11 @@ class Replace(OneWay):
     @property
     def description(self) -> Description:
         return Description(name=self.destination.object, fields=[], open_ended=True)
+
+    def before_reading(self, counts: PhaseCounts) -> str | None:
+        if self.capture and not self._replacer.exists():
+            self.ledger.commit(captured=None)
+        return None
 
     def chunks(self, changes: Planned) -> Generator[tuple[Chunk, Update], None, None]:
         """The object is swapped in before the first. Each only puts its records' results on record."""

@@ -11,6 +11,7 @@ from syncline_connectors.capabilities import ChecksReferences, SignsItems, Signs
 from syncline_connectors.structure import Defining
 from syncline_executor.ledger import transitions
 from syncline_executor.ledger.update import Update
+from syncline_executor.plan.changes import ChangeSet
 from syncline_executor.source.stage import Staged
 from syncline_executor.write.change import Change, Result
 from syncline_executor.write.chunk import Chunk
@@ -38,7 +39,8 @@ class TableUpsert(Upsert):
         if self.spec.removal_guard.percent == 100:  # a work table may well be emptied
             self.options = self.options.model_copy(update={"allow_removals": True})
         self._left = dict.fromkeys((order.WAITING, order.STUCK, order.POSTPONED), 0)
-        self._signs = bool(self.role.shape) and self.context.store.lasts
+        # A signature takes a scan of the table, which following the log is there to spare.
+        self._signs = bool(self.role.shape) and self.context.store.lasts and not self.capture
         self._read: Mapping[str, str] = {}
         self._leaves_removals = False
         if self._signs and isinstance(run.source, SignsTables):
@@ -46,7 +48,7 @@ class TableUpsert(Upsert):
 
     def before_reading(self, counts: PhaseCounts) -> str | None:
         signature, last = super().before_reading(counts), self.ledger.head.table
-        if last and last.destination and self.role.shape:
+        if last and last.destination and self.role.shape and not self.capture:
             self.after_looking(last, edited=last.destination != self._destination_signature())
         return signature
 
@@ -62,7 +64,7 @@ class TableUpsert(Upsert):
     def stage(self, counts: PhaseCounts) -> Staged | None:
         staged = super().stage(counts)
         if staged is None and (last := self.ledger.head.table):
-            self._remember(last.fields, self.report.counts, whole="not_parsed" in counts)
+            self._remember(last.fields, self.report.counts, whole="not_parsed" in counts or "by_key" in counts)
         return staged
 
     def chunks(self, changes: Planned) -> Generator[tuple[Chunk, Update], None, None]:
@@ -101,10 +103,13 @@ class TableUpsert(Upsert):
         counts |= {what: count for what, count in self._left.items() if count}
         if waiting := self._left[order.WAITING]:
             self.report.warn(f"Records that wait for rows of other tables, and are tried by the next run: {waiting:,}.")
-        whole = changes.changes.complete and not (self.part.unchecked or any(self._left.values()))
+        whole = self.has_all(changes.changes) and not (self.part.unchecked or any(self._left.values()))
         records, excluded = changes.changes.counted()
         read = Counts(read=self.report.counts.read, neutral=records, skipped=excluded)
         self._remember(list(changes.mapper.mapped), read, whole=whole)
+
+    def has_all(self, planned: ChangeSet) -> bool:
+        return super().has_all(planned) and not (self._leaves_removals or self._left[order.POSTPONED])
 
     def _postponed(self, chunk: Chunk) -> Update:
         """Takes out the removals that must wait. A row that was missing before the children were read has none."""
@@ -137,6 +142,8 @@ class TableUpsert(Upsert):
         source = self._read.get(self.spec.source.object or "")
         if self._signature and isinstance(self.run.source, SignsItems):
             source = signature_of_file(self.run.source)
+        if self.capture and (captured := self.ledger.head.captured):
+            source, counts = captured.stamp, Counts()
         undone = self._leaves_removals or self.report.counts.failed or any(self.ledger.unsettled(size=1))
         undone = undone or any(
             change.state != "done" for change in self.report.schema_changes if change.kind != "not_copied"
