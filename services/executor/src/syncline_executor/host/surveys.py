@@ -1,5 +1,6 @@
 """The steps before and after the tables of a task: listing them, and adding their foreign keys."""
 
+from syncline_executor.source.capture import followed, take_changes
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -107,7 +108,8 @@ class _Survey:
         changed = [task for name, task in tasks.items() if task is not self.known.get(name)]
         self.context.check_lease()
         taken = Tasks(self.db).put_tables([*(task.model_copy(update={"archived": True}) for task in gone), *changed])
-        unchanged, tables = self._unchanged(tasks), []
+        stamps = self._logged([task for task in tasks.values() if task.uid not in taken])
+        unchanged, tables = self._unchanged(tasks, stamps), []
         for table in (each.table for each in choice.tables):
             if (task := tasks.get(table.name)) and task.uid in taken:
                 message = f'Another task has the id "{task.id}", which this table needs. Delete or rename that one.'
@@ -168,10 +170,23 @@ class _Survey:
         same = all(_spelled(getattr(old, name)) == _spelled(value) for name, value in fields.items())
         return old if same else old.model_copy(update=fields | {"updated_at": now})
 
-    def _unchanged(self, tasks: Mapping[str, Task]) -> dict[str, Counts]:
+    def _logged(self, tasks: Sequence[Task]) -> dict[str, str]:
+        """Takes the changes of all tables from one slot. Gives the stamp of each that the log has, by its uid."""
+        context = self.context
+        captured = [task for task in tasks if task.transfer.source.capture]
+        if not captured or context.run.options.limit is not None:
+            return {}
+        if (book := context.installation.log_book(context.task)) is None:
+            return {}
+        take_changes(context, book, self.source, {task.uid: followed(task.transfer) for task in captured})
+        logged = book.tables()
+        self.report.warn(*(f"{it.table} is compared on every run. {it.unlogged}" for it in logged.values() if it.unlogged))
+        return {uid: each.stamp for uid, each in logged.items() if not each.unlogged}
+
+    def _unchanged(self, tasks: Mapping[str, Task], stamps: Mapping[str, str]) -> dict[str, Counts]:
         """By name, those whose rows are on both sides as their last runs left them."""
         run = self.context.run
-        if run.options.full or run.options.limit is not None or not isinstance(self.destination, SignsTables):
+        if run.options.full or run.options.limit is not None:
             return {}
         asked = Requests(self.db).read_asked([task.uid for task in tasks.values()])
         settled: dict[str, tuple[Transfer, TableRead]] = {}
@@ -179,10 +194,14 @@ class _Survey:
             task, read = saved.in_mode(run.mode), self.reads.get(saved.uid)
             if read and read.source and task.table and read.shape == task.table.shape and task.uid not in asked:
                 settled[name] = task.transfer, read
+        logged = {name: settled.pop(name)[1] for name in list(settled) if tasks[name].uid in stamps}
+        quiet = {name: read.counts for name, read in logged.items() if read.source == stamps[tasks[name].uid]}
+        if not isinstance(self.destination, SignsTables):
+            return quiet
         now = self._source_signatures([spec for spec, _ in settled.values()])
         same = {name: (spec, read) for name, (spec, read) in settled.items() if now.get(name) == read.source}
         now = self.destination.table_signatures([spec.destination.object for spec, _ in same.values()])
-        return {
+        return quiet | {
             name: read.counts
             for name, (spec, read) in same.items()
             if read.destination and now.get(spec.destination.object) == read.destination

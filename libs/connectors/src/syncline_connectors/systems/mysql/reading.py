@@ -56,8 +56,9 @@ class _Operands:
         def spelled(field: Field, text: str) -> str:
             return literal(bytes.fromhex(text[2:])) if field.kind == "binary" else self.value(field, text)
 
-        listed = ", ".join(f"({', '.join(map(spelled, fields, key))})" for key in keys)
-        return f"({', '.join(map(self.column, fields))}) IN ({listed})" if keys else "1 = 0"
+        # In a list of rows, MariaDB compares texts of two character sets without converting them.
+        each = (" AND ".join(f"{self.column(f)} = {spelled(f, t)}" for f, t in zip(fields, key, strict=True)) for key in keys)
+        return " OR ".join(each) or "1 = 0"
 
     def like(self, field: Field, pattern: str) -> str:
         return f"{self.column(field)} LIKE {literal(pattern)} ESCAPE X'5c'"

@@ -1,5 +1,6 @@
 """One connection to the server, made again when it is lost. Values come back as the server's text."""
 
+import struct
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -76,6 +77,18 @@ class Session:
         self._stream = self._connection.cursor(SSCursor)
         self._stream.execute(select)
         return self._stream
+
+    def binary_log(self, file: str, position: int) -> Iterator[bytes]:
+        """The events from there to the end. As the server 0, it displaces no replica. It takes the connection up."""
+        connection: Any = self._connection
+        connection.cursor().execute(
+            "SET @master_binlog_checksum = @@global.binlog_checksum, "
+            "@source_binlog_checksum = @@global.binlog_checksum, @mariadb_slave_capability = 4"
+        )
+        dump, without_waiting = 0x12, 1
+        connection._execute_command(dump, struct.pack("<IHI", position, without_waiting, 0) + file.encode())
+        while not (packet := connection._read_packet()).is_eof_packet():
+            yield packet.get_all_data()[1:]
 
     def set_zone(self, cursor: Cursor, *, utc: bool) -> None:
         """Defaults such as NOW() depend on the zone, so it is the server's unless a TIMESTAMP column is given."""
