@@ -18,11 +18,15 @@ OfFile = Annotated[str | None, typer.Option(metavar="TEXT", help="As in a task's
 
 
 def test_channel(
-    channel: ChannelId, mode: InMode = "production", timeout: Timeout = 20, as_json: AsJson = False
+    channel: ChannelId,
+    capture: Annotated[bool, typer.Option("--capture", help="Also check what capture: log needs.")] = False,
+    mode: InMode = "production",
+    timeout: Timeout = 20,
+    as_json: AsJson = False,
 ) -> None:
     """Connect to a channel and sign in. Exit 1 if that fails."""
     with connect() as api:
-        reply = api.post(route("channels", channel, "test"), mode=mode, timeout=timeout)
+        reply = api.post(route("channels", channel, "test"), mode=mode, timeout=timeout, capture=capture or None)
     report(reply, as_json, [done(f"{channel} works.")] if reply["ok"] else [])
     if not reply["ok"]:
         complain(reply["error"]["message"])

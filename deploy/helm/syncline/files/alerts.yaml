@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: The last run of {{ $value }} tasks failed.
           description: Look at `syncline runs --status failed`.
+      - alert: SynclineLogHeldBack
+        expr: max by (namespace, state) (syncline_log_slots{namespace=~".*",state!="ok"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} replication slots in sources are {{ $labels.state }}."
+          description: A slot keeps its source's log from being removed. `syncline doctor` names each, and what to do.
       - alert: SynclineServerErrors
         expr: >-
           sum by (namespace) (rate(syncline_http_requests_total{namespace=~".*",status=~"5.."}[5m]))

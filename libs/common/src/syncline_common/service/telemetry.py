@@ -40,6 +40,8 @@ BACKLOG = Gauge("syncline_backlog", "What waits in MongoDB. Every scheduler repo
 BACKLOG_AGE = Gauge("syncline_backlog_age_seconds", "How long the oldest of that has waited.", ["kind"])
 QUEUED_RUNS = Gauge("syncline_queued_runs", "Runs that a free slot of this pool would start.", ["size"])
 RUNNING_RUNS = Gauge("syncline_running_runs", "Runs that hold a slot of this pool.", ["size"])
+LOG_HELD = Gauge("syncline_log_held_bytes", "The most log that one replication slot holds back in a source.")
+LOG_SLOTS = Gauge("syncline_log_slots", "Replication slots in sources. Every scheduler reports the same.", ["state"])
 FAILING_TASKS = Gauge("syncline_failing_tasks", "Tasks whose last run failed. Every scheduler reports the same.")
 
 _LIBRARY_LEVELS = {

@@ -18,6 +18,7 @@ _TWO_WAYS = ("back", "conflict", "source.modified_at", "destination.modified_at"
 _ONE_WAY = (
     *("where", "filter", "loop_by", "delete_when", "renew", "duplicates", "on_mapping_change"),
     *(f"source.{name}" for name in ("query", "cursor.", "bookmark", "consume", "decimal", "date_format")),
+    *("source.capture", "source.max_log_size"),
     "destination.create_table",
     "exclude_fields",
 )
@@ -102,6 +103,7 @@ def _basics(wizard: Wizard) -> Sections:
 def _file_options(end: End, offered: list[str]) -> list[Control]:
     formats = _choices(("csv", "tsv", "xlsx", "xls", "json", "jsonl", "xml", "parquet"), "By the file's name")
     marks = {"": "Default", ".": "Point: 1.5", ",": "Comma: 1,5"}
+    reads = {"": "The rows themselves", "log": "Only the rows that the database's log names"}
     known = [
         _key(f"{end}.format", "Format", "choice", options=formats),
         _key(f"{end}.delimiter", "Delimiter", "code", "One character. Write a tab as \\t.", exact=True),
@@ -118,6 +120,10 @@ def _file_options(end: End, offered: list[str]) -> list[Control]:
         _key(f"{end}.date_format", "Date format", "code", "Of dates written as text.", placeholder="%d.%m.%Y"),
         _key(f"{end}.version", "Version field", "code", "It rises with each change, so a late call undoes nothing."),
         _key(f"{end}.query", "Query", "expression", "A SELECT to read instead of an object."),
+        _key(f"{end}.capture", "Read", "choice", "The log also shows deletes.", options=reads),
+        _key(
+            f"{end}.max_log_size", "Most log to hold back", "code", "Past it, the slot is dropped.", placeholder="10GB"
+        ),
         _key(f"{end}.bookmark", "Read only what has changed, by the system's own bookmark", "flag"),
         _key(f"{end}.consume", "Remove or archive each item once it is through", "flag"),
         _key(

@@ -1,6 +1,5 @@
 """The steps before and after the tables of a task: listing them, and adding their foreign keys."""
 
-from syncline_executor.source.capture import followed, take_changes
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -30,6 +29,7 @@ from syncline_executor.ports.report import Report
 from syncline_executor.run.choosing import Choice, Chosen, choose, listed
 from syncline_executor.schema.foreign_keys import add_foreign_keys, database_extras, release_tables
 from syncline_executor.schema.shaper import ON_FAIL
+from syncline_executor.source.capture import followed, take_changes
 from syncline_executor.write.upsert.table import signature_of_file
 
 
@@ -180,7 +180,9 @@ class _Survey:
             return {}
         take_changes(context, book, self.source, {task.uid: followed(task.transfer) for task in captured})
         logged = book.tables()
-        self.report.warn(*(f"{it.table} is compared on every run. {it.unlogged}" for it in logged.values() if it.unlogged))
+        self.report.warn(
+            *(f"{it.table} is compared on every run. {it.unlogged}" for it in logged.values() if it.unlogged)
+        )
         return {uid: each.stamp for uid, each in logged.items() if not each.unlogged}
 
     def _unchanged(self, tasks: Mapping[str, Task], stamps: Mapping[str, str]) -> dict[str, Counts]:

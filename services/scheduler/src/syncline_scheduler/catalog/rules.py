@@ -77,7 +77,7 @@ def heavy_read(spec: TaskSpec, last_read: int) -> str | None:
     if not isinstance(spec, Transfer):
         return None
     schedule = spec.schedule
-    if spec.source.incremental or last_read < LARGE_READ:
+    if spec.source.incremental or spec.source.capture or last_read < LARGE_READ:
         return None
     if not isinstance(schedule, Every) or schedule.every > FREQUENT:
         return None

@@ -10,6 +10,7 @@ from syncline_common.stores.outbox import OutboxBatches
 from syncline_common.stores.parked import ParkedMessages
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Tasks
+from syncline_scheduler.operations.slots import report_slots
 
 Kind = Literal["runs", "deliveries", "outcomes", "parked"]
 
@@ -34,4 +35,5 @@ async def report_backlog(db: Database, now: datetime) -> None:
     for kind, backlog in (await measure(db, now)).items():
         telemetry.BACKLOG.labels(kind).set(backlog.waiting)
         telemetry.BACKLOG_AGE.labels(kind).set(backlog.age.total_seconds())
+    await report_slots(db)
     telemetry.FAILING_TASKS.set(await Tasks(db).count_failing())

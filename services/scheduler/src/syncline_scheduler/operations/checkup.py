@@ -12,8 +12,10 @@ from syncline_common.service.runtime import Runtime
 from syncline_common.stores import migrations, mongo
 from syncline_common.stores.channels import Channels
 from syncline_common.stores.installation import Installation
+from syncline_common.stores.log_slots import LogSlots
 from syncline_common.time import clock
 from syncline_scheduler.operations.backlog import Backlog, Kind, measure
+from syncline_scheduler.operations.slots import concern
 
 CHECK_SECONDS = 12
 MOST_SKEW = timedelta(seconds=5)
@@ -115,6 +117,8 @@ async def check_up(runtime: Runtime) -> Checkup:
     if findings[0].status != "failed":
         findings += [await _find(runtime, name, check, "SYNCLINE_MONGO_URL") for name, check in _IN_MONGO.items()]
         findings += [judge_backlog(*backlog) for backlog in (await measure(runtime.db, clock.now())).items()]
+        concerns = filter(None, map(concern, await LogSlots(runtime.db).all()))
+        findings += [Finding(check="log slot", status="warning", message=message) for message in concerns]
     return Checkup(items=findings)
 
 

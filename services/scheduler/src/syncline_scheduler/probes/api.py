@@ -32,6 +32,11 @@ class Asking(BaseModel):
     timeout: float = Query(20, ge=1, le=100, description="Seconds to wait for the channel.")
 
 
+class Testing(Asking):
+    capture: bool = False
+    """Also check what `capture: log` needs. That is done anyway if a task uses it on this channel."""
+
+
 class AskingAbout(Asking):
     """The other keys are those of a task's `source`, for a file that needs them."""
 
@@ -55,10 +60,11 @@ class ChannelTest(BaseModel):
 
 @router.post("/channels/{channel_id}/test")
 async def test_channel(
-    channel_id: str, caller: Operator, runtime: CurrentRuntime, asking: Annotated[Asking, Query()]
+    channel_id: str, caller: Operator, runtime: CurrentRuntime, asking: Annotated[Testing, Query()]
 ) -> ChannelTest:
     """Connects and signs in. A channel that does not work is an answer, so the status is 200 then too."""
-    answered = await _ask(runtime, await _channel(runtime, caller, channel_id, asking), asking, kind="test")
+    channel = await _channel(runtime, caller, channel_id, asking)
+    answered = await _ask(runtime, channel, asking, kind="test", capture=asking.capture)
     return ChannelTest(channel=channel_id, ok=answered.error is None, error=answered.error)
 
 

@@ -57,7 +57,10 @@ class _Operands:
             return literal(bytes.fromhex(text[2:])) if field.kind == "binary" else self.value(field, text)
 
         # In a list of rows, MariaDB compares texts of two character sets without converting them.
-        each = (" AND ".join(f"{self.column(f)} = {spelled(f, t)}" for f, t in zip(fields, key, strict=True)) for key in keys)
+        each = (
+            " AND ".join(f"{self.column(f)} = {spelled(f, t)}" for f, t in zip(fields, key, strict=True))
+            for key in keys
+        )
         return " OR ".join(each) or "1 = 0"
 
     def like(self, field: Field, pattern: str) -> str:

@@ -1,7 +1,7 @@
 """One connection to the server, made again when it is lost. Values come back as the server's text."""
 
-import struct
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
