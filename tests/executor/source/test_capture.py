@@ -25,6 +25,7 @@ from tests.servers import databases, logged
 from tests.waiting import eventually
 
 ITEMS = "create table items (id integer primary key, name varchar(50), n integer)"
+READS_THE_LOG = "replication slave, replication client, process"
 TEN = "insert into items values " + ", ".join(f"({n}, 'item {n}', {n})" for n in range(1, 11))
 
 
@@ -63,6 +64,14 @@ class Captured:
         assert run.error is None, run.error
         asked = next(phase.counts.get("by_key") for phase in run.phases if phase.name == "stage")
         return asked, run.counts.model_dump(exclude_defaults=True, include={"created", "modified", "removed", "failed"})
+
+    def as_reader(self, table, *statements, columns=""):
+        """In MySQL, with no more than the privileges that the manual names."""
+        name, address = self.source.name, self.source.url.partition("@")[2]
+        grants = f"grant select{columns} on {name}.{table} to {name}; grant {READS_THE_LOG} on *.* to {name}"
+        self.source.run("; ".join([*statements, f"create user {name} identified by 'secret'", grants]))
+        self.bench.channel("source", "mysql", url=f"mysql://{name}:secret@{address}")
+        return self
 
     def is_equal(self, columns="id, name, n", table="items"):
         ours = self.bench.shop.rows(f"select {columns} from copy")
@@ -250,13 +259,19 @@ def test_rows_that_a_foreign_key_deletes_or_a_statement_hides_are_found(binlog):
         "insert into a values (1, 0), (2, 0)",
         "insert into b values (1, 1), " + ", ".join(f"({n}, 2)" for n in range(2, 11)),
     )
-    binlog.start(*tables, TEN)
+    binlog.as_reader("*", *tables, TEN).start()
     assert binlog.follow("update a set note = 1", "update b set a = 1 where id = 2") == (0, {})
     assert binlog.follow("delete from a where id = 1") == (None, {"removed": 2})
     assert binlog.follow("update b set id = 30 where id = 3") == (None, {"modified": 1})
     assert binlog.follow("set binlog_row_image = minimal; update items set id = 50 where id = 5")[0] == 2
     assert binlog.follow("set binlog_format = statement; update items set name = 'x' where id = 4")[0] is None
     assert binlog.is_equal()
+
+
+def test_a_column_that_the_user_cannot_see_does_not_shift_the_key(binlog):
+    secret = "alter table items add secret integer default 5 first"
+    binlog.as_reader("items", ITEMS, TEN, secret, columns=" (id, name, n)").start()
+    assert binlog.follow("update items set n = 0 where id = 1") == (None, {"modified": 1})
 
 
 def test_a_mysql_commit_that_is_logged_but_not_yet_visible_is_waited_for(my):

@@ -47,7 +47,9 @@ async def test_all_tables_share_one_slot_and_only_those_that_the_log_names_are_r
     copy.shop.run("update products set price = 3 where id = 5; create table tags (id integer primary key)")
     copy.shop.run("insert into tags values (1)")
     run = await copy.run()
-    assert sorted(copy.passes) == ["1+products", "1+tags"] and (await copy.tables(run))["products"]["counts"]["read"] == 1
+    assert (
+        sorted(copy.passes) == ["1+products", "1+tags"] and (await copy.tables(run))["products"]["counts"]["read"] == 1
+    )
 
     # A table that is stopped keeps its keys, and holds neither the others nor the slot back.
     copy.shop.run("delete from products; insert into tags values (2)")

@@ -90,11 +90,16 @@ class Logged(Protocol):
     def release_log(self, slot: str, place: str) -> None:
         """What lies before this place is no longer needed."""
 
-    def tend_log(self, slot: str) -> int | None:
-        """Undoes what has come to harm the database, and tells the bytes kept for the slot. None: it keeps nothing."""
+    def log_faults(self, tables: Sequence[Followed]) -> list[str]:
+        """Each setting or grant that is missing, with the statement to run. It changes nothing."""
+
+
+@runtime_checkable
+class HoldsLog(Logged, Protocol):
+    """The database keeps its log for a slot. Such a connector takes `source.max_log_size`."""
+
+    def tend_log(self, slot: str) -> int:
+        """Undoes what has come to harm the database, and tells how many bytes it keeps for the slot."""
 
     def drop_log(self, slot: str) -> None:
         """Leaves nothing of the slot in the database. There may be nothing to drop."""
-
-    def log_faults(self, tables: Sequence[Followed]) -> list[str]:
-        """Each setting or grant that is missing, with the statement to run. It changes nothing."""

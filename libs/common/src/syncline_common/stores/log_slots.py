@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from pydantic import Field
+from pymongo import ReturnDocument
 
 from syncline_common.stores.documents import Document
 from syncline_common.stores.store import Backup, Erasure, Store, Stored, from_now, has_passed
@@ -56,11 +57,10 @@ class LogSlots(Store[LogSlot]):
         del own["name"]
         lent = {"$gt": [{"$ifNull": ["$lent_until", "$$NOW"]}, "$$NOW"]}
         fields = own | {"format": slot.format, "used_at": "$$NOW", "lent": lent}
-        return self._load(
-            self._blocking.find_one_and_update(
-                {"_id": slot.name}, [{"$set": fields}], upsert=True, return_document=True
-            )
+        stored = self._blocking.find_one_and_update(
+            {"_id": slot.name}, [{"$set": fields}], upsert=True, return_document=ReturnDocument.AFTER
         )
+        return LogSlot.load(stored)
 
     def borrow(self, name: str, unused_for: timedelta, for_at_most: timedelta) -> bool:
         unused = {"_id": name, "$expr": {"$lt": ["$used_at", from_now(-unused_for)]}}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from itertools import count
+from itertools import count, cycle
 from typing import Any, Self
 
 import pyarrow as pa
@@ -17,8 +17,9 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head, SegmentRef
 from syncline_common.stores.recipes import Recipe
 from syncline_executor.columns import among
-from syncline_executor.engine import Engine, rows, scalar
+from syncline_executor.engine import Engine, rows, scalar, table
 from syncline_executor.ledger import entry as entry_format
+from syncline_executor.ledger import index as indexing
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.merging import to_merge
 from syncline_executor.ledger.sealing import opened, sealed
@@ -50,6 +51,9 @@ class Ledger:
         self.context, self.engine, self._store = context, engine, context.store
         self.folder = SegmentFolder(context.workdir / "ledger")
         self._in_doubt: set[str] = set()
+        self.warm = False
+        """It serves many small batches, so an index of it pays."""
+        self._names = cycle(f"found_{number}" for number in range(8))
         self._thread = ThreadPoolExecutor(1)
         self._storing: Future[Any] | None = None
         self._head = self._store.take_over()
@@ -82,10 +86,37 @@ class Ledger:
 
     def of_keys(self, keys: str) -> str:
         """A subquery for the entries of the keys that a query gives. It fetches only the pages that can hold them."""
+        if (found := self._indexed("key", keys)) is not None:
+            return f"(FROM {self._lend(newest_of(found))} WHERE status <> 'erased')"
         paged = f"SELECT DISTINCT {page_of('key', self.head.pages)} FROM ({keys}) AS wanted (key)"
         pages = {None, *(page for (page,) in rows(self.engine, paged))}
         segments = [segment for segment in self.head.segments if segment.page in pages]
         return f"({self.fetched(segments).current(segments, f'key IN ({keys})')})"
+
+    def with_links(self, links: str) -> str | None:
+        """A table with the `key` and `link` of at least the entries that have these links. None if it takes a scan."""
+        found = self._indexed("link", links)
+        return None if found is None else self._lend(found.select(["key", "link"]))
+
+    def _indexed(self, by: indexing.By, wanted: str) -> pa.Table | None:
+        segments = self.head.segments
+        if not self.warm or sum(segment.entries for segment in segments) < indexing.SMALLEST:
+            return None
+        distinct = f"SELECT DISTINCT it FROM ({wanted}) AS wanted (it) WHERE it IS NOT NULL"
+        texts = table(self.engine, f"{distinct} LIMIT {indexing.MOST_WANTED}")["it"].combine_chunks()
+        if len(texts) == indexing.MOST_WANTED:
+            return None
+        self.fetched(segments)
+        return self._index.find(self.engine, segments, by, texts)
+
+    @cached_property
+    def _index(self) -> indexing.Index:
+        return indexing.Index(self.folder, self.context.workdir / "index")
+
+    def _lend(self, entries: pa.Table) -> str:
+        """Callers use a subquery at once, so a few names can take turns."""
+        self.engine.register(name := next(self._names), entries)
+        return name
 
     def at_least(self, condition: str) -> int:
         """A low estimate of how many entries meet the condition, from one page. Any loose entry may hide one."""

@@ -85,12 +85,12 @@ class SegmentFolder:
         wanted = f"WHERE {keys} AND ({condition}) AND status <> 'erased'"
         if sum(segment.entries for segment in segments) <= MERGED_BEFOREHAND:
             return f"SELECT * FROM read_parquet({literal(str(self._merged(segments)))}) {wanted}"
-        pages = f"SELECT * FROM {self._scan([s for s in segments if s.page is not None])} {wanted}"
+        pages = f"SELECT * FROM {self.scan([s for s in segments if s.page is not None])} {wanted}"
         changes = [segment for segment in segments if segment.page is None]
         if not changes:
             return pages
         # The narrow aggregate and join stay within the memory limit, which a window over whole entries does not.
-        scan = self._scan(changes)
+        scan = self.scan(changes)
         newest = f"SELECT key, max(file_index) AS file_index FROM {scan} WHERE {keys} GROUP BY key"
         return (
             f"SELECT * FROM ({pages}) ANTI JOIN (SELECT key FROM {scan} WHERE {keys}) USING (key) UNION ALL "
@@ -105,7 +105,7 @@ class SegmentFolder:
 
     def about_how_many(self, segments: Sequence[SegmentRef]) -> str:
         """A query for the number of keys."""
-        return f"SELECT approx_count_distinct(key) FROM {self._scan(segments)}"
+        return f"SELECT approx_count_distinct(key) FROM {self.scan(segments)}"
 
     def _read(self, segment_id: str) -> pa.Table:
         return pq.ParquetFile(self._path(segment_id)).read(use_threads=False)
@@ -116,7 +116,7 @@ class SegmentFolder:
             pq.write_table(newest_of(self.read(segments)), self._path(name), compression="none", store_schema=False)
         return self._path(name)
 
-    def _scan(self, segments: Sequence[SegmentRef]) -> str:
+    def scan(self, segments: Sequence[SegmentRef]) -> str:
         """The empty segment gives the columns that the others lack."""
         paths = [literal(str(self._path(each))) for each in ("empty", *(segment.id for segment in segments))]
         return f"read_parquet([{', '.join(paths)}], union_by_name = true)"

@@ -13,7 +13,7 @@ from syncline_common.stores.ledger_heads import Captured, Head
 from syncline_common.stores.logged_changes import Changed
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
-from syncline_connectors.logs import Followed, Key, Logged
+from syncline_connectors.logs import Followed, HoldsLog, Key, Logged
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.logs import LogBook
 from syncline_executor.source.by_key import can_read_by_key
@@ -80,8 +80,9 @@ class Capture:
         if task.table is None:
             take_changes(context, book, source, {task.uid: followed(spec)})
         changed = book.changed(task.uid)
-        if changed and changed.unlogged and task.table is None and isinstance(source, Logged):
-            source.drop_log(changed.slot)
+        if changed and changed.unlogged and task.table is None:
+            if isinstance(source, HoldsLog):
+                source.drop_log(changed.slot)
             raise InvalidTask(f"capture: log cannot follow {changed.table}. {changed.unlogged}")
         return cls(context, spec, changed) if changed and not changed.unlogged else None
 

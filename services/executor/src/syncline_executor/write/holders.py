@@ -31,8 +31,8 @@ class Holders:
         """For each claim of a `key` to a `link`, by key: the other keys' entries that have that link."""
         if not len(claims):
             return {}
-        holders = self._holders()
         with lent(self._engine, "claims", claims if isinstance(claims, pa.Table) else _pairs(claims)):
+            holders = self._ledger.with_links("SELECT link FROM claims") or self._holders()
             contested = f"{holders} h JOIN claims c ON h.link = c.link AND h.key <> c.key"
             rivals = rows(self._engine, f"SELECT h.key, c.key, c.link FROM {contested}")
         if not rivals:

@@ -10,7 +10,7 @@ State = Literal["ok", "filling", "dropped", "unreachable"]
 
 
 def state_of(slot: LogSlot) -> State:
-    if slot.error and slot.held is not None:
+    if slot.error:
         return "unreachable"
     if slot.dropped_at:
         return "dropped"
@@ -29,7 +29,7 @@ def concern(slot: LogSlot) -> str | None:
 
 
 async def report_slots(db: Database) -> None:
-    slots = [slot for slot in await LogSlots(db).all() if slot.held is not None]
+    slots = [slot for slot in await LogSlots(db).all() if slot.held is not None or slot.error]
     telemetry.LOG_HELD.set(max((slot.held or 0 for slot in slots), default=0))
     for state in get_args(State):
         telemetry.LOG_SLOTS.labels(state).set(sum(state_of(slot) == state for slot in slots))

@@ -69,12 +69,6 @@ class MongoLog:
     def release_log(self, slot: str, place: str) -> None:
         """The oplog has a size of its own."""
 
-    def tend_log(self, slot: str) -> None:
-        """It holds nothing back."""
-
-    def drop_log(self, slot: str) -> None:
-        """There is none."""
-
     def log_faults(self, tables: Sequence[Followed]) -> list[str]:
         with self._classed_errors():
             if self._now() is None:

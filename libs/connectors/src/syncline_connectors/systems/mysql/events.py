@@ -113,7 +113,7 @@ class Decoder:
         rows = list(images(body, start, layout, wanted, paired=kind in _UPDATES))
         for old, new in zip(rows[::2], rows[1::2], strict=True) if kind in _UPDATES else ():
             for changes, numbers in referring:
-                if any(number in new and old.get(number, ...) != new[number] for number in numbers):
+                if not numbers or any(number in new and old.get(number, ...) != new[number] for number in numbers):
                     changes.everything(at)
             # A minimal image has only the columns that were set.
             new.update(old | new)

@@ -18,7 +18,7 @@ from pymysql.cursors import Cursor
 from syncline_connectors.errors import InvalidTask, ObjectNotFound, TransientError
 from syncline_connectors.logs import Followed, LogRead, TableChanges, keep_bounded, lost, within
 from syncline_connectors.shared import Shared
-from syncline_connectors.systems.mysql.catalog import relation_named, rows_of, table_called
+from syncline_connectors.systems.mysql.catalog import about, relation_named, rows_of, table_called
 from syncline_connectors.systems.mysql.columns import Column
 from syncline_connectors.systems.mysql.events import FORMAT, HEADER, ROTATE, Decoder, Name, Watched
 from syncline_connectors.systems.mysql.literals import literal
@@ -69,7 +69,12 @@ class _Catalog:
     def watch(self, cursor: Cursor, table: Followed, changes: TableChanges, watched: dict[Name, Watched]) -> None:
         def of(name: Name) -> Watched:
             if name not in self._columns:
-                self._columns[name] = list(relation_named(cursor, self._session, ".".join(name)).columns.values())
+                columns = list(relation_named(cursor, self._session, ".".join(name)).columns.values())
+                # The log numbers the columns, so one that the user cannot see would make it name the wrong keys.
+                last = rows_of(
+                    cursor, f"SELECT MAX(ordinal_position) FROM information_schema.columns WHERE {about(*name)}"
+                )
+                self._columns[name] = columns if last == [[str(len(columns))]] else []
             return watched.setdefault(name, Watched(self._columns[name]))
 
         def numbers(within_table: Watched, names: Sequence[str]) -> list[int]:
@@ -144,16 +149,10 @@ class MysqlLog:
 
     def log_moved(self, place: str) -> bool:
         with self._session.transaction() as cursor:
-            return list(self._end(cursor)) != json.loads(place)[1:3]
+            return self._end(cursor) != Place(*json.loads(place))[1:3]
 
     def release_log(self, slot: str, place: str) -> None:
         """The server removes its files by their age."""
-
-    def tend_log(self, slot: str) -> None:
-        """It holds nothing back."""
-
-    def drop_log(self, slot: str) -> None:
-        """There is none."""
 
     def log_faults(self, tables: Sequence[Followed]) -> list[str]:
         changes, catalog = [TableChanges() for _ in tables], _Catalog(self._session)

@@ -75,7 +75,7 @@ class PostgresLog:
         return LogRead(f"{started}/{end}", changes, more)
 
     def log_moved(self, place: str) -> bool:
-        return self._session.value(f"SELECT {_STARTED} || '/' || ({_FLUSHED})") != place
+        return str(self._session.value(f"SELECT {_STARTED} || '/' || ({_FLUSHED})")) != place
 
     def release_log(self, slot: str, place: str) -> None:
         behind = "FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn < $2::text::pg_lsn"
