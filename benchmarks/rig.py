@@ -143,16 +143,16 @@ class Syncline:
         age(self.inbox)
         for process in self._executor():
             (process / "clear_refs").write_text("5")
-        before, began = self._cpu(), time.time()
+        before, began = self.cpu(), time.time()
         run = self.api.post(f"/v1/tasks/{task}/runs", json=options or {}).raise_for_status().json()
         run = self._await(run, "ended_at", began)
         assert run["status"] == "success" and expected.items() <= run["counts"].items(), (run["error"], run)
         seconds = datetime.fromisoformat(run["ended_at"]).timestamp() - began
-        timing = Timing(seconds, self._peak_megabytes(), None, run, self._cpu(before))
+        timing = Timing(seconds, self._peak_megabytes(), None, run, self.cpu(before))
         if not self.stack["tracer"].running:
             return timing
         self._await(run, "traced", began)
-        return replace(timing, traced=time.time() - began, cpu_traced=self._cpu(before))
+        return replace(timing, traced=time.time() - began, cpu_traced=self.cpu(before))
 
     def _await(self, run, flag, began):
         while not run[flag]:
@@ -163,7 +163,7 @@ class Syncline:
             run = self.api.get(f"/v1/runs/{run['id']}").raise_for_status().json()
         return run
 
-    def _cpu(self, since=None):
+    def cpu(self, since=None):
         """Seconds so far, by sharer. Each server and service is the one child of a keeper."""
         services = {self.stack[service].keeper_id: service for service in ("executor", "tracer")}
         seconds = {name: -since[name] if since else 0 for name in SHARERS}

@@ -15,15 +15,15 @@ from tests.servers.process import Process, scratch_folder
 VERSION = "4.4.0"
 JAVA = Program("java", "openjdk=21", oldest=(17,), version_option="-version")
 MAVEN = Program("mvn", "maven", oldest=(3, 6))
-POM = f"""<project>
+POM = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>syncline</groupId><artifactId>test-kafka</artifactId><version>1</version>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version></dependency>
-    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+    {}
   </dependencies>
 </project>
 """
+DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
 PROPERTIES = """
 process.roles=broker,controller
 node.id=1
@@ -46,19 +46,24 @@ QUICK_START = [
 
 
 def jars():
-    folder = user_cache_path("syncline") / "programs" / f"kafka-{VERSION}"
+    return from_maven(f"kafka-{VERSION}", [f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"])
+
+
+def from_maven(name, artifacts):
+    """A folder with their jars, and those that they need."""
+    folder = user_cache_path("syncline") / "programs" / name
     folder.mkdir(parents=True, exist_ok=True)
     with open_private(folder / "lock") as lock:
         wait_for_lock(lock)
         if not (folder / "jars").exists():
-            (folder / "pom.xml").write_text(POM)
+            (folder / "pom.xml").write_text(POM.format("".join(DEPENDENCY.format(*it.split(":")) for it in artifacts)))
             command = [find(MAVEN), "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=incoming"]
             env = {"JAVA_HOME": str(find(JAVA).resolve().parents[1])} | dict(os.environ)
             done = subprocess.run(
                 command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
             )
             if done.returncode:
-                raise ProgramMissing(f"Maven could not fetch Kafka {VERSION}:\n{(done.stdout + done.stderr)[-2000:]}")
+                raise ProgramMissing(f"Maven could not fetch {name}:\n{(done.stdout + done.stderr)[-2000:]}")
             (folder / "incoming").rename(folder / "jars")
     return folder / "jars"
 
