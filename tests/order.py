@@ -21,7 +21,7 @@ WAITING = (
     "tests/probes/",
 )
 """These often wait for other processes, so each gets a few that compute as its neighbours."""
-COMPUTING = ("tests/executor/",)
+COMPUTING = ("tests/scheduler/tables/", "tests/executor/")
 THEN = (
     "tests/access/",
     "tests/upgrade/",
