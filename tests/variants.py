@@ -3,6 +3,8 @@
 import re
 
 _REPEATS = (
+    r"test_the_objects_of_an_api_and_a_table_without\w+\[bigquery",
+    r"tables/test_rows\.py::test_(parents_are_removed_last|equal_rows_of_a_table)\w+\[(sqlite|mysql)",
     r"test_airbyte\.py::test_a_read_that_does_not_end_well\w+\[(status..RUNNING|say)",
     r"test_a_record_goes_just_when_every_slice_that_had\w+\[1\]",
     r"test_schema_changes\.py::test_(new_column_is_added|dropped_or|type_that|text_that|table_that)\w+\[(mysql|sqlite)",

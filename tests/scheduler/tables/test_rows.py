@@ -2,8 +2,12 @@
 
 import pytest
 
+from syncline_connectors import registry
 from tests.aging import write_aged
 from tests.scheduler.shop import get
+from tests.servers.rest_shop import running_shop
+from tests.servers.warehouses import WAREHOUSES
+from tests.servers.woocommerce import Store
 
 SHOP = """
     create table customers (id integer primary key, name text, password_hash text);
@@ -226,6 +230,15 @@ async def test_partitions_and_inherited_rows_arrive_once_and_views_only_by_name(
     assert (await get(copy.client, "/v1/tasks/copy.cities"))["spec"]["key"] == ["name"]
 
 
+async def test_tables_go_into_a_schema_of_their_own_database_and_are_not_copied_again(copying):
+    copy = copying("postgres")
+    copy.shop.run(SHOP)
+    await copy.task(destination={"channel": "shop", "schema": "raw"})
+    assert (await copy.did(), await copy.did(), copy.passes) == ({"created": 6}, {}, [])
+    assert len(copy.shop.rows("select from pg_constraint where confrelid = 'raw.customers'::regclass")) == 1
+    assert "schema: raw" in (await copy.client.post("/v1/export", json={})).text.replace('":"', ": ")
+
+
 async def test_excluded_fields_reach_neither_the_destination_nor_a_trace(copying):
     copy = copying()
     copy.shop.run(SHOP)
@@ -271,3 +284,22 @@ async def test_collections_go_to_tables_and_tables_to_collections(copying):
     copy.warehouse.run("delete from log where rowid = 1")
     assert await copy.did(task="back") == {"removed": 1}
     assert sorted(row["at"] for row in copy.shop.documents("log")) == [1, 1, 2]
+
+
+@pytest.mark.parametrize("kind", WAREHOUSES)
+async def test_the_objects_of_an_api_and_a_table_without_a_key_go_to_a_warehouse(copying, kind):
+    copy, connector = copying(), registry.connector_for(kind)
+    with WAREHOUSES[kind]() as warehouse, running_shop(Store()) as store:
+        copy.channels["warehouse"] = {"id": "warehouse", "type": kind, **warehouse.channel()}
+        copy.channels["store"] = {"id": "store", "type": "woocommerce", **store.channel()}
+        store.add(sku="A", regular_price="1")
+        await copy.task({"channel": "store", "objects": "prod*"}, id="store")
+        assert await copy.did(task="store") == {"created": 1}
+
+        copy.shop.run(LOG)
+        await copy.task()
+        await copy.did()
+        copy.shop.run("delete from log where rowid = 1")
+        assert await copy.did() == {"removed": 1}
+        with connector.connect(connector.settings(**warehouse.channel())) as there:
+            assert int(*there.first_row("SELECT count(*) AS n FROM log").values()) == 3

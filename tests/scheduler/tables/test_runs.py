@@ -167,6 +167,24 @@ async def test_a_table_that_comes_or_goes_can_wait_for_a_person(copy):
     assert (await copy.did(allow_changes=True), await copy.did()) == ({"created": 2}, {})
 
 
+async def test_a_tables_own_rule_is_an_edit_that_a_pull_gives_even_if_it_is_a_transfers_default(copy):
+    file = (await get(copy.client, "/v1/tasks/copy"))["spec"]
+    edited = file | {"objects": {"orders": {"on_missing": "keep"}}}
+    assert (await copy.client.put("/v1/tasks/copy", json=edited)).json()["differs_from_file"]
+    pulled = await copy.client.post("/v1/pull", json={"channels": list(copy.channels.values()), "tasks": [file]})
+    assert [change["content"]["objects"] for change in pulled.json()["changes"]] == [edited["objects"]]
+
+
+async def test_a_job_passes_its_parameters_to_the_tables_and_counts_their_records(copy):
+    await copy.task(on_missing="keep", params={"least": 0}, objects={"products": {"where": "price > {{ least }}"}})
+    await apply(
+        copy.client,
+        {"id": "nightly", "steps": [{"assign": {"least": 1}}, {"invoke": "copy", "pass_params": True}]},
+        channels=[],
+    )
+    assert await copy.did(task="nightly") == {"created": 3}
+
+
 async def test_a_moved_destination_asks_about_the_links_of_all_tables(copy, tmp_path):
     await copy.did()
     copy.warehouse.url = copy.channels["warehouse"]["url"] = str(tmp_path / "other.db")

@@ -33,7 +33,7 @@ async def advance(runtime: Runtime, run_id: str, now: datetime) -> None:
     while run := await Runs(runtime.db).running_job(run_id):
         if run.tables:
             if await advance_tables(runtime, run, now):
-                break
+                continue
             return
         assert run.job is not None and run.started_at is not None
         before, revision = run.dump(), run.job.revision

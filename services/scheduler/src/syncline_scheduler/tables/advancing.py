@@ -27,7 +27,7 @@ from syncline_scheduler.tables.views import progress_of, rows_of
 MOST_QUEUED = 32
 """Enough to keep the executors busy, and few enough that other tasks' runs get their turn in between."""
 LOOK_EVERY = timedelta(seconds=1)
-"""While enough is queued. A look reads all of the tables' runs, so one for each that ends would cost their square."""
+"""For each 200 tables, while enough is queued. A look reads all their runs, so one for each would cost the square."""
 MOST_WARNINGS = 50
 MOST_CHANGES_LENGTH = 2**20
 _NAMED = 5
@@ -35,18 +35,21 @@ _NO_LIST = Error(code=RunCode.CANCELLED, message="The list of its tables was los
 
 
 async def advance_tables(runtime: Runtime, run: Run, now: datetime) -> bool:
-    """Says whether the run has ended."""
+    """False if all is done that can be for now. True if it has ended, or another scheduler has changed it meanwhile."""
     state, runs = run.tables, Runs(runtime.db)
     assert state is not None and run.started_at is not None
     stop, room = _reason_to_stop(run, state, now), MOST_QUEUED - await runs.count_queued_under(run.id)
-    if not stop and room < MOST_QUEUED // 2 and state.looked_at and now - state.looked_at < LOOK_EVERY:
+    rest = LOOK_EVERY * max(1, state.total // 200)
+    if not stop and room < MOST_QUEUED // 2 and state.looked_at and now - state.looked_at < rest:
         return False
     if stop and not await subtasks.cancel_all(runtime, run.id, now):
         return False
     revision = state.revision
     await _Advance(runtime, run, state, now, stop).move_on(room)
     state.revision, state.looked_at = revision + 1, now
-    if not (await runs.save_job(run, revision) and run.status.ended):
+    if not await runs.save_job(run, revision):
+        return True
+    if not run.status.ended:
         return False
     await TableLists(runtime.db).forget_plan(run)
     telemetry.JOBS_ENDED.labels(run.status.value).inc()
