@@ -3,7 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from syncline_common.stores.runs import Run, Runs
+from syncline_common.stores.run_models import Run
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task
 from syncline_common.time import clock
 from syncline_scheduler.catalog import deletion

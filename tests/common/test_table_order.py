@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from syncline_common.stores.runs import Counts, Status
+from syncline_common.stores.run_models import Counts, Status
 from syncline_common.tables.order import POSTPONED, STUCK, WAITING, Result, Table, advance, parents_first, total
 from syncline_common.tables.parts import table_task_id
 

@@ -15,8 +15,8 @@ from syncline_common.stores import mongo
 from syncline_common.stores.channels import Channel
 from syncline_common.stores.ledger_heads import Head
 from syncline_common.stores.requests import Request
+from syncline_common.stores.run_models import Run, RunOptions
 from syncline_common.stores.run_pages import RunPage
-from syncline_common.stores.runs import Run, RunOptions
 from syncline_common.stores.store import create_indexes, declared
 from syncline_common.stores.tasks import Task
 from syncline_executor.host.execution import execute

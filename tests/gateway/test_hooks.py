@@ -5,7 +5,7 @@ import json
 import pytest
 
 from syncline_common import ids
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_common.time import clock
 from syncline_gateway.coalescing import Coalescer
 from syncline_gateway.limits import TokenBucket

@@ -4,7 +4,7 @@ import pytest
 
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_tracer.store import fold_event
 from syncline_tracer.way import same_object
 from tests.tracer.world import event, minute, sent, shown

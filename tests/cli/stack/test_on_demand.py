@@ -16,7 +16,7 @@ from syncline import Client
 from syncline.project.starter import TASK, write_starter
 from syncline.stack.data import claimed
 from syncline_common.stores.admission import not_asked_for
-from syncline_common.stores.runs import Parent, Run
+from syncline_common.stores.run_models import Parent, Run
 from tests.cli.running import SYNCLINE
 from tests.waiting import eventually
 

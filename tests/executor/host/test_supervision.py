@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_executor.host import supervision
 from syncline_executor.host.messages import Ending
 from syncline_executor.settings import ExecutorSettings

@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_executor.host.execution import execute
 from tests.executor.faults import watching
 

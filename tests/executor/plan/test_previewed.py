@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncline_common.stores.runs import Parent
+from syncline_common.stores.run_models import Parent
 
 SKUS = [f"S{number:02}" for number in range(12)]
 FILE = {"channel": "supplier", "object": "out.csv", "action": "replace"}

@@ -6,7 +6,7 @@ import duckdb
 import pytest
 from duckdb.sqltypes import VARCHAR
 
-from syncline_common.stores.runs import Given
+from syncline_common.stores.run_models import Given
 from syncline_executor.plan.sifting import Sieve, should_store
 from syncline_executor.values.digests import digest_of
 

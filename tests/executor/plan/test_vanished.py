@@ -7,7 +7,7 @@ import pytest
 
 from syncline_common.specs.basics import TaskBasics
 from syncline_common.specs.run_params import RunParams
-from syncline_common.stores.runs import Given, Round, Status
+from syncline_common.stores.run_models import Given, Round, Status
 from syncline_common.time.loops import slices_of
 from syncline_executor.plan import vanished
 from syncline_executor.ports.interruptions import HandBack

@@ -1,6 +1,6 @@
 import pytest
 
-from syncline_common.stores.runs import Given, Status
+from syncline_common.stores.run_models import Given, Status
 from syncline_executor.ports.interruptions import HandBack
 from syncline_executor.run import loops
 

@@ -1,7 +1,7 @@
 import pytest
 
 from syncline_common.security.policy.policy import OWN_MACHINE
-from syncline_common.stores.runs import Given
+from syncline_common.stores.run_models import Given
 from syncline_connectors.errors import InvalidTask
 from syncline_executor.host.stored import load_channel
 from tests.executor.bench import VAULT

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_executor.host.execution import execute

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from syncline_common.stores.channel_states import StoredState
-from syncline_common.stores.runs import Given
+from syncline_common.stores.run_models import Given
 from syncline_connectors.shared import Rate
 from syncline_executor.host.rates import limiters
 from tests.executor.bench import VAULT

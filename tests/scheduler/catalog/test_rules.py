@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_scheduler.catalog import rules
 from syncline_scheduler.catalog.deletion import next_visit
 from syncline_scheduler.requests.submitting import needs_upkeep

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from syncline_common.specs.run_params import RunParams
-from syncline_common.stores.runs import Counts, Run
+from syncline_common.stores.run_models import Counts, Run
 from syncline_common.time import clock
 from syncline_scheduler.jobs.driver import sweep_jobs
 from syncline_scheduler.runs.rescuer import rescue_lapsed

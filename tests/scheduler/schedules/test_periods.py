@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncline_common.stores.runs import Error, Status
+from syncline_common.stores.run_models import Error, Status
 from syncline_executor.host.messages import Ending
 from syncline_scheduler.runs.settler import settle_ended
 from tests.scheduler.schedules.world import DAY, HOUR, MINUTE, MONDAY

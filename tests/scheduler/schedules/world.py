@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_common.time import clock
 from syncline_executor.host.lease import claim_next
 from syncline_executor.host.messages import Ending

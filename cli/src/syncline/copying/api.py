@@ -17,7 +17,7 @@ from syncline.copying.sides import is_file_name
 from syncline.copying.single import Single, require_supported, table_name_for
 from syncline.errors import CommandError, WrongCall
 from syncline_common.security.policy.policy import Denied
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_connectors.errors import ConnectorError
 
 Place = str | os.PathLike[str]

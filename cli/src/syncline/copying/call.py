@@ -11,7 +11,7 @@ from syncline.errors import CommandError, WrongCall
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import FileFormat
-from syncline_common.stores.runs import Counts, Error, FailedRecord, Previewed
+from syncline_common.stores.run_models import Counts, Error, FailedRecord, Previewed
 from syncline_common.stores.schema_changes import SchemaChange
 
 _TASK_KEYS = ("duplicates", "chunk_size", "retries", "checks", "removal_guard", "change_guard", "on_schema_change")

@@ -9,7 +9,7 @@ from zipfile import BadZipFile, ZipFile
 from syncline.copying.call import Call, TableResult
 from syncline.copying.ends import End
 from syncline_common.codes import RunCode
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_connectors.systems.files.places.local import LocalFolder
 from syncline_connectors.systems.files.settings import FilesSettings
 

@@ -12,7 +12,7 @@ from syncline.copying.single import Single, require_supported
 from syncline.errors import WrongCall
 from syncline_common.specs.tables import Tables
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Counts, Error, Status
+from syncline_common.stores.run_models import Counts, Error, Status
 from syncline_common.tables import order
 from syncline_common.tables.parts import Pass
 from syncline_connectors.errors import ConnectorError

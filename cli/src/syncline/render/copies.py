@@ -9,7 +9,7 @@ from rich.text import Text
 from syncline.copying.call import Call, CopyFailed, CopyResult, TableResult
 from syncline.render import schema_changes
 from syncline.render.text import COLOURS, complain, counted, facts, fault, heading, hint, indented, line, table, warn
-from syncline_common.stores.runs import Counts
+from syncline_common.stores.run_models import Counts
 
 FIRST_ROWS = 10
 _MARKS = {"success": "✓", "partial_success": "!", "failed": "✗"}

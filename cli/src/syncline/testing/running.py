@@ -12,7 +12,7 @@ from syncline.testing.stand_in import StandIn
 from syncline_common.codes import RecordCode
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Error, Given
+from syncline_common.stores.run_models import Error, Given
 from syncline_connectors import json_records
 from syncline_connectors.kit.formats import by_suffix
 from syncline_executor.ledger.transitions import TRANSITIONS

@@ -8,7 +8,7 @@ from syncline_common.specs.basics import TaskBasics
 from syncline_common.specs.parameters import DATES
 from syncline_common.specs.params import ParamError, Params
 from syncline_common.specs.values import Scalar
-from syncline_common.stores.runs import Given, Run
+from syncline_common.stores.run_models import Given, Run
 from syncline_common.time import dates
 
 

@@ -6,7 +6,8 @@ from datetime import datetime
 from syncline_common.codes import RunCode
 from syncline_common.stores.mongo import Database
 from syncline_common.stores.pauses import Pauses
-from syncline_common.stores.runs import Error, Holds, Run, Runs, Status
+from syncline_common.stores.run_models import Error, Run, Status
+from syncline_common.stores.runs import Holds, Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.workspaces import Workspaces
 

@@ -10,7 +10,7 @@ from pymongo import IndexModel, UpdateOne
 from syncline_common.service.spans import TraceParent
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Document, FromJsonText, ToJsonText
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_common.stores.store import Backup, Erasure, Snapshot, Store, Stored, among
 
 _ARRIVAL = {"received_at": 1, "position": 1}

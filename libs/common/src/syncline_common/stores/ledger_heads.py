@@ -12,7 +12,7 @@ from pymongo import IndexModel, ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
 from syncline_common.stores.documents import Document
-from syncline_common.stores.runs import Counts, Round
+from syncline_common.stores.run_models import Counts, Round
 from syncline_common.stores.store import Backup, Erasure, Snapshot, Store, Stored, among, given
 
 

@@ -8,7 +8,7 @@ from pymongo import IndexModel
 
 from syncline_common.specs.source import Source
 from syncline_common.stores.documents import Document, Mode
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_common.stores.store import Backup, Erasure, Store
 
 

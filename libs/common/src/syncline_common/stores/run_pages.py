@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from pymongo import IndexModel
 
 from syncline_common.stores.documents import Document, FromJsonText, ToJsonText
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_common.stores.store import Backup, Erasure, Store, among
 
 _SEARCHED_KEYS = 20

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, TypeAdapter
 from pymongo import IndexModel
 
-from syncline_common.stores.runs import Counts, Error, Run, Status
+from syncline_common.stores.run_models import Counts, Error, Run, Status
 from syncline_common.stores.store import Backup, Erasure, Store, Stored, among
 from syncline_common.tables.order import Table
 

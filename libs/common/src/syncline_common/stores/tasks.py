@@ -14,7 +14,7 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.channels import Channels
 from syncline_common.stores.documents import MODES, Document, FromJsonText, Mode, ToJsonText
 from syncline_common.stores.named import NamedStore
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_common.stores.store import Backup, Erasure, Stored, WriteRefused, among, given
 from syncline_common.stores.tombstones import Tombstones
 from syncline_common.tables.parts import TableRole

@@ -10,7 +10,7 @@ from pydantic import Field
 from pymongo import IndexModel, UpdateOne
 
 from syncline_common.stores.documents import Document, Mode
-from syncline_common.stores.runs import FailedRecord, Run
+from syncline_common.stores.run_models import FailedRecord, Run
 from syncline_common.stores.store import Backup, Erasure, Store, among, given
 
 MOST_UNKEYED = 10_000

@@ -16,7 +16,7 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.runs import Counts, Error, Status
+from syncline_common.stores.run_models import Counts, Error, Status
 from syncline_common.tables.parts import Pass
 
 WAITING, STUCK, POSTPONED = "waiting", "waiting_again", "removals_postponed"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from syncline_common.bus.events import Event, RunDue, RunFinished
 from syncline_common.service.runtime import Runtime
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_executor.host.lease import Lease, claim_next
 from syncline_executor.host.messages import Assignment
 from syncline_executor.host.observing import note_ending, observed

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pymongo.errors import ConnectionFailure
 
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_executor.engine import open_engine
 from syncline_executor.host.messages import Ending
 from syncline_executor.host.steps import run_step

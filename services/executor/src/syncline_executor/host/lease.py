@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from syncline_common.stores.counters import Counters
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Run, Runs, Status
+from syncline_common.stores.run_models import Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_executor.host.messages import Ending

@@ -13,7 +13,7 @@ from syncline_common.stores.ledger_heads import Head, Heads, Waiting
 from syncline_common.stores.ledger_segments import Segment, Segments
 from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.outbox import OutboxBatch, OutboxBatches
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_common.time import clock
 from syncline_executor.ports.interruptions import LeaseLost
 

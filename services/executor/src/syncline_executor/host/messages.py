@@ -7,7 +7,7 @@ from pathlib import Path
 
 from syncline_common.service import spans
 from syncline_common.service.settings import Settings
-from syncline_common.stores.runs import Error, Run, Status
+from syncline_common.stores.run_models import Error, Run, Status
 from syncline_executor.settings import ExecutorSettings
 
 LENGTH = struct.Struct("!I")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from opentelemetry import trace
 
 from syncline_common.service import spans, telemetry
-from syncline_common.stores.runs import Run, Status
+from syncline_common.stores.run_models import Run, Status
 from syncline_common.time import clock
 from syncline_executor.host.messages import Assignment, Ending
 

@@ -6,7 +6,8 @@ from datetime import datetime
 from syncline_common.stores.admission import holds, reject_if_unwanted
 from syncline_common.stores.mongo import Database
 from syncline_common.stores.pools import Pools, pool_for
-from syncline_common.stores.runs import PoolShare, Run, Runs
+from syncline_common.stores.run_models import Run
+from syncline_common.stores.runs import PoolShare, Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 

@@ -16,7 +16,8 @@ from syncline_common.specs.source import Source
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.channels import Channels
 from syncline_common.stores.mongo import BlockingDatabase
-from syncline_common.stores.runs import Runs, StepResult
+from syncline_common.stores.run_models import StepResult
+from syncline_common.stores.runs import Runs
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import Queryable
 from syncline_executor.engine import open_engine, scalar

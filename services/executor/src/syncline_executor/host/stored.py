@@ -20,8 +20,9 @@ from syncline_common.stores.ledger_heads import Head, Heads
 from syncline_common.stores.ledger_segments import Segments
 from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.requests import Request, Requests
+from syncline_common.stores.run_models import FailedRecord, Run
 from syncline_common.stores.run_pages import RunPage, RunPages
-from syncline_common.stores.runs import FailedRecord, Run, Runs
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_common.stores.traces import Traces
 from syncline_common.stores.unkeyed_rows import UnkeyedRows

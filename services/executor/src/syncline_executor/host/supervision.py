@@ -11,7 +11,7 @@ from pymongo.errors import PyMongoError
 from syncline_common.bus.events import RecordOutcomes
 from syncline_common.codes import RunCode
 from syncline_common.specs.values import format_duration
-from syncline_common.stores.runs import Error, Status
+from syncline_common.stores.run_models import Error, Status
 from syncline_executor.host.lease import Lease
 from syncline_executor.host.messages import Assignment, Ending, LeaseHolds, PleaseStop
 from syncline_executor.host.sizing import memory_of

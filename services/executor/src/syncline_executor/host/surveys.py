@@ -15,7 +15,7 @@ from syncline_common.stores.documents import scope_of
 from syncline_common.stores.ledger_heads import Heads, TableRead
 from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.requests import Requests
-from syncline_common.stores.runs import Counts, Error
+from syncline_common.stores.run_models import Counts, Error
 from syncline_common.stores.table_lists import TableLists, TablePlan
 from syncline_common.stores.tasks import Draft, Task, Tasks
 from syncline_common.tables.order import Table

@@ -17,7 +17,7 @@ from syncline_common.security.keyring import load_vault
 from syncline_common.security.policy.policy import Policy
 from syncline_common.stores import mongo
 from syncline_common.stores.admission import ARCHIVED
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_executor.host.execution import execute

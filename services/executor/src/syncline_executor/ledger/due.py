@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from syncline_common.specs.transfer import Renewal, Transfer
-from syncline_common.stores.runs import Trigger
+from syncline_common.stores.run_models import Trigger
 from syncline_common.time.clock import to_millis
 from syncline_executor.engine import scalar
 from syncline_executor.ledger.ledger import Ledger

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from syncline_common.specs.transfer import FailurePolicy, Renewal
-from syncline_common.stores.runs import Trigger
+from syncline_common.stores.run_models import Trigger
 
 NIGHT_ENDS = time(5)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from syncline_common.codes import RecordCode, RunCode
 from syncline_common.specs.transfer import Disable, Guard, Transfer
-from syncline_common.stores.runs import RunOptions
+from syncline_common.stores.run_models import RunOptions
 from syncline_executor.engine import Engine, rows, scalar
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.entry import LINKED, Entry

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.runs import FieldChange
+from syncline_common.stores.run_models import FieldChange
 from syncline_executor.engine import lent, scalar
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.context import RunContext

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import ChannelSettings, Connection, Connector
 from syncline_connectors.shared import Limiter, LocalLimiter, Shared, Sharing, State

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from syncline_common.security.vault import Vault
 from syncline_common.specs.params import Params
-from syncline_common.stores.runs import Round, Run
+from syncline_common.stores.run_models import Round, Run
 from syncline_common.stores.tasks import Task
 from syncline_connectors.shared import Limiter, LocalLimiter
 from syncline_executor.ports.installation import Installation

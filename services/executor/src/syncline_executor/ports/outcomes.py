@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypedDict
 from pydantic import BaseModel
 
 from syncline_common.bus.events import RecordOutcomes
-from syncline_common.stores.runs import Chunks, Counts, FailedRecord, Loop, Phase
+from syncline_common.stores.run_models import Chunks, Counts, FailedRecord, Loop, Phase
 from syncline_common.stores.schema_changes import SchemaChange
 
 Listing = Literal["failures", "preview", "samples", "shown"]

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from syncline_common.bus.events import RecordOutcomes
 from syncline_common.stores.ledger_heads import Head
-from syncline_common.stores.runs import Run
+from syncline_common.stores.run_models import Run
 
 
 class Store(Protocol):

@@ -19,7 +19,7 @@ from syncline_common.specs import expressions
 from syncline_common.specs.source import Source
 from syncline_common.specs.tables import MOST_TABLES, TableRules, Tables
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_common.tables.order import Table, parents_first
 from syncline_common.tables.parts import TableRole, table_task_id
 from syncline_connectors.capabilities import Listable

@@ -10,7 +10,7 @@ from syncline_common.security.policy.policy import Denied
 from syncline_common.security.redaction import redact
 from syncline_common.security.vault import WrongKey
 from syncline_common.specs.params import ParamError
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_connectors.errors import ConnectorError
 from syncline_executor.ports.interruptions import RunFailed
 

@@ -10,7 +10,7 @@ from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import CutLoop
-from syncline_common.stores.runs import Chunks, Counts, Loop, Round
+from syncline_common.stores.run_models import Chunks, Counts, Loop, Round
 from syncline_common.time.loops import Slice, slices_of
 from syncline_connectors.capabilities import Listable
 from syncline_connectors.errors import InvalidTask, QuotaExhausted

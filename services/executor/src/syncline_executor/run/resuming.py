@@ -8,7 +8,7 @@ from datetime import datetime
 from syncline_common.specs.parameters import DATES
 from syncline_common.specs.run_params import RunParams
 from syncline_common.stores.ledger_heads import CutLoop
-from syncline_common.stores.runs import Round
+from syncline_common.stores.run_models import Round
 from syncline_common.time.loops import Slice
 
 

@@ -10,7 +10,7 @@ import duckdb
 from syncline_common.specs import expressions
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import LastRead
-from syncline_common.stores.runs import Counts
+from syncline_common.stores.run_models import Counts
 from syncline_connectors.capabilities import Signable
 from syncline_connectors.fields import Description
 from syncline_connectors.protocol import Readable, ReadRequest

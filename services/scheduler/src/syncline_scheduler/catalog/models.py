@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from syncline_common.service.faults import Fault
 from syncline_common.specs.values import Id, Spec
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 
 MAX_ENTRIES = 5_000
 FolderPath = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4_096)]

@@ -12,7 +12,8 @@ from syncline_common.specs.job import Job
 from syncline_common.stores.channels import Channel
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.pauses import Pauses
-from syncline_common.stores.runs import Run, Runs, Status
+from syncline_common.stores.run_models import Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import LastRun, Task, Tasks, Timer
 from syncline_common.stores.tokens import Token
 from syncline_connectors import registry

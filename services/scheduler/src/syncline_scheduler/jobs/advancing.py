@@ -17,7 +17,8 @@ from syncline_common.specs.job import placed
 from syncline_common.specs.params import ParamError
 from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.values import format_duration
-from syncline_common.stores.runs import Counts, Error, JobState, Loop, Run, Runs, Status, StepRun, Work
+from syncline_common.stores.run_models import Counts, Error, JobState, Loop, Run, Status, StepRun, Work
+from syncline_common.stores.runs import Runs
 from syncline_common.time.loops import Slice, slices_of
 from syncline_scheduler.jobs import subtasks
 from syncline_scheduler.jobs.progress import JobProgress, follow, numbered

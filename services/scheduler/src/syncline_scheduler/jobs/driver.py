@@ -6,7 +6,8 @@ from syncline_common.bus.events import RunFinished
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.job import Job
 from syncline_common.stores.admission import holds, reject_if_unwanted
-from syncline_common.stores.runs import JobState, Runs, TablesState
+from syncline_common.stores.run_models import JobState, TablesState
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.jobs.advancing import advance

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from syncline_common.specs.job import Step
 from syncline_common.specs.run_params import RunParams
-from syncline_common.stores.runs import StepRun
+from syncline_common.stores.run_models import StepRun
 
 
 class Ready(NamedTuple):

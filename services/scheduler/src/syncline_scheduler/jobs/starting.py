@@ -6,7 +6,7 @@ from syncline_common.specs.params import ParamError, Params
 from syncline_common.specs.run_params import RunParams, as_declared
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Given
+from syncline_common.stores.run_models import Given
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_common.stores.workspaces import Workspaces
 from syncline_common.time import clock

@@ -11,7 +11,8 @@ from syncline_common.specs.job import Step
 from syncline_common.specs.params import ParamError
 from syncline_common.specs.run_params import RunParams
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Error, Given, Parent, Run, Runs, Status, StepResult, StepRun, Work
+from syncline_common.stores.run_models import Error, Given, Parent, Run, Status, StepResult, StepRun, Work
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_scheduler.jobs.family import MAX_LEVELS
 from syncline_scheduler.runs import queue

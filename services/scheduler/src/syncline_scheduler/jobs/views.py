@@ -10,7 +10,8 @@ from syncline_common.specs.job import Step, StepKind
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Counts, Error, Run, Runs, Status, StepResult
+from syncline_common.stores.run_models import Counts, Error, Run, Status, StepResult
+from syncline_common.stores.runs import Runs
 from syncline_scheduler.jobs.progress import numbered
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from syncline_common.codes import RunCode
 from syncline_common.specs.notifications import EventName
-from syncline_common.stores.runs import Run, Status
+from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.schema_changes import SchemaChange
 
 State = Literal["success", "partial_success", "failure", "connection_error"]

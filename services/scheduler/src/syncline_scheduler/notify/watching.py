@@ -5,7 +5,8 @@ What is told follows from the stored runs alone, so every scheduler arrives at t
 
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.pauses import Pauses
-from syncline_common.stores.runs import Run, Runs, Status
+from syncline_common.stores.run_models import Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.notify.audience import Audience

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from syncline_common.specs.notifications import EventName
 from syncline_common.specs.values import format_duration
 from syncline_common.stores.documents import DEFAULT_WORKSPACE
-from syncline_common.stores.runs import Run, Status
+from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.tasks import Task
 from syncline_scheduler.stores.notifications import Message, RunSummary, TaskDay, Topic

@@ -14,7 +14,7 @@ from syncline_common.service.runtime import CurrentRuntime, Runtime
 from syncline_common.specs.source import Source
 from syncline_common.stores.channels import Channel
 from syncline_common.stores.documents import Mode
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_common.stores.tokens import Token
 from syncline_connectors import registry
 from syncline_connectors.fields import Description

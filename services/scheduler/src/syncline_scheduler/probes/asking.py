@@ -13,7 +13,7 @@ from syncline_common.ids import new_uid
 from syncline_common.stores.channels import Channel
 from syncline_common.stores.mongo import Database
 from syncline_common.stores.probes import Probe, Probes
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_common.time import clock
 from syncline_connectors.fields import Description
 

@@ -6,7 +6,8 @@ from typing import Any
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import RunOptions, Runs
+from syncline_common.stores.run_models import RunOptions
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task
 from syncline_common.stores.traces import Traces
 from syncline_common.stores.unkeyed_rows import UnkeyedRows

@@ -11,7 +11,8 @@ from syncline_common.stores.documents import Mode, scope_of
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.mongo import Database
 from syncline_common.stores.requests import Request, RequestKind, Requests
-from syncline_common.stores.runs import Run, Runs
+from syncline_common.stores.run_models import Run
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_scheduler.periodic import isolated
 from syncline_scheduler.runs.queue import queue_upkeep

@@ -9,16 +9,8 @@ from syncline_common.security.auth import Operator, Viewer
 from syncline_common.service.paging import Page, cut_page
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import CurrentRuntime, Runtime
-from syncline_common.stores.runs import (
-    FailedRecord,
-    Previewed,
-    Run,
-    RunFilter,
-    RunOptions,
-    Runs,
-    Sample,
-    Status,
-)
+from syncline_common.stores.run_models import FailedRecord, Previewed, Run, RunOptions, Sample, Status
+from syncline_common.stores.runs import RunFilter, Runs
 from syncline_common.stores.table_lists import TableRow
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock

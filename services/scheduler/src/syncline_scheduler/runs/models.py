@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from syncline_common.specs.parameters import ParamValues
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Mode
-from syncline_common.stores.runs import Chunks, Counts, Error, Phase, RunOptions, Status, TablesProgress, Trigger
+from syncline_common.stores.run_models import Chunks, Counts, Error, Phase, RunOptions, Status, TablesProgress, Trigger
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_scheduler.jobs.views import LoopView, StepView
 

@@ -12,7 +12,8 @@ from syncline_common.stores.counters import Counters
 from syncline_common.stores.deliveries import Deliveries, Delivery
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Error, Given, Run, RunOptions, Runs, Status
+from syncline_common.stores.run_models import Error, Given, Run, RunOptions, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 
 RunEvent = TypeVar("RunEvent", RunDue, RunFinished)

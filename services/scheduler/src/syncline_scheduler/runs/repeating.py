@@ -7,7 +7,7 @@ from syncline_common.service.problems import Problem
 from syncline_common.specs import params
 from syncline_common.specs.parameters import DATES
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.runs import Run, RunOptions, Status
+from syncline_common.stores.run_models import Run, RunOptions, Status
 from syncline_scheduler.runs.models import StartRun
 
 _GUARDS = ("allow_removals", "allow_changes")

@@ -6,7 +6,8 @@ from typing import Any
 from syncline_common.codes import RunCode
 from syncline_common.service import telemetry
 from syncline_common.service.runtime import Runtime
-from syncline_common.stores.runs import Error, Run, Runs, Status
+from syncline_common.stores.run_models import Error, Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_scheduler.periodic import isolated
 from syncline_scheduler.runs.queue import CANCELLED, announce_status
 

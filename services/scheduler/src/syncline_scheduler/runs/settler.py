@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Run, Runs, Status
+from syncline_common.stores.run_models import Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Finished, LastRun, Tasks
 from syncline_scheduler.periodic import isolated
 from syncline_scheduler.schedules.backoff import next_attempt

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from syncline_common.stores.runs import Status
+from syncline_common.stores.run_models import Status
 from syncline_common.stores.tasks import LastRun
 from syncline_scheduler.settings import SchedulerSettings
 

@@ -12,7 +12,8 @@ from syncline_common.codes import RunCode
 from syncline_common.specs.params import Params
 from syncline_common.specs.run_params import RunParams
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Run, Runs, Status
+from syncline_common.stores.run_models import Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Firing, Tasks, Timer
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.periodic import isolated

@@ -15,7 +15,8 @@ from syncline_common.service.runtime import Runtime
 from syncline_common.stores.counters import Counters
 from syncline_common.stores.deliveries import Deliveries
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Error, Run, Runs, Status
+from syncline_common.stores.run_models import Error, Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Firing, Tasks, Timer
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.periodic import isolated

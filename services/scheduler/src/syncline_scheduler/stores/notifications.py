@@ -9,7 +9,7 @@ from pymongo import IndexModel
 
 from syncline_common.specs.notifications import EventName
 from syncline_common.stores.documents import Document, FromJsonText, ToJsonText
-from syncline_common.stores.runs import Counts, Error, Status
+from syncline_common.stores.run_models import Counts, Error, Status
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.store import Backup, Erasure, Store, from_now, given
 

@@ -15,7 +15,8 @@ from syncline_common.codes import RunCode
 from syncline_common.service import telemetry
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.values import format_duration
-from syncline_common.stores.runs import Counts, Error, Run, Runs, Status, TablesState, Work
+from syncline_common.stores.run_models import Counts, Error, Run, Status, TablesState, Work
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.table_lists import TableLists, TableRow
 from syncline_common.tables import order

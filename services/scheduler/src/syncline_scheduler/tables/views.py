@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.runs import Counts, Error, Run, Runs, Status
+from syncline_common.stores.run_models import Counts, Error, Run, Status
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.table_lists import TableLists, TablePlan, TableRow
 from syncline_common.tables import order
 from syncline_common.time import clock

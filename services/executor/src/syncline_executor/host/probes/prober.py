@@ -13,7 +13,7 @@ from syncline_common.service.app import repeating
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.log_slots import LONGEST_LOOK, LogSlots
 from syncline_common.stores.probes import Probe, Probes
-from syncline_common.stores.runs import Error
+from syncline_common.stores.run_models import Error
 from syncline_common.time import clock
 from syncline_executor.host.slots import Workers
 

@@ -16,7 +16,7 @@ from syncline_common.security.policy.policy import Policy
 from syncline_common.service.settings import Settings
 from syncline_common.stores import mongo
 from syncline_common.stores.probes import Probe, Probes
-from syncline_common.stores.runs import Error, Status
+from syncline_common.stores.run_models import Error, Status
 from syncline_common.stores.tasks import Tasks
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.runs import RunOptions
+from syncline_common.stores.run_models import RunOptions
 from syncline_executor.engine import lent, rows, scalar, texts
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.plan.guards import exceeds, too_many_removals

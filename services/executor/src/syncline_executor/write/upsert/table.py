@@ -4,7 +4,7 @@ from collections.abc import Generator, Mapping
 from dataclasses import replace
 
 from syncline_common.stores.ledger_heads import TableRead
-from syncline_common.stores.runs import Counts
+from syncline_common.stores.run_models import Counts
 from syncline_common.tables import order
 from syncline_common.tables.parts import Pass
 from syncline_connectors.capabilities import ChecksReferences, SignsItems, SignsTables
