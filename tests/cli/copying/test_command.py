@@ -174,10 +174,17 @@ def test_python_takes_an_arrow_table_or_whatever_streams_as_one(here):
         def __arrow_c_stream__(self, requested_schema=None):
             return table.__arrow_c_stream__(requested_schema)
 
-    table = pa.table({"id": [1, 2], "zip": pa.array(["007", "12"], pa.string_view()), "tags": [["a"], None]})
+    table = pa.table(
+        {
+            "id": [1, 2],
+            "zip": pa.DictionaryArray.from_arrays([1, 0], pa.array(["007", "12"], pa.string_view())),
+            "tags": [["a"], None],
+        }
+    )
     assert library.copy(Frame(), here / "out.parquet").counts.created == 2
     assert pq.read_table(here / "out.parquet").to_pylist() == table.to_pylist()
     assert library.copy(table, "out.parquet").counts.neutral == 2
+    assert "is not made" in library.copy([], "new.db", table="t", key="id").warnings[0]
     with pytest.raises(library.WrongCall, match="A dict cannot be a source"):
         library.copy({"id": [1]}, "out.csv")
 

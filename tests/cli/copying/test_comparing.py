@@ -56,6 +56,18 @@ def test_equal_text_in_another_notation_is_a_difference(shop, file):
     assert shop.rows("select price from t") == [(1234,)]
 
 
+def test_decimals_are_compared_to_their_last_digit(postgres, file, mapped):
+    postgres.run("create table t (id integer primary key, n numeric)")
+    postgres.run(
+        f"insert into t values (1, 1.5{'0' * 30}), (2, 0.1{'0' * 20}1), (3, 100), (4, null), (5, 1{'0' * 20}.10)"
+    )
+    assert did(file("id,n", "1,1.5", "2,0.1", "3,1", "4,0", f"5,1{'0' * 20}.1"), postgres.url, table="t") == {
+        "modified": 3,
+        "neutral": 2,
+    }
+    assert sorted(mapped) == ["2", "3", "4"]
+
+
 def test_a_stored_value_that_a_cast_would_round_to_the_sources_is_a_difference(shop, file):
     shop.run(f"{TABLE}; insert into t (sku, stock, day) values ('A', 1.6, null), ('B', null, '2027-01-02 10:00')")
     assert did(file("sku,stock,day", "A,2,", "B,,2027-01-02"), shop.url, table="t") == {"modified": 2}

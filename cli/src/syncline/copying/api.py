@@ -160,7 +160,11 @@ def _copy_one(copier: Copier, held: ExitStack) -> dict[str, Any]:
         raise WrongCall("Without a key, the task's first run would add every row again. Give --key with --save.")
     table.key, table.types, table.made = spec.key, derived.types, derived.made
     copier.warn(*derived.warnings)
-    copier.run(spec, table, derived.source)
+    if derived.is_blank:
+        table.made = False
+        copier.warn(f"The source has neither rows nor columns, so {into} is not made.")
+    else:
+        copier.run(spec, table, derived.source)
     return derived.written
 
 

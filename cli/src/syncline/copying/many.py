@@ -91,7 +91,9 @@ class _Passes:
         this = self._before.get(name, TablePass(chosen.role, part))._replace(part=part)
         try:
             with ExitStack() as held:
-                spec, source = self._transfer(chosen.transfer, result, held)
+                if (transfer := self._transfer(chosen.transfer, result, held)) is None:
+                    return order.Result(Status.SUCCESS)
+                spec, source = transfer
                 ended = self._copier.run(spec, result, source, this)
         except ConnectorError as fault:
             message = reworded(str(fault), self._copier.reading.channel.secrets)
@@ -100,8 +102,8 @@ class _Passes:
         status = Status.FAILED if result.error else Status.PARTIAL_SUCCESS if result.counts.failed else Status.SUCCESS
         return order.Result(status, result.counts, finish=ended.finish, error=result.error)
 
-    def _transfer(self, spec: Transfer, result: TableResult, held: ExitStack) -> tuple[Transfer, Any]:
-        """A file has neither a key nor types of its own, and takes no upsert."""
+    def _transfer(self, spec: Transfer, result: TableResult, held: ExitStack) -> tuple[Transfer, Any] | None:
+        """A file has neither a key nor types of its own, and takes no upsert. None if there is nothing to copy."""
         copier = self._copier
         reading, writing, source = copier.reading, copier.writing, copier.reading.connection
         if "files" in (reading.side.type, writing.side.type):
@@ -119,6 +121,9 @@ class _Passes:
                 is_one_of_many=True,
             )
             derived = single.derived()
+            if derived.is_blank:
+                copier.warn(f"{result.source} has neither rows nor columns, so {result.destination} is not made.")
+                return None
             spec, source, result.types, result.made = derived.spec, derived.source, derived.types, derived.made
             copier.warn(*derived.warnings)
             typed = {"source": {"types": dict(spec.source.types)}} if spec.source.types else {}

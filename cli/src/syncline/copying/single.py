@@ -38,6 +38,8 @@ class Derived(NamedTuple):
     made: bool
     types: dict[str, str]
     warnings: list[str]
+    is_blank: bool
+    """The table is missing, and the source has nothing to tell its columns by."""
 
 
 @dataclass
@@ -90,7 +92,9 @@ class Single:
         written = {"source": source, "destination": destination} | {k: v for k, v in optional.items() if v}
         written |= call.task_keys
         spec = Transfer.model_validate({"id": "copy"} | written)
-        return Derived(spec, written, self._begun or self.reading.connection, made, types, self._warnings)
+        return Derived(
+            spec, written, self._begun or self.reading.connection, made, types, self._warnings, made and not fields
+        )
 
     def _described(self) -> Description | None:
         """None if it is missing, and can be made."""

@@ -42,8 +42,8 @@ class InPython(_Given):
         pandas = sys.modules.get("pandas")
         if pandas and isinstance(data, pandas.DataFrame):
             data = _from_pandas(data)
-        elif hasattr(data, "collect") and hasattr(data, "collect_schema"):  # Polars' lazy frame
-            data = data.collect() if not hasattr(data, "__arrow_c_stream__") else data
+        elif (polars := sys.modules.get("polars")) and isinstance(data, polars.LazyFrame):
+            data = data.collect()
         if isinstance(data, Mapping | bytes) or not (hasattr(data, "__arrow_c_stream__") or isinstance(data, Iterable)):
             raise WrongCall(
                 f"A {type(data).__name__} cannot be a source. Give a path, a URL, an Arrow table, a pandas or Polars "
@@ -53,7 +53,13 @@ class InPython(_Given):
 
     def read(self, request: ReadRequest) -> AbstractContextManager[Reading]:
         if hasattr(self._data, "__arrow_c_stream__"):
-            return nullcontext(Reading(_arrow_batches(pa.RecordBatchReader.from_stream(self._data))))
+            try:
+                reader = pa.RecordBatchReader.from_stream(self._data)
+            except pa.ArrowInvalid:
+                raise WrongCall(
+                    f"A {type(self._data).__name__} has no columns. Make a table or a frame of it."
+                ) from None
+            return nullcontext(Reading(_arrow_batches(reader)))
         return nullcontext(Reading(self._dict_batches(), open_ended=True))
 
     def _dict_batches(self) -> Iterator[Batch]:
@@ -83,12 +89,20 @@ def _arrow_batches(reader: pa.RecordBatchReader) -> Iterator[Batch]:
     if len(set(names)) < len(names):
         raise UnreadableSource("Two columns of the source have the same name. Rename one.")
     pieces = (whole.slice(start, AT_ONCE) for whole in reader for start in range(0, len(whole), AT_ONCE))
-    for rows in chain([pa.RecordBatch.from_pylist([], reader.schema)], pieces):
-        columns = [plain(column) for column in rows.columns]
+    nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in reader.schema], schema=reader.schema)
+    for rows in chain([nothing], pieces):
+        columns = [plain(_decoded(column)) for column in rows.columns]
         fields = [Field(name=name, kind=kind, inferred=True) for name, (_, kind) in zip(names, columns, strict=True)]
         table = pa.table([values for values, _ in columns], names=names)
         yield Batch(table, fields, ORIGIN, pa.arange(before + 1, before + len(rows) + 1))
         before += len(rows)
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    """Polars' categories are of a type of text from which Arrow cannot take."""
+    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
+        return column.dictionary.cast(pa.string()).take(column.indices)
+    return column
 
 
 def _plain(record: Mapping[Any, Any], kinds: dict[str, set[Kind | None]]) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.text import Text
@@ -31,16 +33,24 @@ def _view(result: CopyResult, call: Call) -> Iterator[RenderableType]:
         yield from _many(result)
     elif not result.error or any(count for name, count in result.counts if name != "read"):
         yield from _one(result, result.tables[0])
-    if preview := [item for each in result.tables for item in each.preview if item.action != "skip"][:FIRST_ROWS]:
+    if preview := list(islice(_previewed(result), FIRST_ROWS)):
         from syncline.render import runs
 
-        yield from runs.preview([item.model_dump(mode="json") for item in preview])
+        yield from runs.preview(preview)
     yield from schema_changes.listed([each.model_dump() for each in result.schema_changes], whole=result.dry_run)
     if result.failures:
         yield from _failures(result, call)
     if result.saved:
         yield line(Text("\nSaved "), ", ".join(result.saved))
         yield hint("Run it with traces", "run", call.save or "", "--local")
+
+
+def _previewed(result: CopyResult) -> Iterator[dict[str, Any]]:
+    """Without a key, a digest stands for a row, and would tell a reader nothing."""
+    for each in result.tables:
+        for item in (item for item in each.preview if item.action != "skip"):
+            named = [each.destination] * (len(result.tables) > 1) + [item.key] * bool(each.key)
+            yield item.model_dump(mode="json") | {"key": " ".join(named)}
 
 
 def _one(result: CopyResult, copied: TableResult) -> Iterator[RenderableType]:
@@ -53,16 +63,16 @@ def _one(result: CopyResult, copied: TableResult) -> Iterator[RenderableType]:
 
 
 def _many(result: CopyResult) -> Iterator[RenderableType]:
-    names = ("read", "created", "modified", "removed", "failed")
+    words = {"read": "read"} | (_DRY_WORDS if result.dry_run else _WORDS)
     rows = (
         [
             each.destination,
-            *(getattr(each.counts, name) for name in names),
-            Text(each.error.code, "red") if each.error else None,
+            *(getattr(each.counts, name) for name in words),
+            Text(each.error.code if each.error else "", "red"),
         ]
         for each in result.tables
     )
-    yield table(["table", *names, "error"], rows, prose="table")
+    yield table(["table", *words.values(), "error" if result.error else ""], rows, prose="table")
     for each in result.tables:
         if types := list(_types(each)):
             yield from (heading(each.destination), *types)

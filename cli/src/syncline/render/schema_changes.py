@@ -1,17 +1,17 @@
 """What a run did to its destination's tables, or would do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from rich.console import RenderableType
 
-from syncline.api import Json
 from syncline.render.text import heading, line
 
 LISTED = 30
 _STATES = {"planned": ("would do", "cyan"), "needed": ("needs you", "red"), "postponed": ("postponed", "yellow")}
 
 
-def listed(changes: Sequence[Json], *, whole: bool) -> Iterator[RenderableType]:
+def listed(changes: Sequence[Mapping[str, Any]], *, whole: bool) -> Iterator[RenderableType]:
     """Unless it is `whole`, it leaves out the statements that were run, and the making of new tables."""
     shown = [each for each in changes if whole or (each["kind"], each["state"]) != ("created", "done")]
     if shown:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from duckdb.sqltypes import VARCHAR
+from duckdb.sqltypes import UBIGINT, VARCHAR
 
 from syncline_common.ids import new_uid
 from syncline_common.specs.source import Source
@@ -36,12 +36,12 @@ from syncline_executor.source.stage import Staged, add_unread
 from syncline_executor.values.digests import digest_of
 from syncline_executor.values.numbers import shortest
 from syncline_executor.values.spelling import family, spelled
-from syncline_executor.values.sql import identifier, literal
+from syncline_executor.values.sql import case, identifier, literal
 
 MOST_FOR_EACH_ROW = 20
 """Where the destination has more rows for each of the source's, looking those up is quicker than reading it."""
 MOST_UNSURE = 0.02
-"""Of the rows. Past it, they are converted again with care, as a file with decimal commas needs."""
+"""Of the rows. Past it, they are converted again with care, as dates in another notation need."""
 _EXACT_KINDS = ("integer", "decimal", "boolean", "date")
 """Every system finds a key of these kinds only by that very value."""
 
@@ -111,7 +111,7 @@ class Held:
             self._own = own = {
                 name: value
                 if mapper.fields[name].kind == "any"
-                else values.written(mapper.fields[name], value, hasty=hasty and name not in mapper.match)
+                else values.written(mapper.fields[name], value, hasty=hasty and not self._needs_care(name))
                 for name, value in mapper.mapped.items()
             }
             listed = (
@@ -123,6 +123,10 @@ class Held:
             unsure = scalar(self._engine, "SELECT count(*) FROM own_rows WHERE content IS NULL AND sent")
             if unsure <= (MOST_UNSURE * self._staged.read if mapper.match else 0):
                 return
+
+    def _needs_care(self, name: str) -> bool:
+        """A key must be known. And haste gives up on every 1.250, where asking for the notation is quick."""
+        return name in self._mapper.match or self._mapper.fields[name].kind in ("decimal", "float")
 
     def _digest_held(self) -> None:
         self._engine.register("held", self._spool)
@@ -162,8 +166,10 @@ class Held:
         """Two fields may have the same SQL, which the comment keeps apart."""
         kind, mark = self._mapper.fields[name].kind, f" /* {place} */"
         if kind != "any":
-            sql = shortest(value.column) if kind == "decimal" and family(value.type) == "varchar" else value.column
-            yield sql + mark, value.type
+            if kind == "decimal" and family(value.type) == "varchar":
+                yield _decimal_digest(value.column) + mark, UBIGINT
+            else:
+                yield value.column + mark, value.type
             return
         if self._mapper.mapped[name].bson and value.own_type and has_bson:
             yield f"coalesce('b' || hex(({value.own_type}).data), 's' || {value.canonical}){mark}", VARCHAR
@@ -263,3 +269,14 @@ class Held:
             )
         self._listed = len(missing)
         self._ledger.commit(Update(entry_format.to_table(list(missing.values()))))
+
+
+def _decimal_digest(text: str) -> str:
+    """The same however many zeros end it. Floats keep 15 digits apart, and parsing one is quicker than trimming."""
+
+    def of(sql: str) -> tuple[str, str]:
+        number = f"TRY_CAST({sql} AS DOUBLE)"
+        return f"strlen({sql}) <= 15 AND {number} IS NOT NULL", f"hash({number})"
+
+    long = digest_of({shortest(text): VARCHAR}, 0)
+    return case(of(text), of(shortest(text)), (f"{text} IS NOT NULL", long))
