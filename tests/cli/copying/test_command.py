@@ -87,6 +87,18 @@ def test_bad_rows_fail_alone_and_are_kept_with_their_reasons(syncline, shop, fil
     assert (here / "bad.csv").read_text().split() == ["_origin,_error_code,_error"]
 
 
+def test_a_query_can_fill_a_table_of_the_database_that_it_reads(syncline, shop):
+    shop.run("create table a (n integer); insert into a values (1), (2)")
+    syncline("copy", shop.url, shop.url, "--query", "select n * 2 as n from a", "--table", "b", "--key", "n")
+    assert shop.rows("select n from b") == [(2,), (4,)]
+
+
+def test_a_link_names_the_table_whatever_it_leads_to(syncline, shop, file, here):
+    (here / "latest.csv").symlink_to(here / file(*ORDERS, name="in/2027.csv"))
+    syncline("copy", "latest.csv", shop.url)
+    assert shop.rows("select count(*) from latest") == [(2,)]
+
+
 def test_standard_output_has_only_the_rows(syncline, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join(ORDERS).encode())))
     result = syncline("copy", "-", "-", "--where", "id = 1")

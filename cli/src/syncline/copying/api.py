@@ -175,7 +175,7 @@ def _destination_name(call: Call, source: str | None, reading: End, writing: End
         return writing.side.object
     if not call.table and (source is None or reading.is_stream or has_magic(source)):
         raise WrongCall("Name the destination's table with --table.")
-    name = call.table or table_name_for(source or "", is_file=reading.side.type == "files")
+    name = call.table or table_name_for(reading.side.called or source or "", is_file=reading.side.type == "files")
     return f"{name}.{call.format or 'csv'}" if writing.side.type == "files" and not is_file_name(name) else name
 
 

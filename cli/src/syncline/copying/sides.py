@@ -40,6 +40,8 @@ class Side:
     """Its id, if it is the project's."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those of the environment that it uses. Any may be a secret."""
+    called: str | None = None
+    """The file's name as given. A link keeps it, whatever it leads to today."""
 
     @property
     def local(self) -> Path | None:
@@ -109,7 +111,7 @@ def _of_path(text: str, role: Role) -> Side:
         or_channel = "" if path.suffix or "/" in text else ", and no project here has a channel of that name"
         raise WrongCall(f'There is no file "{text}"{or_channel}.')
     real = path.absolute() if path.exists() and not path.is_file() else Path(os.path.realpath(path))
-    return Side("files", {"url": str(real.parent)}, real.name)
+    return Side("files", {"url": str(real.parent)}, real.name, called=path.name)
 
 
 def _starts_as_sqlite(path: Path) -> bool:

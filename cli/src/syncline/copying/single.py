@@ -234,7 +234,7 @@ class Single:
         commas = [name for name, kind in types.items() if kind == "text" and text_types.has_decimal_commas(texts[name])]
         if commas and not self.source.decimal:
             self._warnings.append(
-                f"The values of {', '.join(commas)} stay text. If they are numbers, add --set source.decimal=,"
+                f"The values of {', '.join(commas)} stay text. For numbers, make the table with --set source.decimal=,"
             )
         return types | dict(call.types)
 

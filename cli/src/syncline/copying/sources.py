@@ -4,7 +4,7 @@ import math
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -162,7 +162,8 @@ class Begun(_Given):
 
     def __init__(self, source: Readable, request: ReadRequest, held: ExitStack) -> None:
         self._source, self._folder = source, request.workdir
-        self._reading: Reading | None = held.enter_context(source.read(request))
+        self._open = held.enter_context(ExitStack())
+        self._reading: Reading | None = self._open.enter_context(source.read(request))
         self._batches = self._reading.batches
         self._seen = [next(self._batches)]
         self.open_ended = self._reading.open_ended
@@ -195,12 +196,16 @@ class Begun(_Given):
                     parts[field.name] += column.cast(pa.string()).chunks
         return {name: pa.chunked_array(chunks, pa.string()) for name, chunks in parts.items()}
 
-    def read(self, request: ReadRequest) -> AbstractContextManager[Reading]:
+    @contextmanager
+    def read(self, request: ReadRequest) -> Iterator[Reading]:
+        """It ends before the writing begins, which its locks might hold up."""
         reading, self._reading = self._reading, None
-        if reading is None:
-            return self._source.read(request)
-        reading.batches = chain(self._replayed(), self._batches)
-        return nullcontext(reading)
+        with self._open:
+            if reading is None:
+                reading = self._open.enter_context(self._source.read(request))
+            else:
+                reading.batches = chain(self._replayed(), self._batches)
+            yield reading
 
     def _replayed(self) -> Iterator[Batch]:
         self._seen.reverse()
