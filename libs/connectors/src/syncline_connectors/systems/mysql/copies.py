@@ -24,4 +24,5 @@ def _spelled(column: Column) -> str:
     field, value = column.field, f"CAST({column.as_read} AS BINARY)"
     if field.kind in ("text", "json", "binary", "other") and (field.max_length or _SHORT) >= _SHORT:
         return f"IFNULL(SHA2({value}, 256), '')"
-    return f"QUOTE({value})"
+    # MySQL refuses to quote bytes that are no UTF-8.
+    return f"IFNULL(HEX({value}), '-')"
