@@ -63,3 +63,9 @@ def sql_bench(request):
 @pytest.fixture(params=["bench", "pg_bench", "my_bench", "mongo_bench"], ids=["sqlite", "postgres", "mysql", "mongodb"])
 def any_bench(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def sifting_few_rows(monkeypatch):
+    """A small source then takes the path of a large one."""
+    monkeypatch.setattr("syncline_executor.write.one_way.FEWEST_TO_SIFT", 0)

@@ -89,7 +89,7 @@ class Ledger:
         if (found := self._indexed("key", keys)) is not None:
             return f"(FROM {self._lend(newest_of(found))} WHERE status <> 'erased')"
         paged = f"SELECT DISTINCT {page_of('key', self.head.pages)} FROM ({keys}) AS wanted (key)"
-        pages = {None, *(page for (page,) in rows(self.engine, paged))}
+        pages = {None, 0} if self.head.pages == 1 else {None, *(page for (page,) in rows(self.engine, paged))}
         segments = [segment for segment in self.head.segments if segment.page in pages]
         return f"({self.fetched(segments).current(segments, f'key IN ({keys})')})"
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from syncline_common.codes import RecordCode, RunCode
 from syncline_common.specs.transfer import Disable, Guard, Transfer
 from syncline_common.stores.run_models import RunOptions
-from syncline_executor.engine import Engine, rows, scalar
+from syncline_executor.engine import Engine, rows, scalar, table
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.entry import LINKED, Entry
 from syncline_executor.ledger.ledger import Ledger
@@ -100,8 +100,11 @@ class ChangeSet:
         columns, planned = ", ".join([*(f'"{name}"' for name in PLANNED), "due.key"]), "due"
         if self.reasons.keys() - {"new"}:
             columns, planned = f"{columns}, {_ENTRY}", f"due LEFT JOIN {self.entries} l USING (key)"
-        if self.due:
-            yield from self.ledger.snapshot(f'SELECT {columns} FROM {planned} ORDER BY "row"', size)
+        query = f'SELECT {columns} FROM {planned} ORDER BY "row"'
+        if self.due > size:
+            yield from self.ledger.snapshot(query, size)
+        elif self.due:
+            yield from table(self.ledger.engine, query).combine_chunks().to_batches()
 
     def missing_entries(self, size: int) -> Iterator[pa.RecordBatch]:
         """As the ledger has them by now, since a renamed key may have taken a link over; each with `removing`."""

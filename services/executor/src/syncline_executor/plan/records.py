@@ -90,13 +90,14 @@ def _settle_duplicates(engine: Engine, spec: Transfer, read: int) -> None:
     """Leaves one row for each key in `seen`. A row that was read wins over a stored payload, and a selected row
     over one that is not. Keys whose rows differ, where the task does not choose, go into `disagreeing`.
     """
+    # Keys whose hashes all differ do so too, and that is quicker to find out.
+    if scalar(engine, "SELECT count(*) = count(DISTINCT hash(key)) FROM seen WHERE key IS NOT NULL"):
+        engine.execute("CREATE OR REPLACE TABLE disagreeing (key VARCHAR, duplicates BIGINT, shared UBIGINT)")
+        return
     engine.execute(
         f"CREATE OR REPLACE TABLE doubled AS SELECT *, (\"row\" >= {read}, verdict = 'excluded') AS rank FROM seen "
         "WHERE key IN (SELECT key FROM seen WHERE key IS NOT NULL GROUP BY key HAVING count(*) > 1)"
     )
-    if not scalar(engine, "SELECT count(*) FROM doubled"):
-        engine.execute("CREATE OR REPLACE TABLE disagreeing (key VARCHAR, duplicates BIGINT, shared UBIGINT)")
-        return
     pick = "max" if spec.duplicates == "last" else "min"
     engine.execute(
         f'CREATE OR REPLACE TABLE chosen AS SELECT key, {pick}("row") AS "row", count(*) AS duplicates, '

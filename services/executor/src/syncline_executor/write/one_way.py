@@ -47,6 +47,9 @@ from syncline_executor.write.correcting import Corrector
 from syncline_executor.write.recorder import Recorder
 from syncline_executor.write.strategy import PhaseCounts, TransferRun
 
+FEWEST_TO_SIFT = 100
+"""Fewer rows are mapped sooner than the sieve's queries are planned."""
+
 
 class Planned(NamedTuple):
     staged: Staged
@@ -325,7 +328,8 @@ class OneWay(ABC):
         # A replaced object is rendered from all rows.
         sifts = staged.in_full and self.spec.destination.action != "replace" and not self.context.compares
         digests = digests_for(mapper, self.context.params) if sifts else None
-        if digests and digests.salt in ledger.head.salts and not self.options.full:
+        pays = staged.read >= FEWEST_TO_SIFT or staged.request.left_out
+        if digests and pays and digests.salt in ledger.head.salts and not self.options.full:
             sieve = Sieve(ledger, mapper, digests, due)
         if staged.request.left_out:
             assert isinstance(sieve, Sieve), (
