@@ -29,7 +29,7 @@ def module_stack(request, mongo_server, redis_url, stack_env, tmp_path_factory):
             "SYNCLINE_KAFKA_PARTITIONS": "2",
             "SYNCLINE_DEBUG": "1",
             "SYNCLINE_LEASE": "6s",
-            "SYNCLINE_SWEEP_EVERY": "1s",
+            "SYNCLINE_SWEEP_EVERY": "2s",
         }
         with closing(Stack(tmp_path_factory.mktemp("stack"), env | stack_env)) as stack:
             yield stack

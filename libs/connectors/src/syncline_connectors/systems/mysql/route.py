@@ -14,7 +14,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3, "TCP_US
 """A dead server is noticed within a minute, while a query may take as long as it needs."""
 
 
-class Connection(pymysql.Connection):  # type: ignore[type-arg]
+class Connection(pymysql.Connection):
     def _create_ssl_ctx(self, given: Any) -> ssl.SSLContext:
         """Given none, PyMySQL checks no certificate, yet loads the system's: most of a connection's cost."""
         if isinstance(given, ssl.SSLContext):
