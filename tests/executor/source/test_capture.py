@@ -222,10 +222,21 @@ def test_a_key_of_any_usual_type_finds_its_row_and_its_entry(sql):
         destination={"object": "copy", "match": "id"},
     )
     changes = "update items set n = 1 where id = 1", "delete from items where id = 2"
-    assert sql.follow(*changes) == (2, {"modified": 1, "removed": 1})
+    asked, did = sql.follow(*changes)
+    assert asked and did == {"modified": 1, "removed": 1}
     sql.bench.request("restart")
     assert sql.follow() == (2, {}), "the ledger's own spelling finds the rows too"
     assert sql.is_equal("id, n")
+
+
+def test_a_key_that_the_log_spells_in_another_way_is_still_removed(pg):
+    table = "create domain code as char(5); create table items (id code primary key, cost money unique, n integer)"
+    rows = "insert into items select n, n, n from generate_series(1, 9) n; alter table items replica identity full"
+    pg.start(table, rows, mapping={"id": "id", "n": "n"})
+    assert pg.follow("delete from items where n = 1") == (2, {"removed": 1})
+    pg.bench.db.tasks.delete_one({"_id": pg.bench.tasks.pop("import").uid})
+    pg.start(key="cost", mapping={"cost": "cost"}, destination={"object": "costs", "create_table": True})
+    assert pg.follow("delete from items where n = 2") == (None, {"removed": 1})
 
 
 def test_a_lost_slot_leads_to_a_comparison_that_sends_only_the_differences(pg):

@@ -181,6 +181,7 @@ class PostgresLog:
             return start, False
         decoder = Decoder(listeners, self._visibility())
         with self._session.transaction() as cursor:
+            cursor.execute("SET LOCAL TimeZone = 'UTC'")
             size = 500 if psycopg.capabilities.has_stream_chunked() else 1
             rows = cursor.stream(_CHANGES, [slot, _spelled(end), MOST_MESSAGES], binary=True, size=size)
             decoder.feed(data for (data,) in rows)

@@ -10,8 +10,8 @@ from syncline_connectors.logs import TableChanges
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _BEGIN, _COMMIT, _RELATION, _TRUNCATE, _INSERT, _UPDATE, _DELETE = b"BCRTIUD"
 _TEXT, _NULL = b"tn"
-_PADDED = 1042
-"""The type char(n), whose padding a read drops."""
+_PADDED, _USERS_TYPES = 1042, 16384
+"""A read drops the padding of char(n). A type of the database's own may be a domain over it."""
 _number = struct.Struct("!I").unpack_from
 
 
@@ -73,7 +73,7 @@ class Decoder:
             if data[at] & 1:
                 identifying[data[at + 1 : end].decode()] = place, _number(data, end + 1)[0]
             at = end + 9
-        padded = [place for place, type_oid in identifying.values() if type_oid == _PADDED]
+        padded = [place for place, type_oid in identifying.values() if type_oid == _PADDED or type_oid >= _USERS_TYPES]
         self._layouts[oid] = [
             _Layout(changes, [identifying[name][0] for name in key], padded)
             if key and identifying.keys() >= set(key)
@@ -98,9 +98,10 @@ class Decoder:
             if ... in parts:
                 changes.everything(self._at)
             elif None not in parts:
-                if padded:
-                    parts = [row[place].rstrip(b" ") if place in padded else row[place] for place in places]
                 changes.add(tuple([part.decode() for part in parts]), self._at)
+                if padded:
+                    texts = ((row[place].rstrip(b" ") if place in padded else row[place]).decode() for place in places)
+                    changes.add(tuple(texts), self._at)
         return None
 
 

@@ -85,7 +85,9 @@ def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
         raise InvalidTask(f"{origin} has no columns, so there is nothing to read.")
     operands = Operands(relation)
     key = key_fields(request, relation.description)
-    by_key = [operands.among(key, request.keys.values)] if key and request.keys else []
+    # The log spells money in the server's locale.
+    readable = key and all(relation.columns[field.name].type.name != "money" for field in key)
+    by_key = [operands.among(key, request.keys.values)] if readable and request.keys else []
     where = where_clause(request, relation.description, operands, *by_key)
     operands.bind(cursor)
     select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}"
