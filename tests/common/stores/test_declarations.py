@@ -83,7 +83,9 @@ def test_a_store_that_leaves_a_question_open_is_refused():
 @pytest.mark.parametrize("store", all_stores(), ids=lambda store: store.name)
 def test_a_declaration_fits_its_documents(store):
     fields = getattr(store._model, "model_fields", None)
-    assert bool(store.deleted_with) != (store.name in OF_THE_INSTALLATION | CLEANS_UP), "It would outlive its workspace."
+    assert bool(store.deleted_with) != (store.name in OF_THE_INSTALLATION | CLEANS_UP), (
+        "It would outlive its workspace."
+    )
     assert store.erasure is not Erasure.BY_KEY or store in declared(), "An executor cannot reach it."
     assert not (store.sharded and any(index.document.get("unique") for index in store.indexes))
     if fields and store.deleted_with:
