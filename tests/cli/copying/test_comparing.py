@@ -8,6 +8,8 @@ import pytest
 from bson import ObjectId
 
 import syncline
+from syncline_connectors.errors import InvalidTask
+from syncline_connectors.systems.sqlite.connection import SqliteConnection
 from syncline_executor.mapping.content import Content
 from syncline_executor.write.chunk import Chunk
 from tests.connectors.databases import Mongo
@@ -137,6 +139,16 @@ def test_nothing_is_removed_while_a_row_or_a_key_cannot_be_read(stocked, file):
 def test_a_few_rows_are_looked_up_in_a_large_table(stocked):
     assert stocked(rows([3])).counts.neutral == 1
     assert stocked(rows([3], name="y")).counts.modified == 1
+
+
+def test_a_destination_without_a_list_is_asked_by_key_and_takes_no_delete(stocked, monkeypatch):
+    def no_list(*_):
+        raise InvalidTask("It has no list.")
+
+    monkeypatch.setattr(SqliteConnection, "read", no_list)
+    assert stocked(rows(range(41))).counts.model_dump(include={"created", "neutral"}) == {"created": 1, "neutral": 40}
+    with pytest.raises(syncline.CopyFailed, match="no list"):
+        stocked(rows(range(40)), delete=True)
 
 
 def test_documents_differ_by_their_types_too(mongo_url, mapped):

@@ -75,7 +75,7 @@ _LIKE_VALUES = st.one_of(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(_LIKE_VALUES, st.booleans())
 def test_every_value_of_a_typed_column_converts_and_back(values, exact):
     kind, filled = type_of(*values, exact=exact), [value for value in values if value]

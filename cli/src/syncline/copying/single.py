@@ -18,7 +18,7 @@ from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.capabilities import Replaceable
-from syncline_connectors.errors import ObjectNotFound
+from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
 from syncline_connectors.kit import formats
 from syncline_connectors.protocol import Connection, Readable, ReadRequest, Writable
@@ -183,7 +183,7 @@ class Single:
         if table is not None and not self._is_empty():
             lacked = f" The source lacks its primary key, {', '.join(table.primary_key)}." * bool(table.primary_key)
             raise WrongCall(
-                f"{name} is not empty, and no key tells which of its rows are the source's.{lacked} "
+                f"{name} is not known to be empty, and no key tells which of its rows are the source's.{lacked} "
                 "Name the columns that identify a row with --key, or add all rows with --append."
             )
         return "append"
@@ -194,8 +194,9 @@ class Single:
         if not isinstance(connection, Readable) or connector.default_action == "append":
             return False
         source = Source(channel=self.destination.channel, object=self.destination.object)
-        with connection.read(ReadRequest(source, self.workdir)) as reading:
+        with suppress(InvalidTask), connection.read(ReadRequest(source, self.workdir)) as reading:
             return not any(batch.rows.num_rows or batch.bad_rows for batch in reading.batches)
+        return False
 
     def _follows_its_source(self) -> bool:
         """A table that a copy made of a database's gets that table's new columns and wider types."""

@@ -1,7 +1,7 @@
 """What came of a copy."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -45,7 +45,7 @@ def _view(result: CopyResult, call: Call) -> Iterator[RenderableType]:
         yield hint("Run it with traces", "run", call.save or "", "--local")
 
 
-def _previewed(result: CopyResult) -> Iterator[dict[str, Any]]:
+def _previewed(result: CopyResult) -> Iterator[Mapping[str, Any]]:
     """Without a key, a digest stands for a row, and would tell a reader nothing."""
     for each in result.tables:
         for item in (item for item in each.preview if item.action != "skip"):

@@ -53,6 +53,7 @@ class Held:
         self._ledger, self._engine, self._mapper, self._staged = ledger, ledger.engine, mapper, staged
         self._writer, self._spool = writer, Spool(ledger.context.workdir / new_uid())
         self._removes = mapper.spec.on_missing != "keep" and staged.complete
+        self._needs_all = self._removes or not mapper.match
         self._own: dict[str, Value] = {}
         self._listed = 0
         self.warnings: list[str] = []
@@ -61,7 +62,13 @@ class Held:
 
     def compare(self, destination: Readable) -> bool:
         """False if there is nothing to compare with. With `on_missing`, the ledger gets what the source lacks."""
-        if not self._read(destination):
+        try:
+            if not self._read(destination):
+                return False
+        except InvalidTask:
+            # An API may find its records one by one, and have no list of them.
+            if self._needs_all or self._spool.size:
+                raise
             return False
         self._digest_held()
         if self._mapper.match:
@@ -88,14 +95,14 @@ class Held:
         names = list(self._mapper.mapped)
         where = Source(channel=spec.destination.channel, object=spec.destination.object)
         request = ReadRequest(where, context.workdir, names, params=context.params, uses=among(names))
-        all_needed, digesting = self._removes or not self._mapper.match, None
+        digesting = None
         with ThreadPoolExecutor(1) as thread, destination.read(request) as reading:
             for batch in reading.batches:
                 context.checkpoint()
                 spool.add(batch)
-                if batch.bad_rows and all_needed:
+                if batch.bad_rows and self._needs_all:
                     raise InvalidTask(f"{batch.origin} cannot be compared with the source. {batch.bad_rows[0].message}")
-                if not all_needed and spool.size > MOST_FOR_EACH_ROW * self._staged.read:
+                if not self._needs_all and spool.size > MOST_FOR_EACH_ROW * self._staged.read:
                     return False
                 digesting = digesting or (thread.submit(self._digest_own) if spool.size else None)
         if digesting is None:
