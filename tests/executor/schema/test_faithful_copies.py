@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from syncline_connectors.systems.postgres.connection import PostgresConnection
 from syncline_executor.schema.foreign_keys import add_foreign_keys
 from tests.executor import every_type
 from tests.executor.schema import awkward
@@ -152,3 +153,27 @@ def test_table_too_wide_for_a_mysql_row_gets_texts(pair):
     pair.task()
     pair.synced()
     assert set(pair.types().values()) == {"int", "varchar(60)", "varchar(2000)", "longtext"}
+
+
+def test_type_and_schema_that_another_run_makes_at_the_same_moment_are_used(pair, monkeypatch):
+    pair, define = pair("postgres"), PostgresConnection.define
+    pair.source.run("create type size as enum ('s'); create table items (id int primary key, size size)")
+    rival = ["create schema raw; create type raw.size as enum ('s')"]
+
+    def overtaken(connection, statements):
+        pair.copy.run(rival.pop() if rival else "select")
+        define(connection, statements)
+
+    monkeypatch.setattr(PostgresConnection, "define", overtaken)
+    pair.task(into="raw.items")
+    pair.synced()
+    assert pair.types("raw.items")["size"] == "raw.size"
+
+
+def test_task_that_finds_the_table_made_changes_nothing(pair):
+    pair = pair("postgres")
+    pair.source.run("create table items (id int primary key, size varchar(1) default 's' check (size in ('s', 'l')))")
+    pair.task()
+    pair.synced()
+    pair.bench.db.ledger_heads.delete_one({"_id": pair.bench.tasks["items"].uid})
+    assert pair.synced().schema_changes == []

@@ -18,12 +18,12 @@ def unsettled(wanted: Design, last: Memory) -> list[Aspect]:
 
 
 def settling(
-    ddl: Ddl, held: TableDefinition, wanted: Design, aspect: Aspect, around: Surroundings
+    ddl: Ddl, held: TableDefinition, wanted: Design, aspect: Aspect, last: Memory, around: Surroundings
 ) -> tuple[Step | None, TableDefinition]:
     """The step, if one is needed, and the table after it."""
     (about, name), whole = aspect, wanted.table
     if about == "constraint":
-        message, statements, held = _constraint(ddl, held, whole, name)
+        message, statements, held = _constraint(ddl, held, whole, name, has_changed=aspect in last)
     elif name:
         message, statements, held = _column(ddl, held, whole, about, name)
     else:
@@ -41,7 +41,7 @@ def numbers_to_skip(ddl: Ddl, held: TableDefinition, wanted: Design, around: Sur
         if ours and given and given.last is not None and _is_behind(ours.last, given.last, ours.descends):
             statements += ddl.move_numbering(held, column, given.last)
     for each in wanted.table.shared:
-        own = around.shared.get(each.name)
+        own = around.shared.get(each.name) if any(each.name in (c.default or "") for c in held.columns) else None
         if own and each.last is not None and _is_behind(own.last, each.last, "INCREMENT BY -" in own.sql):
             statements += ddl.move_sequence(each.name, each.last)
     return statements
@@ -52,13 +52,14 @@ def _is_behind(ours: int | None, theirs: int, descends: bool) -> bool:
 
 
 def _constraint(
-    ddl: Ddl, held: TableDefinition, whole: TableDefinition, name: str
+    ddl: Ddl, held: TableDefinition, whole: TableDefinition, name: str, *, has_changed: bool
 ) -> tuple[str, list[str], TableDefinition]:
     def named(table: TableDefinition) -> Constraint | None:
         return next((each for each in table.constraints if each.name == name and each.kind != "primary key"), None)
 
     was, now, statements = named(held), named(whole), []
-    if was and now and was.kind == now.kind and (was.sql == now.sql or (not now.sql and was.columns == now.columns)):
+    # A database spells a definition in its own way, so the two texts tell nothing.
+    if was and now and not has_changed:
         return "", [], held
     if was:
         held = without(held, was)

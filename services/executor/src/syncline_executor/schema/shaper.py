@@ -91,7 +91,7 @@ class Shaper:
             if statements := completion.numbers_to_skip(self._ddl, held, wanted, self._around):
                 self._destination.define(statements)
         for aspect in aspects:
-            step, after = completion.settling(self._ddl, held, wanted, aspect, self._around)
+            step, after = completion.settling(self._ddl, held, wanted, aspect, known, self._around)
             if step and self._ours:
                 if not self._tried(replace(step, kind="created") if self._is_new else step):
                     continue

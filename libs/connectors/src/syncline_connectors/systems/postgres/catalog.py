@@ -37,11 +37,13 @@ _COLUMNS = """
            a.attgenerated = '' AND a.attidentity <> 'a', a.attidentity = 'a',
            CASE WHEN a.attidentity <> '' THEN pg_get_serial_sequence(
                coalesce(pg_partition_root(a.attrelid), a.attrelid::regclass)::text, a.attname)
-           ELSE (SELECT min(s.seqrelid::regclass::text) FROM pg_attrdef f
-                 JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid
-                 JOIN pg_sequence s ON d.refclassid = 'pg_class'::regclass AND s.seqrelid = d.refobjid
-                 WHERE (f.adrelid, f.adnum) = (a.attrelid, a.attnum)
-                   AND pg_get_expr(f.adbin, f.adrelid) ~ '^nextval[(][^+]*::regclass[)]$') END
+           -- Without joins, which grow with the square of the tables while the catalogs have no statistics.
+           WHEN a.atthasdef THEN (
+               SELECT (SELECT min(d.refobjid::regclass::text) FROM pg_depend d
+                       WHERE (d.classid, d.objid) = (f.tableoid, f.oid) AND d.refclassid = 'pg_class'::regclass
+                         AND (SELECT relkind FROM pg_class WHERE oid = d.refobjid) = 'S')
+               FROM pg_attrdef f WHERE (f.adrelid, f.adnum) = (a.attrelid, a.attnum)
+                 AND pg_get_expr(f.adbin, f.adrelid) ~ '^nextval[(][^+]*::regclass[)]$') END
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
     WHERE a.attrelid = ANY($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
 """

@@ -110,13 +110,7 @@ def definitions(cursor: Cursor, only: int | None = None) -> list[TableDefinition
         oid: tuple(_constraint(*row) for row in rows)
         for oid, rows in _by_table(cursor.execute(_CONSTRAINTS, [oids])).items()
     }
-    needs = {
-        oid: qualified_names(
-            " ".join([*(f"{row[1]} {row[3]} {row[4]}" for row in attributes[oid])])
-            + " ".join(["", *(each.sql for each in constraints.get(oid, ()))])
-        )
-        for oid in oids
-    }
+    needs = {oid: _names_in(attributes[oid], constraints.get(oid, ())) for oid in oids}
     known = shared_objects(cursor, {name for names in needs.values() for name in names}, positions=bool(only))
     return [
         TableDefinition(
@@ -152,12 +146,24 @@ def _by_table(rows: Iterable[Any]) -> dict[int, list[Any]]:
     return found
 
 
+def _names_in(columns: list[Any], constraints: Iterable[Constraint]) -> list[str]:
+    """A serial's sequence is a part of its column."""
+    texts = [each.sql for each in constraints]
+    for _, declared, _, collation, default, _, _, sequence, *_ in columns:
+        texts += [declared, collation, None if _is_serial(default, sequence) else default]
+    return qualified_names(" ".join(filter(None, texts)))
+
+
+def _is_serial(default: str | None, sequence: str | None) -> bool:
+    return sequence is not None and default == "nextval('{}'::regclass)".format(sequence.replace("'", "''"))
+
+
 def _column(typed: Column, known: dict[str, Any], *row: Any) -> ColumnDefinition:
     declared, nullable, collation, default, generated, identity, sequence, options, last, descends = row
     numbering = None
     if identity and sequence:
         numbering = Numbering("always" if identity == "a" else "by default", sequence, options, last, descends)
-    elif sequence and default == "nextval('{}'::regclass)".format(sequence.replace("'", "''")):
+    elif _is_serial(default, sequence):
         numbering = Numbering("serial", sequence, options, last, descends)
     labels = next((each.labels for each in in_order(qualified_names(declared), known) if each.labels), ())
     is_enum = typed.type.is_enum
