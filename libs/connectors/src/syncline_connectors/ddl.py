@@ -8,7 +8,6 @@ from typing import Any
 from syncline_connectors.definitions import ColumnDefinition, Constraint, ForeignKey, SharedObject, TableDefinition
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
-from syncline_connectors.kit.names import quote
 
 Respelled = Iterable[tuple[str, object]]
 """Each text that a column holds, with the value that it stands for."""
@@ -88,7 +87,7 @@ class Ddl(ABC):
         return name
 
     def quote(self, name: str) -> str:
-        return quote(name)
+        return '"' + name.replace('"', '""') + '"'
 
     def table(self, table: TableDefinition) -> str:
         return ".".join(self._checked(part) for part in (table.schema, table.bare_name) if part)
