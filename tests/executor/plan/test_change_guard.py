@@ -7,6 +7,8 @@ from syncline_common.stores.ledger_heads import Filled
 from syncline_executor.plan.change_guard import check_filled, sample_size
 from syncline_executor.ports.interruptions import RunFailed
 
+pytestmark = pytest.mark.usefixtures("sifting_few_rows")
+
 
 def prices(bench, count, blank=0, price=1):
     bench.prices(**{f"K{number:04}": "" if number < blank else price for number in range(count)})

@@ -10,6 +10,8 @@ from syncline_common.stores.run_models import Given
 from syncline_executor.plan.sifting import Sieve, should_store
 from syncline_executor.values.digests import digest_of
 
+pytestmark = pytest.mark.usefixtures("sifting_few_rows")
+
 TWINS = {"sifting": {}, "mapping_all": {"full": True}}
 TABLE = """
     create table {0} (id integer primary key, sku text, price text, brand_id integer, label text);

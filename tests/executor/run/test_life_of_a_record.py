@@ -15,6 +15,8 @@ from tests.connectors.databases import Sqlite
 from tests.executor.bench import Bench
 from tests.executor.faults import crash_at
 
+pytestmark = pytest.mark.usefixtures("sifting_few_rows")
+
 KEYS = "ABCD"
 # No constraint keeps a SKU from being there twice, and `births` shows every insert.
 SHOP = """

@@ -8,6 +8,8 @@ import pytest
 from tests.connectors.databases import Sqlite
 from tests.executor.bench import Bench
 
+pytestmark = pytest.mark.usefixtures("sifting_few_rows")
+
 HEADER = "sku,price,since,note"
 TABLE = "create table products (id integer primary key, sku text, price numeric(10, 3), since date, note text)"
 
