@@ -183,6 +183,7 @@ class Task(TypedDict):
     last_run: str | None
     running_run: str | None
     next_due_at: str | None
+    lag_seconds: float | None
     warnings: list[str]
 
 

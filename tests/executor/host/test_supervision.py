@@ -32,7 +32,13 @@ async def test_run_ends_although_its_lease_is_renewed_at_that_very_moment(monkey
         await renewing.wait()
         return ending
 
-    lease = SimpleNamespace(renew=renew, length=timedelta(hours=1), timeout=timedelta(hours=1), size=0)
+    lease = SimpleNamespace(
+        run=SimpleNamespace(continuous=False),
+        renew=renew,
+        length=timedelta(hours=1),
+        timeout=timedelta(hours=1),
+        size=0,
+    )
     worker, assignment = Mock(receive=receive, memory=lambda: 0), SimpleNamespace(executor=ExecutorSettings())
     watch = supervision.Supervision(lease, time.monotonic(), worker, assignment, Mock(), asyncio.Event())
     assert await watch.ending() == ending

@@ -34,7 +34,7 @@ def faults(*tasks, channels=(SUPPLIER, SHOP), **rest):
         ({"checks": ["[nosuch(x) for x in {{ run_id }}] = []"]}, ["checks", 0], "no function nosuch()"),
         ({"transform": "from source, unnest(a), range(2) select rank() over (), nosuch(a)"}, ["transform"], "nosuch"),
         ({"schedule": "often"}, ["schedule"], "'webhook'"),
-        ({"schedule": {"every": "5s"}}, ["schedule", "every"], "at least 30s"),
+        ({"schedule": {"every": "500ms"}}, ["schedule", "every"], "at least 1s"),
         ({"schedule": {"every": "99999w"}}, ["schedule", "every"], "at most 3660d"),
         ({"schedule": {"every": 10}}, ["schedule", "every"], "with its unit"),
         ({"schedule": {"evry": "5m"}}, ["schedule", "evry"], 'Did you mean "every"?'),

@@ -128,7 +128,7 @@ def test_a_day_that_some_months_lack_draws_a_warning_that_offers_the_last_day():
         ({"schedule": {"cron": "0 0 * * 1#2,5L/2"}}, "can never run"),
         ({"schedule": {"cron": "* * * * * *"}}, "five fields"),
         ({"schedule": {"cron": "0 8 * * *", "timezone": "Berlin"}}, 'schedule.timezone: "Berlin" is not a time zone'),
-        ({"schedule": {"every": "29s"}}, "at least 30s"),
+        ({"schedule": {"every": "999ms"}}, "at least 1s"),
         ({"schedule": {"every": "1h", "timezone": "UTC"}}, "Remove timezone"),
         ({"schedule": {"daily": "08:00", "hourly": 5}}, "has hourly and daily"),
         ({"schedule": {"dayly": "08:00"}}, 'Did you mean "daily"?'),

@@ -118,7 +118,8 @@ def _schedule(task: Json) -> str:
     schedule = task["spec"].get("schedule", "manual")
     if isinstance(schedule, dict):
         schedule = dict(sorted(schedule.items(), key=lambda item: item[0] == "timezone"))
-    return _written(schedule) + off
+    lag = task.get("lag_seconds")
+    return _written(schedule) + off + ("" if lag is None else f", lag {lag:,.0f} s")
 
 
 def task_list(tasks: list[Json]) -> Iterator[RenderableType]:

@@ -59,6 +59,7 @@ EVENTS = {
     "success": "A run succeeds",
     "schema_change": "A table's schema changes",
     "no_success": "No success for a while",
+    "lag": "A continuous task falls behind",
     "digest": "Daily digest",
 }
 GUARDS = {
@@ -161,6 +162,13 @@ def schedule(spec: dict[str, Any], workspace_zone: str, reader_zone: str) -> str
     zone = given.get("timezone") or workspace_zone
     named = kind in ("daily", "weekly", "monthly", "cron") and zone != reader_zone
     return " ".join(filter(None, [label(kind), str(told), zone if named else ""]))
+
+
+def lag(seconds: float) -> str:
+    if seconds < 1:
+        return "Up to date"
+    size, unit = next(each for each in ((86_400, "d"), (3_600, "h"), (60, "min"), (0.5, "s")) if seconds >= 2 * each[0])
+    return f"{int(seconds / max(size, 1))} {unit} behind"
 
 
 def task_status(task: dict[str, Any]) -> str:

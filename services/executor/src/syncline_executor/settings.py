@@ -16,6 +16,7 @@ SAFE_SHARE = 0.8
 
 class ExecutorSettings(EnvSettings):
     slots: int = Field(4, ge=1, description="How many runs work at once.")
+    continuous_slots: int = Field(8, ge=1, description="How many continuous runs work beside those. More take turns.")
     size: Annotated[int, AfterValidator(known_size)] = Field(0, description="The largest resource_size that it takes.")
     memory_per_cpu: ByteSize = Field(ByteSize(8 * 2**30), gt=0, description="A run that holds more is stopped.")
     engine_memory: str = Field(

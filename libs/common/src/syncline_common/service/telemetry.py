@@ -42,6 +42,7 @@ QUEUED_RUNS = Gauge("syncline_queued_runs", "Runs that a free slot of this pool 
 RUNNING_RUNS = Gauge("syncline_running_runs", "Runs that hold a slot of this pool.", ["size"])
 LOG_HELD = Gauge("syncline_log_held_bytes", "The most log that one replication slot holds back in a source.")
 LOG_SLOTS = Gauge("syncline_log_slots", "Replication slots in sources. Every scheduler reports the same.", ["state"])
+LAG = Gauge("syncline_lag_seconds", "How far the slowest continuous task that is not paused is behind its source.")
 FAILING_TASKS = Gauge("syncline_failing_tasks", "Tasks whose last run failed. Every scheduler reports the same.")
 
 _LIBRARY_LEVELS = {

@@ -12,7 +12,15 @@ from syncline_common.specs.secret_file import SecretFile
 from syncline_common.specs.values import Duration, Names, Spec, as_list, between
 
 EventName = Literal[
-    "success", "partial_success", "failure", "connection_error", "recovery", "schema_change", "no_success", "digest"
+    "success",
+    "partial_success",
+    "failure",
+    "connection_error",
+    "recovery",
+    "schema_change",
+    "no_success",
+    "lag",
+    "digest",
 ]
 Silence = Annotated[Duration, between("1s", "90d")]
 _ATOM, _LABEL = r"[A-Za-z0-9!#$%&'*+/?^_`{|}~-][A-Za-z0-9!#$%&'*+/=^_`{|}~-]*", r"[A-Za-z0-9-]+"
@@ -61,6 +69,8 @@ class Rule(Spec):
     tasks: Names = Field(["*"], min_length=1, max_length=500)
     """Task ids, in which `*` stands for any text."""
     no_success_for: Silence = timedelta(days=1)
+    lag_over: Silence = timedelta(minutes=5)
+    """How far a continuous task may be behind its source."""
     digest_at: Annotated[str, AfterValidator(_time_of_day)] = "08:00"
     """In the workspace's time zone."""
 
@@ -71,7 +81,7 @@ class Rule(Spec):
     def _can_act(self) -> Self:
         if not self.email and self.webhook is None:
             raise ValueError('give "email", "webhook" or both')
-        for option, event in (("no_success_for", "no_success"), ("digest_at", "digest")):
+        for option, event in (("no_success_for", "no_success"), ("lag_over", "lag"), ("digest_at", "digest")):
             if getattr(self, option) != Rule.model_fields[option].default and event not in self.events:
                 raise ValueError(f'"{option}" needs "{event}" among the events')
         return self
@@ -82,3 +92,5 @@ class Notify(Spec):
     """Only the digest speaks of this task."""
     no_success_for: Silence | None = None
     """Replaces each rule's own time."""
+    lag_over: Silence | None = None
+    """Likewise."""

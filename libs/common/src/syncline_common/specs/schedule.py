@@ -17,7 +17,7 @@ _KINDS = ("every", "nightly", "hourly", "daily", "weekly", "monthly", "cron")
 
 
 class Every(Spec):
-    every: Annotated[Duration, between("30s", "3660d")]
+    every: Annotated[Duration, between("1s", "3660d")]
 
 
 class Calendar(Spec):
@@ -129,5 +129,5 @@ def _of_one_kind(value: object) -> object:
     return value
 
 
-Word = Literal["manual", "webhook", "nightly", "hourly", "daily", "weekly", "monthly"]
+Word = Literal["manual", "webhook", "continuous", "nightly", "hourly", "daily", "weekly", "monthly"]
 Schedule = Annotated[Word | Every | Nightly | Hourly | Daily | Weekly | Monthly | Cron, BeforeValidator(_of_one_kind)]

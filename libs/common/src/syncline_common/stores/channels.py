@@ -35,6 +35,10 @@ class Channels(NamedStore[Channel]):
     async def page(self, workspace: str, archived: bool, after: str | None, limit: int) -> list[Channel]:
         return await self._page_by_id({"workspace": workspace, "archived": archived}, after, limit)
 
+    async def editions(self, uids: list[str]) -> dict[str, bytes]:
+        """What any edit changes, by uid."""
+        return {it["_id"]: it["sealed"] async for it in self._docs.find({"_id": {"$in": uids}}, ["sealed"])}
+
     def read_uid(self, workspace: str, name: str) -> str | None:
         return (self._blocking.find_one({"workspace": workspace, "id": name}, ["_id"]) or {}).get("_id")
 

@@ -21,13 +21,12 @@ class Counters(Store[Stored]):
     indexes = [IndexModel("task_uid")]
 
     async def next(self, workspace: str, task_uid: str, name: Literal["run", "request", "token"]) -> int:
-        counters = await self._docs.find_one_and_update(
-            {"_id": task_uid},
-            {"$inc": {name: 1}, "$setOnInsert": {"format": 1, "workspace": workspace, "task_uid": task_uid}},
-            upsert=True,
-            return_document=ReturnDocument.AFTER,
-        )
-        return int(counters[name])
+        return int((await self._docs.find_one_and_update(**_drawing(workspace, task_uid, name)))[name])
+
+    def draw_token(self, workspace: str, task_uid: str) -> int:
+        counters = self._blocking.find_one_and_update(**_drawing(workspace, task_uid, "token"))
+        assert counters is not None
+        return int(counters["token"])
 
     async def after_restore(self) -> None:
         await self._docs.update_many({}, {"$inc": {"token": RESTORE_GAP}})
@@ -52,3 +51,8 @@ class Counters(Store[Stored]):
         wanted = {uid: slot for _, uid, slot in slots}
         found = await self._docs.find({"_id": {"$in": list(wanted)}}).to_list(None)
         return {each["_id"]: each["slot_run"] for each in found if each.get("slot") == wanted[each["_id"]]}
+
+
+def _drawing(workspace: str, task_uid: str, name: str) -> Stored:
+    update = {"$inc": {name: 1}, "$setOnInsert": {"format": 1, "workspace": workspace, "task_uid": task_uid}}
+    return {"filter": {"_id": task_uid}, "update": update, "upsert": True, "return_document": ReturnDocument.AFTER}

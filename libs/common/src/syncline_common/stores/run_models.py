@@ -12,6 +12,7 @@ from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Document, FromJsonText, Mode, ToJsonText, scope_of
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.tables.parts import Pass
+from syncline_common.time.lag import Following
 
 Trigger = Literal["scheduled", "manual", "webhook", "invoked"]
 PhaseName = Literal["start", "connect_source", "connect_destination", "stage", "plan", "apply", "finish"]
@@ -200,6 +201,9 @@ class Run(Document):
     """What relative dates count from, and a subtask's is its top run's. Unset: `queued_at`."""
     mode: Mode = "production"
     options: RunOptions = RunOptions()
+    continuous: bool = False
+    """It follows its source batch by batch, and takes none of the slots that other runs have."""
+    following: Following | None = None
     previewed: str | None = None
     """The dry run that this one carries out, or that its job does. It removes nothing that was not shown there."""
     given: Given = Given()

@@ -35,6 +35,7 @@ from syncline_common.stores.store import (
     has_passed,
 )
 from syncline_common.time import clock
+from syncline_common.time.lag import Following
 
 _FOR_EXECUTORS = {"kind": {"$in": ["transfer", "upkeep", "step"]}}
 """The runs that take a slot."""
@@ -184,6 +185,12 @@ class Runs(Store[Run]):
     async def tasks_with_an_executor(self) -> set[str]:
         """A job's steps do not count."""
         return set(await self._docs.distinct("task_uid", _RUNNING | {"kind": {"$nin": ["job", "step"]}}))
+
+    async def others_open(self, run: Run, table_uids: Collection[str]) -> list[tuple[str, str]]:
+        """The task and the kind of those that belong to its task, or to these tables."""
+        which = _OPEN | {"task_uid": among([run.task_uid, *table_uids]), "_id": {"$ne": run.id}}
+        found = self._docs.find(which, ["task_uid", "kind"], hint=[("status", 1), ("queued_at", 1)])
+        return [(each["task_uid"], each["kind"]) async for each in found]
 
     async def longest_waiting(self, holds: Holds, share: PoolShare, but_of: Collection[str]) -> Run | None:
         """Of those that this pool may start. `but_of` are tasks."""
@@ -350,6 +357,10 @@ class Runs(Store[Run]):
             await self._docs.delete_many({"_id": among(run_ids)})
 
     # History
+
+    async def last_following(self, task_uid: str) -> Following | None:
+        run = await self._docs.find_one({"task_uid": task_uid, "following": {"$ne": None}}, ["following"], sort=_LATEST)
+        return Following(**run["following"]) if run else None
 
     async def with_ids(self, run_ids: Collection[str]) -> list[Run]:
         return await self._many({"_id": among(run_ids)}) if run_ids else []

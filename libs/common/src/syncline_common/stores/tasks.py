@@ -52,6 +52,8 @@ class LastRun(BaseModel):
     trigger_date: datetime
     finished: Finished | None
     """The last run that was a success or a partial one."""
+    listed_tables: bool = False
+    """It has brought many tables so far that a continuous run can follow them."""
 
 
 class Task(Document):
@@ -268,6 +270,15 @@ class Tasks(NamedStore[Task]):
         """Whether it is archived, whether it is enabled, and its `not_before`, without parsing its spec."""
         stored = await self._docs.find_one({"_id": uid}, ["archived", "enabled", "not_before"])
         return (stored["archived"], stored["enabled"], stored["not_before"]) if stored else None
+
+    async def edition(self, uid: str) -> Stored | None:
+        """What any edit changes, and its channels."""
+        fields = ["version", "enabled", "not_before", "archived", "timetable", "source_channel_uid", "channel_uid"]
+        return await self._docs.find_one({"_id": uid}, fields)
+
+    async def continuous(self) -> list[Task]:
+        """Of all workspaces."""
+        return [task async for task in self._readable({"timetable.continuous": True, "archived": False})]
 
     async def sizes(self) -> dict[Mode, dict[str, int]]:
         """By uid, of at least those tasks that ask for more than 0. A queued run follows the present size."""

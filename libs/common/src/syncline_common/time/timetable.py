@@ -20,10 +20,12 @@ class Timetable(BaseModel):
     cron: str | None = None
     zone: str = "UTC"
     nightly: bool = False
+    continuous: bool = False
+    """A slot then makes a run only if the task has none."""
 
     def first_slot(self, now: datetime, not_before: datetime | None) -> datetime:
         if not_before is None or not_before <= now:
-            return self.next_slot(now, now)
+            return now if self.continuous else self.next_slot(now, now)
         return not_before if self.every_ms else self.next_slot(not_before, not_before - _SECOND)
 
     def next_slot(self, last: datetime, now: datetime) -> datetime:

@@ -39,6 +39,7 @@ async def _form_for(visit: Visiting, rule_id: str) -> tuple[Json, list[Input], l
         Input(("webhook", "format"), "Webhook", "choice", options=_FORMATS),
         Input(("webhook", "url"), "Webhook URL", "secret", f"It is never shown again. {kept}"),
         Input(("no_success_for",), "“A while” without success is", "code", "Such as 6h or 2d.", placeholder="1d"),
+        Input(("lag_over",), "“Behind” is more than", "code", "Such as 30s or 1h.", placeholder="5m"),
         Input(("digest_at",), "Digest at", "time", "In the workspace's time zone."),
     ]
     return (rule["spec"] | {"id": rule_id} if rule else dict(_NEW)), inputs, rules

@@ -7,6 +7,7 @@ from syncline_console.forms import Input, scalar
 
 KINDS = {
     "manual": "Only when it is started",
+    "continuous": "All the time, from a log or a queue",
     "every": "At an interval",
     "hourly": "Every hour",
     "daily": "Every day",
@@ -38,7 +39,7 @@ def unfold(schedule: Any) -> Json:
 
 def fold(parts: Json) -> Any:
     kind, time = parts.get("kind", "manual"), parts.get("time", "00:00")
-    if kind in ("manual", "webhook") or (kind == "nightly" and "timezone" not in parts):
+    if kind in ("manual", "webhook", "continuous") or (kind == "nightly" and "timezone" not in parts):
         return kind
     details = {
         "nightly": True,

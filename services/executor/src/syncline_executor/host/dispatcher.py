@@ -15,11 +15,13 @@ from pathlib import Path
 from syncline_common.bus.events import Event, RunDue, RunFinished
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.run_models import Run
+from syncline_executor.host.giving_way import Turns
 from syncline_executor.host.lease import Lease, claim_next
-from syncline_executor.host.messages import Assignment
+from syncline_executor.host.messages import Assignment, GiveWay
 from syncline_executor.host.observing import note_ending, observed
+from syncline_executor.host.queue import startable
 from syncline_executor.host.sizing import settings_for
-from syncline_executor.host.slots import Workers
+from syncline_executor.host.slots import WorkerProcess, Workers
 from syncline_executor.host.supervision import Supervision
 from syncline_executor.settings import ExecutorSettings
 
@@ -33,6 +35,7 @@ class Dispatcher:
         self._runtime, self._settings = runtime, settings
         self._workers = Workers()
         self._running: set[asyncio.Task[None]] = set()
+        self._turns, self._continuous = Turns(), dict[str, WorkerProcess]()
         self._publishing: set[asyncio.Task[bool]] = set()
         self._woken, self._stopping = asyncio.Event(), asyncio.Event()
 
@@ -61,15 +64,27 @@ class Dispatcher:
         await self._workers.close()
 
     async def _fill_slots(self) -> None:
-        while len(self._running) < self._settings.slots and not self._stopping.is_set():
-            asked_at = time.monotonic()
-            runtime, size = self._runtime, self._settings.size
-            lease = await claim_next(runtime.db, runtime.settings.lease, size, self._ended, runtime.on_demand_since)
+        runtime, size, held = self._runtime, self._settings.size, self._turns.held
+        while not self._stopping.is_set():
+            asked_at, room = time.monotonic(), len(held) < self._settings.continuous_slots
+            free = {"ordinary": len(self._running) - len(held) < self._settings.slots, "continuous": room}
+            lease = await claim_next(
+                runtime.db, runtime.settings.lease, size, self._ended, runtime.on_demand_since, **free
+            )
             if lease is None:
+                await self._take_turns(is_full=not room)
                 return
+            if lease.run.continuous:
+                held[lease.run.id] = asked_at
             task = asyncio.create_task(self._see_through(lease, asked_at))
             self._running.add(task)
             task.add_done_callback(self._free_slot)
+
+    async def _take_turns(self, *, is_full: bool) -> None:
+        queued = startable(self._runtime.db, self._settings.size, self._ended, self._runtime.on_demand_since)
+        waiting = [run.id async for run in queued if run.continuous] if is_full else []
+        if worker := self._continuous.get(self._turns.to_give_way(waiting, time.monotonic()) or ""):
+            worker.send(GiveWay(ends=False))
 
     def _ended(self, run: Run) -> None:
         self._publish(RunFinished(workspace=run.workspace, task_uid=run.task_uid, run_id=run.id))
@@ -84,11 +99,18 @@ class Dispatcher:
                 await self._supervise(lease, claimed_at)
             except Exception:
                 log.exception("Run %s could not be ended; it is rescued when its lease runs out", lease.run.id)
+            finally:
+                # The same run may have been claimed again by now.
+                if self._turns.held.get(lease.run.id) == claimed_at:
+                    del self._turns.held[lease.run.id]
+                    self._continuous.pop(lease.run.id, None)
 
     async def _supervise(self, lease: Lease, claimed_at: float) -> None:
         run = lease.run
         workdir = Path(tempfile.mkdtemp(prefix=f"syncline-{run.id}-", dir=self._settings.work_folder))
         worker = await self._workers.take()
+        if run.continuous:
+            self._continuous[run.id] = worker
         assignment = Assignment(
             self._runtime.settings, settings_for(lease.size, self._settings), run, lease.token, workdir
         )

@@ -6,11 +6,13 @@ from pymongo.errors import ConnectionFailure
 
 from syncline_common.stores.run_models import Status
 from syncline_executor.engine import open_engine
+from syncline_executor.host.following import follow_tables
 from syncline_executor.host.messages import Ending
 from syncline_executor.host.steps import run_step
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import HandBack, LeaseLost
 from syncline_executor.ports.report import Report
+from syncline_executor.run.continuous import Batches, run_continuously
 from syncline_executor.run.faults import explained
 from syncline_executor.run.loops import run_slices
 from syncline_executor.run.pipeline import run_upkeep
@@ -25,12 +27,16 @@ def execute(context: RunContext) -> Ending:
 
 
 def _execute(context: RunContext) -> Ending:
-    report = Report(context)
+    report = Batches(context) if context.run.continuous else Report(context)
     error = None
     try:
         if context.run.kind == "upkeep":
             with open_engine(context.workdir, context.settings.engine_memory) as engine:
                 run_upkeep(context, engine)
+        elif isinstance(report, Batches):
+            # The task may have been edited while the run waited.
+            if context.task.spec.schedule == "continuous":
+                (follow_tables if context.task.has_tables else run_continuously)(context, report)
         elif context.run.kind == "step":
             run_step(context, report)
         else:

@@ -1,6 +1,6 @@
 """Claiming a run, keeping it, and ending it. Every write after the claim is conditional on the fencing token."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -35,10 +35,19 @@ class Lease:
 
 
 async def claim_next(
-    db: Database, length: timedelta, size: int, rejected: Callable[[Run], None], on_demand_since: datetime | None = None
+    db: Database,
+    length: timedelta,
+    size: int,
+    rejected: Callable[[Run], None],
+    on_demand_since: datetime | None = None,
+    *,
+    ordinary: bool = True,
+    continuous: bool = True,
 ) -> Lease | None:
-    """For an executor of this size."""
-    async for run in startable(db, size, rejected, on_demand_since):
+    """For an executor of this size, which has a free slot of these kinds."""
+    async for run in _in_turn(startable(db, size, rejected, on_demand_since)):
+        if not (continuous if run.continuous else ordinary):
+            continue
         if (allowance := await Tasks(db).allowance(run.task_uid, run.mode)) is None:
             continue  # upkeep of a task that is being deleted, with its runs
         asked, timeout = allowance
@@ -46,3 +55,15 @@ async def claim_next(
         if claimed := await Runs(db).claim(run, token, length, clock.now()):
             return Lease(db, claimed, token, length, min(asked, size), timeout)  # any pool takes upkeep
     return None
+
+
+async def _in_turn(runs: AsyncIterator[Run]) -> AsyncIterator[Run]:
+    """A continuous run that was handed back has its old place in the queue, and would always be first again."""
+    later = []
+    async for run in runs:
+        if run.following:
+            later.append((run.following.checked_at, run.id, run))
+        else:
+            yield run
+    for _, _, run in sorted(later):
+        yield run

@@ -35,6 +35,18 @@ class PleaseStop:
 
 
 @dataclass(frozen=True)
+class GiveWay:
+    """A continuous run is to stop after its present batch: for good, or until its next turn."""
+
+    ends: bool
+
+
+@dataclass(frozen=True)
+class BetweenBatches:
+    """From a continuous run, whose timeout is for each batch."""
+
+
+@dataclass(frozen=True)
 class Ending:
     status: Status
     """QUEUED hands the run back."""

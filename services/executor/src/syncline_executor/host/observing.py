@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from opentelemetry import trace
 
@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def observed(run: Run) -> Iterator[None]:
     """Continues the span tree in which the run was queued."""
-    with spans.about_run(run.id), spans.span("run", run.traceparent) as span, telemetry.SLOTS_BUSY.track_inprogress():
+    slot = nullcontext() if run.continuous else telemetry.SLOTS_BUSY.track_inprogress()
+    with spans.about_run(run.id), spans.span("run", run.traceparent) as span, slot:
         owner = {"syncline.workspace": run.workspace, "syncline.task_uid": run.task_uid}
         span.set_attributes(owner | {"syncline.trigger": run.trigger, "syncline.kind": run.kind})
         yield
@@ -49,5 +50,6 @@ def note_ending(run: Run, ending: Ending) -> None:
     elif run.listed and run.started_at:
         telemetry.RUNS_ENDED.labels(ending.status.value).inc()
         telemetry.RUN_WAIT_SECONDS.observe((run.started_at - run.queued_at).total_seconds())
-        telemetry.RUN_SECONDS.observe((clock.now() - run.started_at).total_seconds())
+        if not run.continuous:
+            telemetry.RUN_SECONDS.observe((clock.now() - run.started_at).total_seconds())
         log.info("Run %s ended as %s%s", run.id, ending.status.value, f" ({ending.error.code})" if ending.error else "")

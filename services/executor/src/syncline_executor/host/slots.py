@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 from syncline_common.bus.events import RecordOutcomes
-from syncline_executor.host.messages import LENGTH, Ending, framed
+from syncline_executor.host.messages import LENGTH, BetweenBatches, Ending, framed
 
 WARM_WORKERS = 2
 SPARE_SECONDS = 60
@@ -50,11 +50,11 @@ class WorkerProcess:
         if not self._to.is_closing():
             self._to.write(framed(message))
 
-    async def receive(self) -> RecordOutcomes | Ending | None:
+    async def receive(self) -> RecordOutcomes | BetweenBatches | Ending | None:
         """None when the process has died."""
         try:
             (length,) = LENGTH.unpack(await self._from.readexactly(LENGTH.size))
-            message: RecordOutcomes | Ending = pickle.loads(await self._from.readexactly(length))
+            message: RecordOutcomes | BetweenBatches | Ending = pickle.loads(await self._from.readexactly(length))
         except asyncio.IncompleteReadError:
             await self._process.wait()
             return None

@@ -12,8 +12,10 @@ from syncline_common.bus.events import RecordOutcomes
 from syncline_common.codes import RunCode
 from syncline_common.specs.values import format_duration
 from syncline_common.stores.run_models import Error, Status
+from syncline_common.time import clock
+from syncline_executor.host.giving_way import Watch
 from syncline_executor.host.lease import Lease
-from syncline_executor.host.messages import Assignment, Ending, LeaseHolds, PleaseStop
+from syncline_executor.host.messages import Assignment, BetweenBatches, Ending, LeaseHolds, PleaseStop
 from syncline_executor.host.sizing import memory_of
 from syncline_executor.host.slots import WorkerProcess
 from syncline_executor.settings import SAFE_SHARE
@@ -39,8 +41,12 @@ class Supervision:
     async def ending(self) -> Ending:
         """Whatever comes first: the worker's own ending, or a reason to kill it."""
         self._extend(self.claimed_at)
-        self.worker.send(self.assignment)
-        reasons = (self._listen, self._keep_lease, self._time_out, self._weigh, self._shut_down)
+        self._timed_from = time.monotonic()
+        reasons = [self._listen, self._keep_lease, self._time_out, self._weigh, self._shut_down]
+        if self.lease.run.continuous:
+            reasons.append(self._start_and_watch)
+        else:
+            self.worker.send(self.assignment)
         watches = [asyncio.create_task(reason()) for reason in reasons]
         try:
             await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED)
@@ -53,8 +59,11 @@ class Supervision:
             await asyncio.wait(watches)
 
     async def _listen(self) -> Ending:
-        while isinstance(message := await self.worker.receive(), RecordOutcomes):
-            self.publish(message)
+        while isinstance(message := await self.worker.receive(), RecordOutcomes | BetweenBatches):
+            if isinstance(message, BetweenBatches):
+                self._timed_from = time.monotonic()
+            else:
+                self.publish(message)
         if message is not None:
             # What a process has not given back would count against the next run, which may be of size 0.
             lean = self.worker.memory() < memory_of(0, self.assignment.executor) / 2
@@ -82,8 +91,21 @@ class Supervision:
                 return CANCELLED
             self._extend(asked_at)
 
+    async def _start_and_watch(self) -> Ending:
+        watch = Watch(self.lease.db, self.lease.run)
+        try:
+            await watch.start()
+            self.worker.send(self.assignment)
+            while True:
+                if reason := await watch.reason(clock.now()):
+                    self.worker.send(reason)
+                await asyncio.sleep(2 * self.assignment.executor.look_every.total_seconds())
+        except PyMongoError:
+            return HANDED_BACK
+
     async def _time_out(self) -> Ending:
-        await asyncio.sleep(self.lease.timeout.total_seconds())
+        while (left := self._timed_from + self.lease.timeout.total_seconds() - time.monotonic()) > 0:
+            await asyncio.sleep(left)
         text = (
             f"The run was stopped at its timeout of {format_duration(self.lease.timeout)}. "
             "What it had not sent stays due. If it needs longer, raise the task's timeout."
@@ -94,7 +116,7 @@ class Supervision:
         """By resident memory. A limit on address space would stop sound runs: DuckDB and Arrow reserve far more."""
         most = memory_of(self.lease.size, self.assignment.executor)
         while self.worker.memory() <= most:
-            await asyncio.sleep(WEIGH_EVERY_SECONDS)
+            await asyncio.sleep(WEIGH_EVERY_SECONDS * (5 if self.lease.run.continuous else 1))
         text = (
             f"The run was stopped because it took more than the {most.human_readable(separator=' ')} of memory that "
             f"size {self.lease.size} has. Raise the task's resource_size, or lower its chunk_size."

@@ -39,19 +39,26 @@ def run_survey(context: RunContext, db: BlockingDatabase, report: Report) -> Non
     reading, writing = (context.installation.channel(uid) for uid in (task.source_channel_uid, task.channel_uid))
     report.secrets += [*reading.secrets, *writing.secrets]
     writing.require_writable(run)
-    known = {each.table.name: each for each in Tasks(db).read_tables(task.uid) if each.table}
-    reads = Heads(db).read_tables([scope_of(each.uid, run.mode) for each in known.values()])
     with reading.connect(context) as source, writing.connect(context) as destination:
         offer(params_of(context).values(), source, destination)
-        survey = _Survey(context, db, report, source, destination, known, reads)
-        same_system = (
-            reading.connector is writing.connector and reading.settings.address() == writing.settings.address()
-        )
-        choice = survey.choice(same_system=same_system)
+        survey = _Survey(context, db, report, source, destination, *_known(context, db))
+        choice = survey.choice()
         if run.work.tables == "list":
             survey.store(choice)
         else:
             survey.link(choice)
+
+
+def present_tables(
+    context: RunContext, db: BlockingDatabase, report: Report, source: Connection, destination: Connection
+) -> Sequence[Chosen]:
+    """As a run would list them now. Nothing is stored."""
+    return _Survey(context, db, report, source, destination, *_known(context, db)).choice().tables
+
+
+def _known(context: RunContext, db: BlockingDatabase) -> tuple[Mapping[str, Task], Mapping[str, TableRead | None]]:
+    known = {each.table.name: each for each in Tasks(db).read_tables(context.task.uid) if each.table}
+    return known, Heads(db).read_tables([scope_of(each.uid, context.run.mode) for each in known.values()])
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,12 @@ class _Survey:
     """The tables' transfers so far, by name."""
     reads: Mapping[str, TableRead | None]
 
-    def choice(self, *, same_system: bool) -> Choice:
+    def choice(self) -> Choice:
+        task = self.context.task
+        reading, writing = map(self.context.installation.channel, (task.source_channel_uid, task.channel_uid))
+        same_system = (
+            reading.connector is writing.connector and reading.settings.address() == writing.settings.address()
+        )
         spec, channel = self.context.task.spec, Channels(self.db).read(self.context.task.channel_uid)
         assert isinstance(spec, Tables) and channel is not None
         # A development ledger starts afresh when its key or its table changes.

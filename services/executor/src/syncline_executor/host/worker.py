@@ -21,7 +21,16 @@ from syncline_common.stores.run_models import Status
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_executor.host.execution import execute
-from syncline_executor.host.messages import LENGTH, Assignment, Ending, LeaseHolds, PleaseStop, framed
+from syncline_executor.host.messages import (
+    LENGTH,
+    Assignment,
+    BetweenBatches,
+    Ending,
+    GiveWay,
+    LeaseHolds,
+    PleaseStop,
+    framed,
+)
 from syncline_executor.host.observing import configure_worker, observed_in_worker
 from syncline_executor.host.rates import limiters
 from syncline_executor.host.stored import stored_ports
@@ -38,6 +47,8 @@ class Worker:
         self._current: Assignment | None = None
         self._lease_until = 0.0
         self._stopping = threading.Event()
+        self._give_way: GiveWay | None = None
+        self._sending = threading.Lock()
 
     def serve(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
@@ -69,6 +80,7 @@ class Worker:
             wait=self._wait,
             limiters=limiters(settings, run.workspace),
             lease_seconds=settings.lease.total_seconds(),
+            between_batches=self._between_batches,
         )
         return execute(context)
 
@@ -86,15 +98,25 @@ class Worker:
         self._stopping.wait(seconds)
         self._checkpoint()
 
+    def _between_batches(self) -> bool:
+        self._send(BetweenBatches())
+        if self._give_way and not self._give_way.ends:
+            raise HandBack
+        return self._give_way is not None
+
     def _send(self, message: object) -> None:
-        self._outbox.write(framed(message))
-        self._outbox.flush()
+        with self._sending:
+            self._outbox.write(framed(message))
+            self._outbox.flush()
 
     def _listen(self) -> None:
         while header := self._inbox.read(LENGTH.size):
             match message := pickle.loads(self._inbox.read(*LENGTH.unpack(header))):
                 case Assignment():
+                    self._give_way = None
                     self._assignments.put(message)
+                case GiveWay():
+                    self._give_way = message
                 case LeaseHolds():
                     self._lease_until = message.until
                 case PleaseStop():

@@ -39,6 +39,10 @@ class Due:
         rested = f"attempted_at <= {to_millis(window.attempted_until)}"
         return cls(renewal, f"held IS NULL AND ({recent} OR {rested})", window.limit, groups)
 
+    @classmethod
+    def nothing(cls) -> "Due":
+        return cls(_NEVER, _NEVER, None, {})
+
     def renews_any(self, ledger: Ledger) -> bool:
         if self.renewal == _NEVER:
             return False

@@ -80,6 +80,11 @@ class SegmentFolder:
     def has(self, segment_id: str) -> bool:
         return self._path(segment_id).exists()
 
+    def keep_only(self, segments: Sequence[SegmentRef]) -> None:
+        kept = {self._path(each) for each in ("empty", *(segment.id for segment in segments))}
+        for path in set(self._folder.iterdir()) - kept:
+            path.unlink()
+
     def current(self, segments: Sequence[SegmentRef], keys: str = "true", condition: str = "true") -> str:
         """A query for each key's latest entry in these segments, if it meets the condition. `keys` is one on keys."""
         wanted = f"WHERE {keys} AND ({condition}) AND status <> 'erased'"

@@ -62,3 +62,5 @@ class RunContext:
     limiters: Callable[[str], Limiter] = lambda _: LocalLimiter()
     """Gives a channel's rate limiter. A worker's are in Redis."""
     lease_seconds: float = 0
+    between_batches: Callable[[], bool] = lambda: True
+    """In a continuous run: whether it is to end. Raises HandBack when it is another's turn."""

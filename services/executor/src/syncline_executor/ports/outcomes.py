@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from syncline_common.bus.events import RecordOutcomes
 from syncline_common.stores.run_models import Chunks, Counts, FailedRecord, Loop, Phase
 from syncline_common.stores.schema_changes import SchemaChange
+from syncline_common.time.lag import Following
 
 Listing = Literal["failures", "preview", "samples", "shown"]
 
@@ -22,6 +23,7 @@ class Progress(TypedDict):
     counts: Counts
     chunks: Chunks
     loop: Loop | None
+    following: Following | None
     phases: list[Phase]
     warnings: list[str]
     schema_changes: list[SchemaChange]

@@ -41,6 +41,7 @@ class Report:
         """A rescued run does not make those again."""
         self.secrets: list[str] = []
         """What must not appear in anything that the run reports."""
+        self.following = context.run.following
         self.loop = context.run.loop
         """With a loop, the counts, chunks and phases above are those of the present slice."""
         # A rescued run lists its records afresh, from the slice at which it goes on.
@@ -140,6 +141,7 @@ class Report:
             "counts": counts,
             "chunks": chunks,
             "loop": self.loop,
+            "following": self.following,
             "phases": self.phases,
             "warnings": self.warnings,
             "schema_changes": self.schema_changes,

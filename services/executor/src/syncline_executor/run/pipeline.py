@@ -1,13 +1,15 @@
 """The one pipeline that every transfer goes through."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from typing import Any
 
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head
 from syncline_connectors.errors import ObjectNotFound
+from syncline_connectors.protocol import Connection
 from syncline_executor.engine import Engine
 from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.due import Due
@@ -33,25 +35,69 @@ _FILLING = ("create", "upsert", "append")
 _STRATEGIES: dict[str, Callable[[TransferRun], Strategy[Any, Any, Any]]] = {"replace": Replace, "sync": Sync}
 
 
-def run_transfer(context: RunContext, spec: Transfer, engine: Engine, report: Report) -> None:
+class Ends(ExitStack):
+    """A transfer's connections. Once they are closed, the next batch makes new ones."""
+
+    source: Connection | None = None
+    destination: Connection | None = None
+
+    def close(self) -> None:
+        self.source = self.destination = None
+        super().close()
+
+
+@dataclass
+class Kept:
+    """What a continuous run keeps open from one batch to the next."""
+
+    ends: Ends = field(default_factory=Ends)
+    ledger: Ledger | None = None
+
+    def close_ledger(self) -> None:
+        if self.ledger:
+            self.ledger.__exit__()
+
+    def close(self) -> None:
+        try:
+            self.ends.close()
+        finally:
+            self.close_ledger()
+
+
+def run_transfer(
+    context: RunContext,
+    spec: Transfer,
+    engine: Engine,
+    report: Report,
+    kept: Kept | None = None,
+    *,
+    thorough: bool = True,
+) -> None:
     with ExitStack() as held:
+        kept = kept or held.enter_context(closing(Kept()))
+        ends, due = kept.ends, Due.nothing()
         with report.phase("start"):
-            ledger = held.enter_context(Ledger(context, engine))
-            earlier = _earlier_attempts(context, ledger.head, report)
-            apply_requests(context, ledger)
-            adopt_revision(ledger, context.task, context.params)
-            due = Due.at(context.now(), spec, context.run.trigger, context.installation.timezone())
-            reading, writing = _channels(context, report)
+            is_new, ledger = kept.ledger is None, kept.ledger or Ledger(context, engine)
+            # The first batch is most often a load, for which an index would be made in vain.
+            kept.ledger, ledger.warm = ledger, not is_new
+            earlier = 0 if context.run.continuous else _earlier_attempts(context, ledger.head, report)
+            if is_new or thorough:
+                apply_requests(context, ledger)
+                adopt_revision(ledger, context.task, context.params)
+            if thorough:
+                due = Due.at(context.now(), spec, context.run.trigger, context.installation.timezone())
+            channels = [] if ends.source and ends.destination else _channels(context, report)
         with report.phase("connect_source"):
-            source = held.enter_context(reading.connect(context))
+            source = ends.source = ends.source or ends.enter_context(channels[0].connect(context))
         with report.phase("connect_destination"):
-            destination = held.enter_context(writing.connect(context))
+            destination = ends.destination = ends.destination or ends.enter_context(channels[1].connect(context))
             offer(context.params, source, destination)
             links = Links(context, ledger)
-            run = TransferRun(context, spec, source, destination, held, ledger, links, report, due, earlier)
+            run = TransferRun(context, spec, source, destination, held, ledger, links, report, due, earlier, thorough)
             try:
                 strategy = _strategy(run)
             except ObjectNotFound as missing:
+                writing = context.installation.channel(context.task.channel_uid)
                 raise _with_way_to_make_it(missing, spec.destination, writing) from None
         _transfer(run, strategy)
 
@@ -97,7 +143,7 @@ def _channels(context: RunContext, report: Report) -> list[OpenChannel]:
     channels = [
         context.installation.channel(uid) for uid in (context.task.source_channel_uid, context.task.channel_uid)
     ]
-    report.secrets += [secret for channel in channels for secret in channel.secrets]
+    report.secrets += [secret for channel in channels for secret in channel.secrets if secret not in report.secrets]
     return channels
 
 

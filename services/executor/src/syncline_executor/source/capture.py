@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -38,7 +38,7 @@ def take_changes(context: RunContext, book: LogBook, source: object, tables: Map
     return drain(book, slot, source, tables, context.checkpoint)
 
 
-def await_changes(context: RunContext, source: object, seconds: float) -> datetime | None:
+def await_changes(context: RunContext, source: object, seconds: float, but: Collection[str] = ()) -> datetime | None:
     """When the oldest change that a ledger of the task lacks was committed. None if there is none in that time."""
     book, deadline, pause = context.installation.log_book(context.task), time.monotonic() + seconds, LOOK_SECONDS
     if book is None or not (tables := followed_so_far(book)):
@@ -47,6 +47,7 @@ def await_changes(context: RunContext, source: object, seconds: float) -> dateti
     while True:
         if place is None or (isinstance(source, Logged) and source.log_moved(place)):
             place, logged = take_changes(context, book, source, tables), book.tables()
+            logged = {uid: each for uid, each in logged.items() if uid not in but}
             applied = book.applied(logged)
             lacking = [each for uid, each in logged.items() if not each.unlogged and applied.get(uid) != each.stamp]
             if lacking:

@@ -36,6 +36,8 @@ class TransferRun:
     due: Due
     earlier: int
     """How many records a rescued run had written before. It now finds them unchanged."""
+    thorough: bool = True
+    """False in most batches of a continuous run, which only send what has changed."""
 
     def count_unchanged(self, unchanged: int, resting: int, resting_failures: int) -> None:
         self.report.counts.neutral += max(0, unchanged - self.earlier) + resting

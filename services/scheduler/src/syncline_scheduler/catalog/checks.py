@@ -22,6 +22,7 @@ from syncline_scheduler.catalog.twoway import sync_faults
 from syncline_scheduler.catalog.webhooks import pushed_faults, webhook_faults
 from syncline_scheduler.catalog.wording import Path, faults_of, suggestion
 from syncline_scheduler.jobs.checks import new_faults, step_faults
+from syncline_scheduler.schedules.continuous import continuous_faults
 from syncline_scheduler.schedules.dependencies import dependency_faults
 from syncline_scheduler.tables.checks import channel_faults, trials
 
@@ -140,7 +141,7 @@ def _among(fault: Fault, faults: list[Fault]) -> bool:
 
 def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: set[str] | None) -> Iterator[Fault]:
     at = ("tasks", task.id)
-    for inside, fault in (*webhook_faults(task), *pushed_faults(task, types)):
+    for inside, fault in (*webhook_faults(task), *pushed_faults(task, types), *continuous_faults(task)):
         yield Fault(path=[*at, *inside], message=fault)
     if isinstance(task, Job):
         yield from step_faults(task, types)

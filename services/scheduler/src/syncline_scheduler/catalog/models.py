@@ -143,6 +143,8 @@ class TaskView(BaseModel):
     running_run: str | None
     next_due_at: datetime | None
     """The next slot, or the retry after a failure. The schedule's preview also knows the maintenance window."""
+    lag_seconds: float | None = None
+    """Of a continuous task that is enabled: the age of the oldest change that may not have been sent."""
     paused: bool
     """By itself, or with its workspace or all executors."""
     webhook_url: str | None

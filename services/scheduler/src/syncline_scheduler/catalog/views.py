@@ -16,6 +16,7 @@ from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import LastRun, Task, Tasks, Timer
 from syncline_common.stores.tokens import Token
+from syncline_common.time import clock
 from syncline_connectors import registry
 from syncline_scheduler.catalog import rules
 from syncline_scheduler.catalog.models import ChannelView, TaskView
@@ -23,6 +24,7 @@ from syncline_scheduler.managers import manages
 from syncline_scheduler.projects.drift import drift_of
 from syncline_scheduler.projects.versions import Versions
 from syncline_scheduler.runs.settler import last_run_after
+from syncline_scheduler.schedules.lag import lags
 
 
 async def show_channels(runtime: Runtime, workspace: str, channels: Sequence[Channel]) -> list[ChannelView]:
@@ -64,6 +66,7 @@ async def show_tasks(runtime: Runtime, caller: Token, tasks: Sequence[Task]) -> 
     edited = await drift_of(
         runtime, caller.workspace, "task", {task.id: task for task in tasks}, Versions.of_saved_task
     )
+    lag = {uid: round(each.total_seconds(), 1) for uid, each in (await lags(db, tasks, clock.now())).items()}
     return [
         _show_task(
             task,
@@ -72,7 +75,13 @@ async def show_tasks(runtime: Runtime, caller: Token, tasks: Sequence[Task]) -> 
             hooks if manages(caller, task.spec) else None,
             bool(pauses[task.uid]),
             task.uid in written,
-        ).model_copy(update={"differs_from_file": edited[task.id], "part_of": owners.get(task.owner_uid or "")})
+        ).model_copy(
+            update={
+                "differs_from_file": edited[task.id],
+                "part_of": owners.get(task.owner_uid or ""),
+                "lag_seconds": lag.get(task.uid),
+            }
+        )
         for task in tasks
     ]
 
@@ -103,7 +112,7 @@ def _show_task(
         last_started_at=running.started_at if running else last_run.started_at if last_run else None,
         last_ended_at=last_run.ended_at if last_run else None,
         running_run=running.id if running else None,
-        next_due_at=Timer.of(task).due_at,
+        next_due_at=Timer.of(task).due_at if task.retry_at or task.spec.schedule != "continuous" else None,
         paused=paused,
         webhook_url=f"{hooks}/{task.hook}" if hooks and task.spec.schedule == "webhook" and not task.archived else None,
         warnings=[warning] if warning else [],

@@ -9,7 +9,7 @@ from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.notify.audience import Audience
 from syncline_scheduler.notify.occasions import digest_period
-from syncline_scheduler.notify.watching import notice_overdue
+from syncline_scheduler.notify.watching import notice_lag, notice_overdue
 from syncline_scheduler.periodic import isolated
 from syncline_scheduler.stores.notifications import TaskDay
 
@@ -24,6 +24,10 @@ async def notify_periodically(runtime: Runtime, now: datetime) -> None:
             if any("no_success" in rule.events for rule in audience.rules.values()):
                 for task in await Tasks(runtime.db).active(workspace.id):
                     await notice_overdue(audience, task)
+            if any("lag" in rule.events for rule in audience.rules.values()):
+                for task in await Tasks(runtime.db).continuous():
+                    if task.workspace == workspace.id:
+                        await notice_lag(audience, task)
 
 
 async def _digest(audience: Audience, name: str) -> None:

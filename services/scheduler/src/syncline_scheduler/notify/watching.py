@@ -3,6 +3,8 @@
 What is told follows from the stored runs alone, so every scheduler arrives at the same notifications.
 """
 
+from datetime import timedelta
+
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.pauses import Pauses
 from syncline_common.stores.run_models import Run, Status
@@ -12,6 +14,7 @@ from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.notify.audience import Audience
 from syncline_scheduler.notify.occasions import events_for, is_overdue, schema_news, state_after
 from syncline_scheduler.periodic import isolated
+from syncline_scheduler.schedules.lag import lags
 
 _FINISHED = [Status.SUCCESS, Status.PARTIAL_SUCCESS]
 _TELLING = [*_FINISHED, Status.FAILED]
@@ -38,7 +41,9 @@ async def _notice(audience: Audience, run: Run) -> None:
         overdue = (
             "no_success" in rule.events and await audience.ways_told(name, _overdue_occasion(task, last_success)) > 0
         )
-        for event in events_for(rule.events, before, state, idle=run.idle, was_overdue=overdue):
+        # Where one run follows another without end, that one has succeeded is no news.
+        idle = run.idle or (task.spec.schedule == "continuous" and run.trigger == "scheduled")
+        for event in events_for(rule.events, before, state, idle=idle, was_overdue=overdue):
             await audience.tell(name, f"{event} {run.id}", audience.wording.of_run(event, task, run), task)
         if "schema_change" in rule.events and (news := schema_news(run, last)):
             await audience.tell(name, f"schema_change {run.id}", audience.wording.of_schema(task, run, news), task)
@@ -51,12 +56,27 @@ async def notice_overdue(audience: Audience, task: Task) -> None:
     last = await Runs(audience.runtime.db).last(task.uid, _FINISHED)
     succeeded_at, occasion = last.ended_at if last else None, _overdue_occasion(task, last)
     since = succeeded_at or task.created_at
+    if (lag := (await lags(audience.runtime.db, [task], audience.now)).get(task.uid)) is not None:
+        # Its run may last an hour, and succeeds with every batch.
+        since = max(since, audience.now - lag)
     for name, rule in rules.items():
         limit = task.spec.notify.no_success_for or rule.no_success_for
         if audience.now - since < limit or await audience.knows(name, occasion):
             continue
         if is_overdue(since, limit, await Pauses(audience.runtime.db).spans(task.workspace, task.uid), audience.now):
             await audience.tell(name, occasion, audience.wording.of_overdue(task, limit, succeeded_at), task)
+
+
+async def notice_lag(audience: Audience, task: Task) -> None:
+    """Once a day at most, so that a lag which hovers about its limit is not told again and again."""
+    db, now = audience.runtime.db, audience.now
+    lag = (await lags(db, [task], now)).get(task.uid, timedelta())
+    for name, rule in audience.of_task(task).items():
+        limit = task.spec.notify.lag_over or rule.lag_over
+        if "lag" not in rule.events or lag < limit:
+            continue
+        if is_overdue(now - lag, limit, await Pauses(db).spans(task.workspace, task.uid), now):
+            await audience.tell(name, f"lag {task.uid} {now.date()}", audience.wording.of_lag(task, limit, lag), task)
 
 
 def _overdue_occasion(task: Task, last_success: Run | None) -> str:

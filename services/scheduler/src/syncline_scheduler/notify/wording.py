@@ -65,6 +65,11 @@ class Wording:
         subject = f"{task.id} has had no success for {format_duration(limit)}"
         return self._message("no_success", subject, lines, f"/tasks/{task.id}", task=task.id)
 
+    def of_lag(self, task: Task, limit: timedelta, lag: timedelta) -> Message:
+        lines = [self._task_line(task), f"Changes may be missing since: {self._moment(self.now - lag)}"]
+        subject = f"{task.id} is more than {format_duration(limit)} behind its source"
+        return self._message("lag", subject, lines, f"/tasks/{task.id}", task=task.id)
+
     def of_day(self, days: list[TaskDay], start: datetime, end: datetime) -> Message:
         troubled = sum(day.status in _TROUBLE for day in days)
         listed = sorted(days, key=lambda day: (day.status not in _TROUBLE, -day.failed_runs, day.task))[:LISTED_TASKS]

@@ -11,6 +11,7 @@ from syncline_common.stores.parked import ParkedMessages
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_scheduler.operations.slots import report_slots
+from syncline_scheduler.schedules.lag import report_lag
 
 Kind = Literal["runs", "deliveries", "outcomes", "parked"]
 
@@ -36,4 +37,5 @@ async def report_backlog(db: Database, now: datetime) -> None:
         telemetry.BACKLOG.labels(kind).set(backlog.waiting)
         telemetry.BACKLOG_AGE.labels(kind).set(backlog.age.total_seconds())
     await report_slots(db)
+    await report_lag(db, now)
     telemetry.FAILING_TASKS.set(await Tasks(db).count_failing())

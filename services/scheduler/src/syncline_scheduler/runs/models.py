@@ -30,6 +30,8 @@ class RunView(BaseModel):
     task: str
     status: Status
     trigger: Trigger
+    continuous: bool
+    """It goes on batch by batch. Its counts are of all of them, and its phases of the last."""
     counts: Counts
     error: Error | None
     chunks: Chunks

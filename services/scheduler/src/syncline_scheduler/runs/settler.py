@@ -7,7 +7,7 @@ from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Finished, LastRun, Tasks
 from syncline_scheduler.periodic import isolated
-from syncline_scheduler.schedules.backoff import next_attempt
+from syncline_scheduler.schedules.backoff import next_attempt, next_start
 from syncline_scheduler.settings import SchedulerSettings
 
 
@@ -29,6 +29,7 @@ def last_run_after(last_run: LastRun | None, run: Run) -> LastRun | None:
         read=run.counts.read if read_all else last_run.read if last_run else 0,
         trigger_date=run.triggered_at,
         finished=finished if read_all else last_run.finished if last_run else None,
+        listed_tables=bool(run.tables) and (read_all or (run.status == Status.FAILED and not run.backs_off)),
     )
 
 
@@ -39,6 +40,8 @@ async def settle_task(db: Database, workspace: str, task_uid: str, settings: Sch
         if task and (after := last_run_after(task.last_run, run)) and after != task.last_run:
             goes_on = task.spec.schedule == "manual" or (run.tables and task.timetable and not run.backs_off)
             retry_at = None if goes_on else next_attempt(after, settings)
+            if task.spec.schedule == "continuous":
+                retry_at = next_start(after, run, settings, has_tables=task.has_tables)
             if not await Tasks(db).set_last_run(task, after, retry_at):
                 continue
         await Runs(db).mark(run, "settled")

@@ -32,6 +32,8 @@ class Preview(BaseModel):
 def preview(schedule: Schedule, timer: Timer, workspace: WorkspaceSpec, now: datetime) -> Preview:
     timetable, warning = timer.timetable, short_months(timer.timetable)
     due = _due_times(timer, workspace, now)
+    if schedule == "continuous":
+        due = [moment for moment in due[:1] if moment > now and (timer.retry_at or moment == timer.not_before)]
     times, notes = [workspace.after_maintenance(moment) for moment in due], _notes(timer, now)
     if (window := workspace.maintenance_window) and times != due:
         span = f"{window.start:%H:%M} to {window.end:%H:%M} {workspace.timezone}"
@@ -59,6 +61,8 @@ def _due_times(timer: Timer, workspace: WorkspaceSpec, now: datetime) -> list[da
 def _words(schedule: Schedule, timetable: Timetable | None) -> str:
     if timetable is None:
         return "When its webhook is called" if schedule == "webhook" else "Only when it is started"
+    if timetable.continuous:
+        return "All the time, as changes come"
     if timetable.every_ms:
         return f"Every {format_duration(timetable.every_ms * clock.MILLISECOND)}"
     words = CronSim(str(timetable.cron), clock.EPOCH).explain()
@@ -67,10 +71,11 @@ def _words(schedule: Schedule, timetable: Timetable | None) -> str:
 
 
 def _notes(timer: Timer, now: datetime) -> list[str]:
+    failed = timer.last_run is None or timer.last_run.status == "failed"
     notes = {
         "The task is archived.": timer.archived,
         "The task is disabled, so it runs only when it is started.": not timer.enabled,
         "Its not_before is still to come.": timer.not_before and timer.not_before > now,
-        "Its last run failed, so a retry takes the place of the schedule.": timer.retry_at,
+        "Its last run failed, so a retry takes the place of the schedule.": timer.retry_at and failed,
     }
     return [note for note, applies in notes.items() if applies]

@@ -23,6 +23,7 @@ from syncline_scheduler.periodic import isolated
 from syncline_scheduler.runs.queue import announce_status
 from syncline_scheduler.schedules.dependencies import GO, Verdict, verdicts
 from syncline_scheduler.schedules.periods import catching_up, was_due_before_its_last_run
+from syncline_scheduler.schedules.timetables import CONTINUOUS
 
 BATCH = 500
 ANNOUNCE_SECONDS = 0.3
@@ -47,6 +48,10 @@ async def _fire(db: Database, batch: list[Timer], now: datetime) -> list[Run]:
     for timer in batch:
         with isolated("fire the schedule of task", timer.uid):
             fired.append((timer, timer.firing(now)))
+    # A retry that meets a run stays due, because that run may be the one whose end has set it.
+    busy = await Runs(db).busy_tasks([timer.uid for timer, _ in fired if timer.timetable == CONTINUOUS])
+    await Tasks(db).move_timers([(it, at.next_due_at) for it, at in fired if it.uid in busy and not it.retry_at])
+    fired = [(timer, firing) for timer, firing in fired if timer.uid not in busy]
     judged = await verdicts(db, [timer for timer, _ in fired], now)
     waiting = {uid for uid, verdict in judged.items() if verdict.action == "wait"}
     # A run that was queued before the failure will be rejected, so it cannot stand for the retry.
@@ -81,15 +86,18 @@ async def _repeat_calls(db: Database, runs: list[Run], retried: list[Timer]) -> 
 def _run(timer: Timer, firing: Firing, number: int, verdict: Verdict, now: datetime) -> Run:
     error = Error(code=RunCode.DEPENDENCY_NOT_MET, message=verdict.reason)
     skipped: dict[str, Any] = {"status": Status.SKIPPED, "error": error, "ended_at": now, "idle": True}
+    is_listed = not timer.has_tables or bool(timer.last_run and timer.last_run.listed_tables)
+    continuous = timer.timetable == CONTINUOUS and is_listed
     return Run(
         workspace=timer.workspace,
         id=ids.new_run_id(),
         task_uid=timer.uid,
         number=number,
-        kind="transfer" if timer.channel_uid and not timer.has_tables else "job",
+        kind="transfer" if continuous or (timer.channel_uid and not timer.has_tables) else "job",
+        continuous=continuous,
         trigger="scheduled",
         slot=firing.slot,
-        trigger_date=firing.trigger_date,
+        trigger_date=now if timer.timetable == CONTINUOUS else firing.trigger_date,
         follows=timer.last_run.number if timer.last_run else 0,
         queued_at=now,
         **(skipped if verdict.action == "skip" else {}),

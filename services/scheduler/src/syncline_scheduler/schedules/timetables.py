@@ -17,10 +17,14 @@ from syncline_common.time.timetable import Timetable
 
 NIGHT_MINUTES = 4 * 60 + 45
 """The night ends at 05:00. Its last slot leaves a run that has to queue some time to start in it."""
+CONTINUOUS = Timetable(every_ms=5_000, continuous=True)
+"""The end of a run starts the next. This finds a task whose run never began."""
 _WORDS = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 0 * * 1", "monthly": "0 0 1 * *"}
 
 
 def timetable_of(schedule: Schedule, task_id: str, workspace: WorkspaceSpec) -> Timetable | None:
+    if schedule == "continuous":
+        return CONTINUOUS
     if isinstance(schedule, Every):
         return Timetable(every_ms=schedule.every // clock.MILLISECOND)
     if isinstance(schedule, Calendar):
@@ -65,5 +69,7 @@ def timer_fields(spec: TaskBasics, workspace: WorkspaceSpec, old: Task | None, n
         "timetable": timetable,
         "depends_on": spec.depends_on if timetable else [],
         "next_due_at": next_due_at,
-        "retry_at": old.retry_at if old and not old.archived and spec.schedule != "manual" else None,
+        "retry_at": old.retry_at
+        if old and not old.archived and spec.schedule not in ("manual", "continuous")
+        else None,
     }

@@ -22,10 +22,13 @@ from syncline_executor.write.upsert.locating import outcome_unknown
 NO_MATCH = b"{}"
 
 
-def settle_doubts(context: RunContext, ledger: Ledger, prover: Prover, masking: Masking, report: Report) -> int:
+def settle_doubts(
+    context: RunContext, ledger: Ledger, prover: Prover, masking: Masking, report: Report, *, again: bool = True
+) -> int:
+    """`again`: it is time for the second look, too."""
     holders, writer, settled = Holders(ledger), prover.writer, 0
     witnessed = are_kept(writer.description, context.task.transfer.match_fields)
-    for entries in ledger.unsettled("intent IS NOT NULL OR recheck IS NOT NULL", size=5_000):
+    for entries in ledger.unsettled("intent IS NOT NULL" + " OR recheck IS NOT NULL" * again, size=5_000):
         stored = list({match for entry in entries for match in (entry.match, entry.recheck) if match})
         found = dict(zip(stored, prover.find(list(map(masking.from_ledger, stored))), strict=True))
         strays = _strays(entries, found, holders)

@@ -59,7 +59,12 @@ class Upsert(OneWay):
         return self._prover.writer.description
 
     def before_reading(self, counts: PhaseCounts) -> str | None:
-        counts["in_doubt"] = settle_doubts(self.context, self.ledger, self._prover, self.masking, self.report)
+        thorough = self.run.thorough
+        counts["in_doubt"] = settle_doubts(
+            self.context, self.ledger, self._prover, self.masking, self.report, again=thorough
+        )
+        if not thorough:
+            return None
         # A source's files are hashed while the destination is asked.
         with ThreadPoolExecutor(1) as thread:
             signing = thread.submit(self.signature)
