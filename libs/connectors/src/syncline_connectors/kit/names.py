@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from heapq import nlargest
 from typing import TypeVar
 
 from syncline_common.names import folded
@@ -11,6 +12,7 @@ from syncline_connectors.fields import Description, Field
 
 Table = TypeVar("Table")
 NAMES_OFFERED = 10
+_COMPARED = 300
 
 
 def quote(name: str) -> str:
@@ -57,7 +59,10 @@ def _fields_meant(name: str, known: Collection[str]) -> list[str]:
 def _offer(name: str, known: Collection[str]) -> str:
     if not known:
         return "It has none at all."
-    close = get_close_matches(name.casefold(), {other.casefold() for other in known})
+    # Comparing takes long, and a first load of thousands of tables misses each of them once.
+    start = name.casefold()[:3]
+    alike = nlargest(_COMPARED, map(str.casefold, known), key=lambda other: other.startswith(start))
+    close = get_close_matches(name.casefold(), set(alike))
     if nearest := [other for near in close for other in known if other.casefold() == near]:
         return f"The nearest: {', '.join(nearest)}."
     return f"It has: {', '.join(list(known)[:NAMES_OFFERED])}{', …' if len(known) > NAMES_OFFERED else '.'}"

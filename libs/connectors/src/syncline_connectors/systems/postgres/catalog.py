@@ -23,6 +23,14 @@ _TABLES = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't' {} ORDER BY 2, 3
 """
+_LIKELY = f"""
+    SELECT * FROM (
+        SELECT * FROM ({_TABLES.format("")}) AS t (oid, schema, name, visible, unlisted)
+        ORDER BY strpos(lower(replace($1, '""', '"')), lower(name)) = 0, unlisted, lower(left(name, 2)) <> lower($2)
+        LIMIT 100) AS likely
+    ORDER BY 2, 3
+"""
+"""Those that a name may spell, and some to offer. A first load of thousands asks for each before it is there."""
 _RELATIONS = """
     SELECT c.oid, c.oid::regclass::text, obj_description(c.oid, 'pg_class'), obj_description(c.reltype, 'pg_type'),
            c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity AND NOT EXISTS (
@@ -119,12 +127,12 @@ def relation_named(cursor: Cursor, name: str, database: str) -> Relation:
 
 
 def table_called(cursor: Cursor, name: str, database: str) -> tuple[int, str]:
-    """Its oid, and its name as it is listed. Only a name that is not spelled so takes a list of all tables."""
+    """Its oid, and its name as it is listed. Only a name that is not spelled so takes a look at all tables."""
     alike = cursor.execute(_TABLES.format("AND c.relname IN ($1, $2)"), [name, name.partition(".")[2]]).fetchall()
     exact = [(oid, _name(*parts)) for oid, *parts, _ in alike if name in (_name(*parts), ".".join(parts[:2]))]
     if len(exact) == 1:
         return exact[0]
-    tables = cursor.execute(_TABLES.format("")).fetchall()
+    tables = cursor.execute(_LIKELY, [name, name.rpartition(".")[2][:2]]).fetchall()
     names = {oid: _name(*parts) for oid, *parts, _ in tables}
     offered = {names[oid]: oid for oid, *_, unlisted in tables if not unlisted}
     # The other spellings count only if they are meant, so that a message offers each table once.
