@@ -74,7 +74,7 @@ class Timings:
         lines = [f"| Work | Until | Seconds | {' | '.join(SHARERS)} | Phases, in seconds |"]
         lines.append(f"|---|---|{'---:|' * (len(SHARERS) + 1)}---|")
         for work, tools in self.rounds.items():
-            for tool in (tool for tool in tools if tool.startswith("Syncline") and work.endswith(endings)):
+            for tool in (tool for tool in tools if tools[tool][0].cpu and work.endswith(endings)):
                 middle = sorted(tools[tool], key=lambda timing: timing.seconds)[len(tools[tool]) // 2]
                 ends = [("the run ends", middle.seconds, middle.cpu, _phases(middle))]
                 ends += [("traces are readable", middle.traced, middle.cpu_traced, "")] if middle.traced else []

@@ -93,6 +93,15 @@ def test_a_query_can_fill_a_table_of_the_database_that_it_reads(syncline, shop):
     assert shop.rows("select n from b") == [(2,), (4,)]
 
 
+def test_a_table_gets_neither_its_own_rows_nor_blank_ones(syncline, shop, file):
+    shop.run("create table t (other text); insert into t values ('x')")
+    assert (
+        "are the same" in syncline("copy", shop.url, shop.url, "--object", "t", "--table", "T", "--append", code=2).err
+    )
+    assert "--map" in syncline("copy", file(*ORDERS), shop.url, "--table", "t", "--append", code=2).err
+    assert shop.rows("select * from t") == [("x",)]
+
+
 def test_a_link_names_the_table_whatever_it_leads_to(syncline, shop, file, here):
     (here / "latest.csv").symlink_to(here / file(*ORDERS, name="in/2027.csv"))
     syncline("copy", "latest.csv", shop.url)

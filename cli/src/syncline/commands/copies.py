@@ -78,7 +78,7 @@ def copy(
     to_stream = destination in ("-", "/dev/stdout")
     if to_stream and as_json:
         raise WrongCall("Standard output cannot hold both the rows and --json. For rows as JSON, use --format jsonl.")
-    with _uncollected():
+    with _loading_quickly(described=save is not None):
         from syncline.copying.api import carry_out
         from syncline.copying.call import Call
         from syncline.render import copies
@@ -147,12 +147,21 @@ def _setting(text: str) -> Any:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
-    """What imports make lasts to the end, so neither a collection nor the exit need go over it."""
-    if "syncline.copying.api" in sys.modules:
+def _loading_quickly(*, described: bool) -> Iterator[None]:
+    """Most of a small copy's time is its start. This acts only in a process that has loaded no model yet.
+
+    A copy uses few of the models, and only an editor's schemas need their fields `described`. What imports make lasts
+    to the end, so neither a collection nor the exit need go over it.
+    """
+    if "syncline_common.specs.values" in sys.modules:
         yield
         return
     gc.disable()
+    from syncline_common.specs.values import Spec
+    from syncline_common.stores.documents import Document
+
+    for base in () if described else (Spec, Document):
+        base.model_config.update(use_attribute_docstrings=False, defer_build=True)
     try:
         yield
     finally:

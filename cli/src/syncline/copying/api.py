@@ -140,8 +140,6 @@ def _copy_one(copier: Copier, held: ExitStack) -> dict[str, Any]:
     call, reading, writing = copier.call, copier.reading, copier.writing
     name = None if call.query else reading.side.object or next(iter(call.objects), call.table)
     into = _destination_name(call, name, reading, writing)
-    if (reading.name, name) == (writing.name, into):
-        raise WrongCall("The source and the destination are the same. Name another table or file.")
     table = TableResult(source=name or "the query", destination=into)
     copier.result.tables.append(table)
     read: dict[str, Any] = {"channel": "source", **({"query": call.query} if call.query else {"object": name})}

@@ -74,10 +74,14 @@ class Single:
             raise WrongCall(f"A file is always written whole, so {self.destination.object} takes no --append.")
         self._warnings: list[str] = []
         self._table = None if replaces else self._described()
+        self._refuse_itself()
         self._begun = self._begin()
         made = not replaces and self._table is None
         fields = self._fields()
         mapping = self._mapping(fields)
+        if self._table and fields and not mapping and not any(map(self._takes, fields)):
+            theirs = ", ".join(field.name for field in self._table.fields[:20])
+            raise WrongCall(f"{self._table.name} has none of the source's columns, but {theirs}. Pair them with --map.")
         key, match = self._key(fields, mapping)
         source = self.source.model_dump(mode="json", exclude_unset=True)
         types = self._types(mapping, key)
@@ -111,6 +115,15 @@ class Single:
             if "create_table" not in self.writing.channel.connector.destination_options:
                 raise
             return None
+
+    def _refuse_itself(self) -> None:
+        """A database knows a table by several spellings."""
+        reading, own, theirs = self.reading, self.source.object, self.destination.object
+        if own and (reading.side.type, reading.name) == (self.writing.side.type, self.writing.name):
+            if self._table and isinstance(reading.connection, Describable):
+                own, theirs = reading.connection.describe(own).name, self._table.name
+            if own == theirs:
+                raise WrongCall("The source and the destination are the same. Name another table or file.")
 
     def _begin(self) -> Begun | None:
         """Only a read tells the fields of a file or a query."""
