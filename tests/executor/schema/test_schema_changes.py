@@ -2,9 +2,12 @@
 
 from datetime import date
 from decimal import Decimal
+from typing import get_args
 
 import pytest
 
+from syncline_connectors.fields import Field, Kind
+from syncline_executor.schema.memory import has_the_earlier_shape
 from tests.servers.warehouses import WAREHOUSES
 
 ITEMS = """
@@ -281,6 +284,15 @@ def test_table_of_an_earlier_release_is_known_by_its_shape_and_its_tasks_ledger(
     assert (table.made, table.column("price").field.kind) == ((True, "integer") if by_syncline else (False, "text"))
 
 
+@pytest.mark.parametrize("kind", [*KINDS, "mariadb"])
+def test_every_type_that_an_earlier_release_made_is_of_its_shape(pair, kind):
+    fields = [Field(name=f"a_{each}", kind=each, description="Its") for each in get_args(Kind)]
+    fields.append(Field(name="price", kind="decimal", precision=7, scale=2))
+    with pair("sqlite", kind).copy.connect() as connection:
+        connection.build("items", fields, ["a_text", "a_integer"])
+        assert has_the_earlier_shape(connection.ddl, connection.definition("items"), ("a_text", "a_integer"))
+
+
 def test_sqlite_table_that_is_made_anew_keeps_its_children_triggers_indexes_and_views(loaded):
     pair = loaded(copy="sqlite")
     pair.copy.run("""
@@ -330,3 +342,43 @@ def test_field_that_comes_and_goes_in_a_cursors_reads_changes_nothing(bench, mon
         mongo.db.items.insert_one(document)
         run = bench.run()
         assert (run.error, run.schema_changes, run.counts.read) == (None, [], 2)
+
+
+def test_domain_and_composite_type_follow_their_source(loaded):
+    script = """
+        create domain code as varchar(3) not null constraint short check (length(value) < 3);
+        create domain must as int not null; create type spot as (x int);
+        create table items (id int primary key, code code, n must, at spot); insert into items values (1, 'a', 1, '(1)')
+    """
+    pair = loaded(script=script)
+    pair.source.run("""
+        alter domain code drop constraint short; alter domain code drop not null; alter type spot add attribute y int;
+        alter table items drop n; insert into items values (2, 'abc', '(1,2)'), (3, null, null)
+    """)
+    assert pair.synced().counts.created == 2
+    assert pair.copy.rows("select n, at::text from items order by id") == [(1, "(1,)"), (None, "(1,2)"), (None, None)]
+
+
+@pytest.mark.parametrize(("source", "copy"), [("mysql", "mysql"), ("mariadb", "mariadb"), ("mysql", "mariadb")])
+def test_mysql_columns_keep_all_else_when_they_change(loaded, source, copy):
+    script = """
+        create table items (
+            id int auto_increment primary key, name varchar(5) character set latin1 not null default 'x' comment 'Its',
+            old int not null, twice int as (old * 2) stored, doc json, constraint few check (old < 9));
+        insert into items (name, old) values ('é', 1)
+    """
+    pair = loaded(source, copy, script)
+    pair.source.run("""
+        alter table items drop constraint few, drop twice; alter table items drop old, modify id bigint auto_increment,
+            modify name varchar(9) character set utf8mb4 not null default 'x' comment 'Its',
+            add size int not null default 4;
+        insert into items (id, name, doc) values (5000000000, 'longer 🧵', '[1]')
+    """)
+    pair.synced()
+    assert pair.copy.rows("select id, name, old, size from items") == [
+        (1, "é", 1, 4),
+        (5000000000, "longer 🧵", None, 4),
+    ]
+    table = pair.definition()
+    assert (table.column("name").field.description, table.column("name").nullable) == ("Its", False)
+    assert table.column("id").numbering.last == 5000000000 and told(pair.synced()) == []

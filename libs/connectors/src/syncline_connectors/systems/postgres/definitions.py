@@ -150,7 +150,7 @@ def _names_in(columns: list[Any], constraints: Iterable[Constraint]) -> list[str
     """A serial's sequence is a part of its column."""
     texts = [each.sql for each in constraints]
     for _, declared, _, collation, default, _, _, sequence, *_ in columns:
-        texts += [declared, collation, None if _is_serial(default, sequence) else default]
+        texts += [declared, collation, "" if _is_serial(default, sequence) else default]
     return qualified_names(" ".join(filter(None, texts)))
 
 
