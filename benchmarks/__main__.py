@@ -8,6 +8,7 @@ import time
 import traceback
 
 from benchmarks import (
+    capturing,
     copying,
     cursors,
     figures,
@@ -36,6 +37,8 @@ PARTS = ON_ONE_TASK | {
     "copy": copying.copy,
     "copy-small": copying.copy_small,
     "cursors": cursors.cursors,
+    "capture": capturing.capture,
+    "capture-huge": capturing.capture_huge,
     "huge": syncs.huge,
     "wide": shapes.wide,
     "cells": shapes.cells,

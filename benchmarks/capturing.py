@@ -16,7 +16,7 @@ from tests.servers import databases, logged
 TABLE = "create table items (id bigint primary key, name text, price numeric(10, 2), version bigint)"
 FILL = "insert into items select n, 'Item ' || md5(n::text), n % 10000 / 100.0, 0 from generate_series(1, {}) n"
 DIGEST = "select count(*), sum(hashtextextended(items::text, 0)) from items"
-WARMING_SECONDS, SECONDS, IDLE_SECONDS = 5, 12, 10
+WARMING_SECONDS, SECONDS, IDLE_SECONDS = 4, 10, 30
 COMMITS_A_SECOND, ROWS_A_COMMIT = 100, 10
 STRIDE = 7_919
 

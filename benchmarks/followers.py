@@ -109,7 +109,7 @@ class Ours:
 
     def stop(self):
         self._apply()
-        while any(not run["ended_at"] for run in self.syncline.api.get("/v1/runs").json()["items"]):
+        while self.syncline.api.get("/v1/tasks/items").json()["running_run"]:
             time.sleep(0.1)
 
     def _apply(self, **more):

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.faults.capture import strike_captures
 from tests.faults.plan import DECK, TARGETS, episodes
 from tests.faults.suite import running_suite
 
@@ -20,9 +21,12 @@ def main():
     parser.add_argument("--faults", type=int, default=200, metavar="N", help="how many (default: 200)")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="repeats a sequence of faults")
     parser.add_argument("--only", action="append", choices=TARGETS, metavar="KIND", help=", ".join(TARGETS))
+    parser.add_argument(
+        "--capture", type=int, metavar="ROUNDS", help="only change capture, with 16 faults a round (default: 2, last)"
+    )
     options = parser.parse_args()
-    if options.faults < 1:
-        parser.error("--faults must be 1 or more")
+    if options.faults < 1 or (options.capture is not None and options.capture < 1):
+        parser.error("--faults and --capture must be 1 or more")
     # Frozen workers have to be woken on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, began = Path(tempfile.mkdtemp(prefix="syncline-fault-logs-")), time.monotonic()
@@ -33,10 +37,16 @@ def main():
     say(f"Seed {options.seed}. The services' logs are in {folder}, and stay there unless all checks hold.")
     planned = episodes(options.seed, options.faults, deck=options.only or DECK)
     try:
-        with running_suite(folder, options.seed, say) as suite:
-            for start in range(0, len(planned), EPISODES_A_ROUND):
-                suite.round(planned[start : start + EPISODES_A_ROUND])
-            figures = suite.figures() | {"seconds": round(time.monotonic() - began)}
+        figures = {}
+        if not options.capture:
+            with running_suite(folder, options.seed, say) as suite:
+                for start in range(0, len(planned), EPISODES_A_ROUND):
+                    suite.round(planned[start : start + EPISODES_A_ROUND])
+                figures = suite.figures()
+        if options.capture or not options.only:
+            struck = strike_captures(folder, options.seed, options.capture or 2, say)
+            figures |= {f"capture: {name}": number for name, number in struck.items()}
+        figures["seconds"] = round(time.monotonic() - began)
     except AssertionError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
