@@ -147,11 +147,30 @@ def test_personal_data_is_masked_in_traces_unless_the_task_unmasks_it(bench, loa
     assert bench.shop.rows("select owner from products") == [("ann@shop.example",)]
     bench.request("restart")
     assert bench.run(kind="upkeep").error is None and all(segment.sealed for segment in bench.head().segments)
-    load(key=["owner"], id="by-owner", destination={"object": "owners", "create_table": True})
-    assert "key field owner holds personal data" in bench.run("by-owner").warnings[0]
     load(unmask=["owner"], id="open", destination={"object": "open", "create_table": True})
     assert "ann@" in shown(bench, "open")
     assert not any(segment.sealed for segment in bench.head("open").segments)
+
+
+def test_a_personal_key_is_refused_unless_it_is_unmasked_or_the_traces_have_it_already(bench, load):
+    load(key=["owner"])
+    for dry_run in (True, False):
+        assert "or set unmask: [owner]" in bench.run(dry_run=dry_run).error.message
+    load(key=["owner"], unmask=["owner"])
+    assert bench.did() == {"created": 1}
+    load(key=["owner"])
+    run = bench.run()
+    assert run.error is None and "key field owner holds personal data" in run.warnings[0]
+
+
+def test_no_guess_can_be_checked_against_the_key_of_a_task_that_has_none(bench, load):
+    def keys(task, **spec):
+        load(id=task, destination={"channel": "supplier", "object": f"{task}.csv", "action": "replace"}, **spec)
+        bench.did(task)
+        return set(bench.traces(task))
+
+    secret = keys("masked")
+    assert keys("open", unmask=["owner"]) != secret == keys("masked", unmask=["owner"])
 
 
 def test_a_default_mask_changes_no_key_of_a_task_that_has_none(bench, load):

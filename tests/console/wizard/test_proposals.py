@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from syncline_common.service.faults import ID_PATTERN
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import Batch
-from syncline_console.wizard import proposals
+from syncline_connectors.systems.linkedin_ads import REPORTS
+from syncline_console.wizard import proposals, readiness
 from syncline_executor.host.probes.answers import numbers_in_text
 
 
@@ -67,3 +69,13 @@ def test_names_that_differ_only_in_another_script_give_different_ids():
 def test_a_text_field_holds_numbers_if_most_values_are_and_one_has_the_mark(values, marks):
     batch = Batch(pa.table({"a": values}), [Field(name="a")], "a.csv")
     assert "".join(mark for mark in ".," if numbers_in_text(batch, mark)) == marks
+
+
+def test_the_review_asks_for_a_start_date_only_where_a_report_lacks_one():
+    def findings(report, **period):
+        ends = {"source": {"channel": "a", "object": report.name}, "destination": {"channel": "b", "object": "t"}}
+        task = Transfer(id="t", key=list(report.key), **ends, **period)
+        return [each.fault.message for each in readiness.of_the_source(task, report.described.model_dump())]
+
+    assert "Without a start date" in findings(REPORTS[0])[0]
+    assert findings(REPORTS[0], start_date="yesterday") == findings(REPORTS[-1]) == []

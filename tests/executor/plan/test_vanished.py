@@ -190,11 +190,22 @@ def test_what_a_paged_slice_lacks_is_confirmed_by_a_second_read(bench):
 
     with running_shop() as shop:
         shop.on("GET", page)
-        listing = {"get": "/products?region={{ region }}", "paginate": {"offset": "skip"}}
+        listing = {"get": "/products?region={{ loop_value }}", "paginate": {"offset": "skip"}}
         bench.channel("api", "rest", **shop.channel({"list": listing}))
         bench.products()
-        bench.task(source={"channel": "api", "object": "products"}, params={"region": "eu"}, on_missing="delete")
+        bench.task(source={"channel": "api", "object": "products"}, **BY_LIST | {"loop_list": ["eu"]})
         assert [bench.run().counts.removed for _ in range(3)] == [0, 0, 1]
+
+
+def test_a_record_that_ages_out_of_a_list_stays_unless_the_task_asks_for_slices(bench):
+    with running_shop() as shop:
+        bench.channel("api", "rest", **shop.channel({"list": {"get": "/products?changed_in={{ days }}"}}))
+        bench.products()
+        bench.task(source={"channel": "api", "object": "products"}, params={"days": 7}, on_missing="delete")
+        for skus in ("ABC", "BC"):
+            shop.on("GET", Reply(200, [{"sku": sku} for sku in skus]), times=1)
+            assert "on_missing does nothing" in bench.run().warnings[0]
+        assert held(bench) == "ABC"
 
 
 def loop(first, last, **params):

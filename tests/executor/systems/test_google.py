@@ -66,10 +66,12 @@ def test_event_that_analytics_would_drop_fails_and_the_others_are_sent_once(benc
     assert analytics.collected == [{"client_id": "1.2", "timestamp_micros": now.timestamp() * 1e6, "events": [event]}]
     assert "72 hours" in bench.failures()["B"].message
     assert "coupon is invalid" in bench.failures()["C"].message
+    assert bench.traces()["A"].history[0].written["client_id"].startswith("masked:")
 
 
 def test_event_without_a_verdict_is_not_sent(bench, analytics):
     analytics.on("POST /debug", Reply(200, {}))
     bench.prices(A=1)
-    bench.task(destination={"channel": "ga", "object": "sale", "action": "append"}, mapping={"client_id": "sku"})
+    bench.task(destination={"channel": "ga", "object": "sale", "action": "append"}, mapping={"client_id": "price"})
     assert (bench.run().counts.created, analytics.collected) == (0, [])
+    assert "no verdict" in bench.failures()["A"].message

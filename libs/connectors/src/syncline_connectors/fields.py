@@ -99,8 +99,14 @@ class Description(BaseModel):
     """False: `Writer.fetch` cannot tell a counterpart's values."""
     can_find: bool = True
     """False: nothing can be looked up by its fields, so a task has no match."""
+    needs_dates: bool = False
+    """A task that reads it must give `start_date`."""
     chunk_limit: Annotated[int | None, _UNLISTED] = None
     """The most records in a chunk, so that its look-ups leave enough of a daily quota to write it."""
+    usual_chunk: Annotated[int | None, _UNLISTED] = None
+    """The records in a chunk unless the task says otherwise, where each chunk waits long for its answers."""
+    personal_links: Annotated[bool, _UNLISTED] = False
+    """A link is made of what identifies a person, so traces get only its hash."""
     takes_bson: Annotated[bool, _UNLISTED] = False
     primary_key: list[str] = []
     unique: list[list[str]] = []

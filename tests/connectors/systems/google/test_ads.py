@@ -119,6 +119,27 @@ def test_examples_of_the_manual_run(bench, system, recent, monkeypatch):
     assert "shop.example" not in str(list(bench.db.traces.find({"workspace": bench.workspace})))
 
 
+def test_a_member_shows_nowhere_even_if_the_match_is_not_personal(bench, system, monkeypatch):
+    monkeypatch.setattr(data_manager, "FIRST_WAIT", 0)
+    bench.channel("ads", "google_ads", **system.channel())
+    bench.task(destination={"channel": "ads", "object": "audiences/555", "match": "country"}, on_missing="delete")
+    bench.file("sku,country,mobile_id", "A,DE,quill-1", "B,NL,quill-2")
+    assert bench.did() == {"created": 2}
+    bench.file("sku,country,mobile_id", "A,DE,quill-1")
+    system.on("POST /v1/audienceMembers:remove", error(400, "No quill-2."))
+    previewed, run = bench.listed(bench.run(dry_run=True), "preview"), bench.run()
+    assert (len(previewed), run.counts.failed) == (1, 1)
+    assert "quill" not in str([previewed, bench.listed(run), run, bench.traces()])
+
+
+def test_a_chunk_is_large_unless_the_task_says_otherwise_because_each_waits(bench, system):
+    bench.channel("ads", "google_ads", **system.channel())
+    bench.file("sku,user_id", *(f"{n},u{n}" for n in range(5001)))
+    for size, chunks in (({}, 1), ({"chunk_size": 5000}, 2)):
+        bench.task(destination={"channel": "ads", "object": "audiences/555", "match": "user_id"}, **size)
+        assert bench.run(dry_run=True).chunks.completed == chunks
+
+
 def test_money_is_exact_and_the_row_has_the_accounts_zone(system, report_of):
     system.publish("", {(DAY, 1): 3}, costMicros="9007199254740993")
     (row,), _ = report_of("campaign_report", DAY)

@@ -138,6 +138,12 @@ def test_file_that_is_not_as_expected_fails_the_read(system, report_of, reply, m
         report_of("finance")
 
 
+def test_financial_report_without_its_count_of_rows_is_not_taken_for_whole(system, report_of):
+    assert report_of("finance")[1].complete
+    system.on("GET /v1/financeReports", file_of("FINANCIAL", [(A, 1, 1)]))
+    assert not report_of("finance")[1].complete
+
+
 @pytest.mark.parametrize(
     ("first", "last", "months"),
     [

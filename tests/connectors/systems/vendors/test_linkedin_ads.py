@@ -54,6 +54,15 @@ def test_report_that_linkedin_cuts_off_is_asked_for_in_halves_or_fails(system, r
         report_of("creative_report")
 
 
+def test_report_that_is_cut_at_a_lower_limit_is_not_taken_for_whole(system, report_of, monkeypatch):
+    monkeypatch.setattr(linkedin_ads, "ROUND_ROWS", 3)
+    system.most_rows = 3
+    rows, reading = report_of("creative_report")
+    assert (len(rows), reading.complete) == (4, True)
+    system.publish("", {(B, item): 1 for item in range(5)})
+    assert not report_of("creative_report")[1].complete
+
+
 @pytest.mark.parametrize(
     ("settings", "message"), [({"accounts": [1]}, "permissions"), ({"version": 202401}, "Set a newer version")]
 )

@@ -108,6 +108,7 @@ class Transfer(TaskBasics):
     """Keep a run's first records as read and as written."""
     assertions: list[MinRows | QueryAssertion] = []
     _personal: tuple[str, ...] = PrivateAttr(())
+    _secret_keys: bool = PrivateAttr(False)
 
     @property
     def lacks_key(self) -> bool:
@@ -124,6 +125,16 @@ class Transfer(TaskBasics):
     def personal(self) -> tuple[str, ...]:
         """What is masked beyond `mask`. These names may be no fields at all."""
         return self._personal
+
+    @property
+    def secret_keys(self) -> bool:
+        """It has no key, and the digests that stand for one are keyed."""
+        return self._secret_keys
+
+    def with_secret_keys(self) -> Self:
+        secret = self.model_copy()
+        secret._secret_keys = True
+        return secret
 
     def masking(self, read: Collection[str], written: Collection[str]) -> Self:
         """With the personal fields of its source and of its destination."""

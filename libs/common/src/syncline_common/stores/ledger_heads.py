@@ -182,6 +182,8 @@ class Head(Document):
     """The match fields under which links that lacked a witness were last given one."""
     hides_links: bool = False
     """A link holds a masked value, so traces get its hash."""
+    secret_keys: bool = False
+    """The task has no key, and had personal fields when it got its first entries."""
     relinks: int = 0
     """Rises when a record's link is lost or replaced, so that tasks which refer to it can follow."""
     followed: int = 0

@@ -28,6 +28,8 @@ from syncline_connectors.shared import Shared, Sharing
 
 MOST_ROWS = 15_000
 """A report has no pages. LinkedIn cuts it off here, and does not say so."""
+ROUND_ROWS = 1000
+"""Should LinkedIn lower that limit, it will be to a round number."""
 _PAGES = Paginate(token="pageToken", token_path="metadata.nextPageToken", limit="pageSize", size=100)
 
 
@@ -94,10 +96,10 @@ def _currency(account: Any) -> str:
 
 def _analytics(pivot: str, api: Marketing, asked: Asked) -> Iterator[Part]:
     for account in api.accounts():
-        yield from (_of(account, rows) for rows in _whole(api, account["account_id"], pivot, asked.days))
+        yield from (_of(account, rows) for rows in _whole(api, account["account_id"], pivot, asked.days, asked))
 
 
-def _whole(api: Marketing, account: str, pivot: str, days: Days) -> Iterator[list[Any]]:
+def _whole(api: Marketing, account: str, pivot: str, days: Days, asked: Asked) -> Iterator[list[Any]]:
     # Rest.li's brackets, colons and commas must stay as they are, but those within a value must be escaped.
     start, end = (f"(year:{day.year},month:{day.month},day:{day.day})" for day in days)
     fields = ",".join(["dateRange", "pivotValues", *(column.path or column.name for column in _FIGURES)])
@@ -105,8 +107,15 @@ def _whole(api: Marketing, account: str, pivot: str, days: Days) -> Iterator[lis
         f"q=analytics&pivot={pivot}&timeGranularity=DAILY&dateRange=(start:{start},end:{end})"
         f"&accounts=List(urn%3Ali%3AsponsoredAccount%3A{account})&fields={fields}"
     )
-    rows = records_in(required(api.send(Request("GET", api.url(f"adAnalytics?{query}")))), "elements")
-    if len(rows) < MOST_ROWS:
+    reply = required(api.send(Request("GET", api.url(f"adAnalytics?{query}"))))
+    rows, total = records_in(reply, "elements"), at(reply.document, "paging.total")
+    may_be_cut = (rows and len(rows) % ROUND_ROWS == 0) or (isinstance(total, int) and total > len(rows))
+    if len(rows) < MOST_ROWS and not may_be_cut:
+        yield rows
+    elif len(rows) < MOST_ROWS and days.first == days.last:
+        asked.lacks(
+            f"LinkedIn gave {len(rows):,} rows of account {account} on {days.first}, and may have left some out."
+        )
         yield rows
     elif days.first == days.last:
         raise UnreadableSource(
@@ -115,7 +124,7 @@ def _whole(api: Marketing, account: str, pivot: str, days: Days) -> Iterator[lis
         )
     else:
         for half in days.split((days.last - days.first).days // 2 + 1):
-            yield from _whole(api, account, pivot, half)
+            yield from _whole(api, account, pivot, half, asked)
 
 
 def _listed(resource: str, api: Marketing, asked: Asked) -> Iterator[Part]:

@@ -107,6 +107,10 @@ def _kind(task: Transfer, source: Json, name: str) -> str:
 
 
 def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
+    if source.get("needs_dates") and "start_date" not in task.static_params():
+        yield _doubt(
+            "source", f"{source['name']} is read by day. Without a start date it runs only in a job that has one"
+        )
     named = {
         "key": task.key,
         "source.types": list(task.source.types),

@@ -60,6 +60,13 @@ def _channels(wizard: Wizard, ability: str) -> dict[str, str]:
     return {each["id"]: f"{each['name'] or each['id']} · {each['type']}" for each in able}
 
 
+def _period() -> list[Control]:
+    return [
+        _key("start_date", "Start date", "code", "A date, or such as yesterday -3 days."),
+        _key("end_date", "End date", "code", "Without a time, that day is included."),
+    ]
+
+
 def _basics(wizard: Wizard) -> Sections:
     kinds = {
         "transfer": "Transfer: moves records",
@@ -77,8 +84,7 @@ def _basics(wizard: Wizard) -> Sections:
     more: list[Control] = [
         pairs(("params",), "Parameters", f"Use one as {{{{ name }}}}. {_QUOTES}"),
         pairs(("debug_params",), "Values for development runs"),
-        _key("start_date", "Start date", "code", "A date, or such as yesterday -3 days."),
-        _key("end_date", "End date", "code", "Without a time, that day is included."),
+        *_period(),
         _key("loop_by", "Loop by", "choice", "Runs once for each slice, item or file.", options=loops, refreshes=True),
         _key("managers", "Managers", "names", "The operators who may edit and run it. Empty: all."),
     ]
@@ -165,6 +171,7 @@ def _source(wizard: Wizard) -> Sections:
         more.append(Rows(("filter",), "Read only rows where", columns, _QUOTES))
     return {
         "object": [_key("source.object", "Read from", "code", "A table, file or resource. * stands for any text.")],
+        "main": _period() if (wizard.description("source") or {}).get("needs_dates") else [],
         "ticks": [
             _field_list("key", "Key", "The key is the field, or the fields, that tell one record from another.", fields)
         ],

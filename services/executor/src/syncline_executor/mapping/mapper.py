@@ -193,11 +193,13 @@ class Mapper:
     def _content_key(self) -> str:
         """128 bits, because two rows with one key count as one. It is keyed if it could give a masked value away.
 
-        A channel's default masks do not count: a release that adds one would change every key, and all be sent again.
+        A channel's default masks count as the ledger first found them, or a new one would have all sent again.
         """
         named = set(map(folded, masked_fields(self.spec.masking((), ()))))
 
         def key_of(values: Mapping[str, Value]) -> str:
+            if self.spec.secret_keys:
+                return self.values.secret_digest(_content(values))
             inputs = frozenset(name for value in values.values() for name in value.inputs if folded(name) in named)
             return f"md5({self.values.shown(Value(_content(values), VARCHAR, inputs=inputs))})"
 

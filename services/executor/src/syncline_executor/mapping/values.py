@@ -152,6 +152,9 @@ class Values:
         """SQL for the value's text in a message."""
         return self._masking.hashed_if(value.inputs, spelled(value.column, value.type))
 
+    def secret_digest(self, text: str) -> str:
+        return self._masking.digest(text)
+
     def source_field(self, name: str, place: str) -> Value:
         """With the type that `source.types` or the connector gives it."""
         name = self._present(name, place)

@@ -7,13 +7,14 @@ from pydantic import ValidationError
 from syncline_common.names import folded
 from syncline_common.specs import params
 from syncline_common.specs.transfer import Transfer
+from syncline_common.stores.ledger_heads import Head
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.structure import default_key
 from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer, params_of
 from syncline_executor.ports.report import Report
-from syncline_executor.values.masking import masked_fields
+from syncline_executor.values.masking import with_inputs
 
 
 def with_defaults(context: RunContext, report: Report) -> RunContext:
@@ -23,14 +24,27 @@ def with_defaults(context: RunContext, report: Report) -> RunContext:
     if spec.lacks_key:
         report.secrets += source.secrets
         spec = _keyed(context, spec, source)
-    hidden = set(map(folded, masked_fields(spec))) if spec.personal else set()
-    for name in spec.key:
-        if folded(name) in hidden:
-            report.warn(
-                f"The key field {name} holds personal data, and traces show keys. "
-                "Use an id as the key, or list the field under unmask."
-            )
+    is_shown = context.outcomes.traced or (context.run.options.dry_run and not context.compares)
+    if is_shown and (spec.personal or not spec.key):
+        spec = _with_private_keys(spec, context.installation.head(context.run.task_uid), report)
     return replace(context, task=task.model_copy(update={"spec": spec}))
+
+
+def _with_private_keys(spec: Transfer, head: Head | None, report: Report) -> Transfer:
+    """Traces show keys. A task that has entries keeps its keys, or every record would be sent again."""
+    begun = head if head and head.segments else None
+    if not spec.key:
+        return spec.with_secret_keys() if (begun.secret_keys if begun else spec.personal) else spec
+    for name in spec.key:
+        if fields := [each for each in spec.personal if folded(name) in map(folded, with_inputs(spec, [each]))]:
+            fault = (
+                f"The key field {name} holds personal data, and traces show keys. "
+                f"Use an id as the key, or set unmask: [{', '.join(dict.fromkeys(fields))}]."
+            )
+            if not begun:
+                raise InvalidTask(fault)
+            report.warn(fault)
+    return spec
 
 
 def _keyed(context: RunContext, spec: Transfer, channel: OpenChannel) -> Transfer:

@@ -178,6 +178,13 @@ def stage(
     idle |= not reading.complete and spec.destination.action == "replace"
     complete = in_full and not unreadable and not ends.warnings
     part, turn = None, None if context.leftovers or pushed or spec.destination.action in UNLINKED else context.turn
+    if reading.by_params and not written.reads_a_part and spec.on_missing != "keep":
+        # The task does not show that it reads a part, and such a list is often of what has changed lately.
+        report.warn(
+            "A parameter shapes this read, so no record counts as missing, and on_missing does nothing. "
+            "To remove what has left the list for one value, give the task loop_by."
+        )
+        turn = None
     # A report's days are always followed, so that on_missing can be set later.
     if turn and sliced and (spec.on_missing != "keep" or reading.days):
         sound = limit is None and reading.complete and not unreadable and not ends.warnings

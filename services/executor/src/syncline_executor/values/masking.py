@@ -1,6 +1,7 @@
 """Fields under `mask` are stored only as a keyed hash."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 
 from syncline_common.names import folded
@@ -12,15 +13,27 @@ from syncline_executor.values.sql import literal
 _PREFIX = "masked:"
 _LENGTH = 16
 _SEALED = b"\x01"
+_SHORT = 3
+_DIGEST = r"\b[0-9a-f]{64}\b"
+"""Uploads send SHA-256 without a key, which confirms a guessed address."""
+_JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"\s*(:?)')
 
 
 def masked_fields(spec: Transfer) -> list[str]:
+    return with_inputs(spec, [*spec.mask, *spec.personal])
+
+
+def with_inputs(spec: Transfer, masked: list[str]) -> list[str]:
     """Masking a destination field masks the source fields that it is made from, or they would give it away."""
-    masked = [*spec.mask, *spec.personal]
     named = {folded(name) for name in masked}
     texts = [text for name, text in (spec.mapping or {}).items() if folded(name) in named and isinstance(text, str)]
     texts += [child.items for name, child in spec.children.items() if folded(name) in named]
     return [*masked, *(column for text in texts for column in expressions.parse(text).columns)]
+
+
+def _texts_within(value: str) -> list[str]:
+    """The values of a JSON object or list, without its names."""
+    return [text for text, is_name in _JSON_TEXT.findall(value) if not is_name] if value[0] in "{[" else []
 
 
 class Masking:
@@ -41,6 +54,10 @@ class Masking:
             return text
         return f"({literal(_PREFIX)} || left(sha256({literal(self._key)} || {text}), {_LENGTH}))"
 
+    def digest(self, text: str) -> str:
+        """SQL for 128 bits that tell nothing about the text."""
+        return f"left(sha256({literal(self._key)} || {text}), 32)"
+
     def hashed(self, text: str) -> str:
         return _PREFIX + hashlib.sha256((self._key + text).encode()).hexdigest()[:_LENGTH]
 
@@ -49,10 +66,19 @@ class Masking:
         return text.startswith(_PREFIX)
 
     def scrubbed(self, message: str, values: Iterable[str]) -> str:
-        """A destination's message may quote a masked value."""
-        for value in sorted(filter(None, values), key=len, reverse=True):
-            message = message.replace(value, self.hashed(value))
-        return message
+        """A destination's message may quote a masked value: also trimmed, in another case, in part or hashed."""
+        whole = list(filter(None, values))
+        texts = {part.strip() for value in whole for part in (value, *_texts_within(value))} - {""}
+        if not texts:
+            return message
+        # A gender of "m" is not every m in the message.
+        patterns = [
+            re.escape(text) if len(text) > _SHORT else rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
+            for text in sorted(texts, key=len, reverse=True)
+        ]
+        as_given = {value.strip().lower(): value for value in whole}
+        quoted = re.compile("|".join([_DIGEST, *patterns]), re.IGNORECASE)
+        return quoted.sub(lambda found: self.hashed(as_given.get(found[0].lower(), found[0])), message)
 
     def for_ledger(self, data: bytes) -> bytes:
         """The ledger needs some values back, so it holds them encrypted instead of hashed."""

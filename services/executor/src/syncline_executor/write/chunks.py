@@ -42,8 +42,18 @@ class Chunks:
     """A record that refers to one of its own type waits until that has a link, so a tree arrives parents first."""
 
     def __init__(
-        self, changes: ChangeSet, spool: Spool, mapper: Mapper, content: Content, size: int, *, witnessed: bool = False
+        self,
+        changes: ChangeSet,
+        spool: Spool,
+        mapper: Mapper,
+        content: Content,
+        size: int,
+        *,
+        witnessed: bool = False,
+        scarce: bool = False,
     ) -> None:
+        """`scarce`: each chunk costs so much time that it is worth more memory to keep it whole."""
+        self._most_bytes = MAPPED_AT_ONCE_BYTES * (8 if scarce else 2)
         self._changes, self._spool, self._mapper, self._content = changes, spool, mapper, content
         self._witnessed, self._size = witnessed, size
         self._origins = pa.array(spool.origins, pa.string())
@@ -133,10 +143,10 @@ class Chunks:
         self,
         planned: pa.Table | pa.RecordBatch,
         engine: Engine | None = None,
-        most_bytes: int = 2 * MAPPED_AT_ONCE_BYTES,
+        most_bytes: int | None = None,
     ) -> Iterator[_Lot]:
         whole = pa.table(columns_of(planned.select(PLANNED)) | columns_of(entry_format.whole(planned)))
-        for rows in self._spool.lots(whole["row"], most_bytes):
+        for rows in self._spool.lots(whole["row"], most_bytes or self._most_bytes):
             some, whole = whole[: len(rows)], whole[len(rows) :]
             yield _Lot(some, rows, self._content.map(rows.append_column("__planned", some["print"]), engine))
 

@@ -321,6 +321,8 @@ class OneWay(ABC):
 
     def _changes(self, staged: Staged, mapper: Mapper) -> ChangeSet:
         if not self.spec.key:
+            if self.spec.secret_keys != self.ledger.head.secret_keys:
+                self.ledger.commit(secret_keys=self.spec.secret_keys)
             number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
         ledger, due = self.ledger, self.run.due
         self.held = self._held(staged, mapper)

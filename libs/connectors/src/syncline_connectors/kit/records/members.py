@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from syncline_common.security.redaction import redact
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.records.calls import answered
 from syncline_connectors.kit.records.isolation import Refused
@@ -54,7 +55,8 @@ class MemberWriter(ABC):
         return [answer._replace(effect="modified") if answer.effect == "created" else answer for answer in answers]
 
     def delete(self, links: Sequence[str]) -> Sequence[Answer]:
-        return self.send(list(map(json.loads, links)), remove=True)
+        members = list(map(json.loads, links))
+        return list(map(_without, members, self.send(members, remove=True)))
 
     def _member(self, record: Record, link: str = "{}") -> Member | Answer:
         """A field that an update leaves out stays as it was."""
@@ -63,6 +65,14 @@ class MemberWriter(ABC):
         except Refused as no:
             return Answer("refused", refusal=no.refusal)
         return {key: text for key, text in member.items() if text} or Answer("refused", refusal=NOBODY)
+
+
+def _without(member: Member, answer: Answer) -> Answer:
+    """The executor masks what a message quotes from a record, and no longer has the record of whoever is removed."""
+    if answer.refusal is None:
+        return answer
+    message = redact(answer.refusal.message, (text for text in member.values() if len(text) > 2))
+    return answer._replace(refusal=answer.refusal._replace(message=message))
 
 
 NOBODY = Refusal("It has no value that identifies a person.")

@@ -108,4 +108,11 @@ class Report(Generic[Api]):
     def described(self) -> Description:
         key, fields = list(self.key), [column.field for column in self.columns]
         unique = [key] if key else []
-        return Description(name=self.name, description=self.description, fields=fields, primary_key=key, unique=unique)
+        return Description(
+            name=self.name,
+            description=self.description,
+            fields=fields,
+            primary_key=key,
+            unique=unique,
+            needs_dates=bool(self.day) and not self.dates_optional,
+        )

@@ -112,7 +112,7 @@ def has_file(reply: Reply, asked: Asked, what: str) -> bool:
     return False
 
 
-def rows_in(file: Path, asked: Asked, headings: Sequence[str], what: str) -> Iterator[Row]:
+def rows_in(file: Path, asked: Asked, headings: Sequence[str], what: str, *, counted: bool = False) -> Iterator[Row]:
     """By their columns' names. A financial report goes on after its count of rows, with sums that are no rows."""
     origin, count = f"Apple's {what}", 0
     with closing(_lines(file, asked, origin)) as lines:
@@ -127,6 +127,8 @@ def rows_in(file: Path, asked: Asked, headings: Sequence[str], what: str) -> Ite
             if len(cells) < len(names) or any(cells[len(names) :]):
                 raise UnreadableSource(f"Row {count:,} of {origin} has {len(cells)} cells, and not {len(names)}.")
             yield {name: text or None for name, text in zip(names, cells, strict=False)}
+    if counted:
+        asked.lacks(f"{origin} ends without its {_TOTAL}, so it may be cut short.")
 
 
 def day_in(row: Row, name: str, what: str) -> date:

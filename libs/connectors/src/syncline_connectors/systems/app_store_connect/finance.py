@@ -39,7 +39,7 @@ def _rows(api: Apple, asked: Asked) -> Iterator[Row]:
             filters = {"filter[reportType]": "FINANCIAL", "filter[regionCode]": "ZZ", "filter[reportDate]": month}
             if not has_file(download(api, api.url("financeReports", api.vendor() | filters), file), asked, what):
                 continue
-            for row in rows_in(file, asked, [*_LAYOUT.headings, "end_date"], what):
+            for row in rows_in(file, asked, [*_LAYOUT.headings, "end_date"], what, counted=True):
                 if abs((day := day_in(row, "end_date", what)) - about) > _DRIFT:
                     raise UnreadableSource(f"Apple's {what} ends on {day}, and not about {about}, so it is another's.")
                 if days.first <= day <= days.last:

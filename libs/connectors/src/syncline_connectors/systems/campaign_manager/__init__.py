@@ -12,7 +12,7 @@ CONNECTOR = Connector(
     source_options=frozenset({"object"}),
     actions=frozenset({"create", "upsert", "update", "link", "append"}),
     has_keys=True,
-    personal=PERSONAL | {"match_id", "mobile_id"},
+    personal=PERSONAL | {"match_id", "mobile_id", "gclid", "dclid"},
     title="Campaign Manager 360",
     description="Reports. Takes offline conversions, campaigns, placements and ads.",
 )

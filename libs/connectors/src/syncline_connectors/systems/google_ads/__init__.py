@@ -13,7 +13,7 @@ CONNECTOR = Connector(
     actions=frozenset({"update", "link", "append", "upsert", "delete"}),
     default_action="update",
     has_keys=True,
-    personal=PERSONAL | {"mobile_id", "user_id"},
+    personal=PERSONAL | {"mobile_id", "user_id", "gclid", "session_attributes"},
     title="Google Ads",
     description="Reports and GAQL. Takes conversions, Customer Match lists, budgets, bids and status.",
 )

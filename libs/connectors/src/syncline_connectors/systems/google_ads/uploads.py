@@ -41,7 +41,8 @@ _FIELDS = {
 
 def described(name: str) -> Description:
     kind = name.partition("/")[0]
-    return Description(name=name, fields=_FIELDS[kind], can_find=kind == "audiences")
+    is_list = kind == "audiences"
+    return Description(name=name, fields=_FIELDS[kind], can_find=is_list, personal_links=is_list, usual_chunk=100_000)
 
 
 def _consents(record: Record) -> Member:

@@ -12,6 +12,7 @@ CONNECTOR = Connector(
     actions=frozenset({"append", "create", "upsert", "update", "delete", "link"}),
     default_action="append",
     has_keys=True,
+    personal=frozenset({"client_id", "app_instance_id", "user_id", "ip_override", "user_properties", "user_location"}),
     title="Google Analytics",
     description="Reports of a GA4 property. Takes events, custom definitions, key events and audiences.",
 )

@@ -19,7 +19,7 @@ MOST_MEMBERS = 10_000
 
 
 def described(name: str) -> Description:
-    return Description(name=name, fields=people.FIELDS)
+    return Description(name=name, fields=people.FIELDS, personal_links=True)
 
 
 class AudienceWriter(MemberWriter):

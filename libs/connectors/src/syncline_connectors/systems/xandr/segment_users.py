@@ -48,7 +48,12 @@ _FIELDS = [
     Field(name="value", kind="integer", minimum=0, maximum=2**31 - 1, description="A number to target on."),
 ]
 DESCRIPTION = Description(
-    name="segment_users", description="Who is in which segment.", fields=_FIELDS, idempotent_create=True
+    name="segment_users",
+    description="Who is in which segment.",
+    fields=_FIELDS,
+    idempotent_create=True,
+    personal_links=True,
+    usual_chunk=100_000,
 )
 
 

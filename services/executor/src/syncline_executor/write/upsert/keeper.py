@@ -45,6 +45,7 @@ class LinkKeeper:
         described, head = self.prover.writer.description, self.ledger.head
         linked_by = [find_name(name, mapper.mapped) for name in described.primary_key or mapper.match]
         hides = any(name and masking.covers([name, *mapper.mapped[name].inputs]) for name in linked_by)
+        hides |= described.personal_links
         if self.is_adopting and adoption.any_lacking(self.ledger):
             adoption.from_source(self.ledger, mapper, Content(mapper, masking))
             self._review()

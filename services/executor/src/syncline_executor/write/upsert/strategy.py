@@ -47,8 +47,10 @@ class Upsert(OneWay):
         if not isinstance(run.destination, Writable):
             raise InvalidTask(f"{run.spec.destination.channel} cannot be written to.")
         writer = open_writer(run.held, run.source, run.destination, run.spec, run.ledger, run.report)
+        if (usual := writer.description.usual_chunk) and "chunk_size" not in run.spec.model_fields_set:
+            self.spec = self.spec.model_copy(update={"chunk_size": usual})
         if limit := writer.description.chunk_limit:
-            self.spec = run.spec.model_copy(update={"chunk_size": min(limit, run.spec.chunk_size)})
+            self.spec = self.spec.model_copy(update={"chunk_size": min(limit, self.spec.chunk_size)})
         self._prover = Prover(run.ledger.engine, writer)
         self._keeper = LinkKeeper(run.spec, run.ledger, self._prover, run.report, self.passing_warnings)
         self._content: Content | None = None
@@ -99,7 +101,9 @@ class Upsert(OneWay):
         if self._prover.database and planned.due > LOAD and "chunk_size" not in self.spec.model_fields_set:
             size *= 4
             self.report.chunks.total = ceil(planned.due / size) + ceil(planned.missing / size)
-        self._chunks = chunks = Chunks(planned, staged.spool, mapper, content, size, witnessed=witnessed)
+        self._chunks = chunks = Chunks(
+            planned, staged.spool, mapper, content, size, witnessed=witnessed, scarce=bool(self.description.usual_chunk)
+        )
         yield from ((chunk, NOTHING) for chunk in chunks)
         yield from chunks.missing(self.ledger.head, self.context.token)
         yield from ((chunk, NOTHING) for chunk in chunks.rest())
