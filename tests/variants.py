@@ -16,7 +16,7 @@ _REPEATS = (
     r"test_a_walk_through_every_step_keeps_every_key\[table\]",
     r"test_swaps_circles_and_chains_end_right_in_one_r\w+\[\w+-code\]",
     r"test_text_comes_back_from_sftp_as_it_was_written\[(?!csv)",
-    r"google/test_(?!ads).*::test_days_that_are_loaded_again",
+    r"connectors/systems/.*::test_days_that_are_loaded_again",
 )
 
 
