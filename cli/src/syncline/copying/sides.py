@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from getpass import getuser
 from glob import has_magic
 from pathlib import Path
 from typing import Any, Literal
@@ -127,7 +128,7 @@ def _of_url(url: str, role: Role, variables: dict[str, str]) -> Side:
     assert start is not None
     scheme, rest = start[1].lower(), url[start.end() :]
     if scheme in _DATABASES:
-        return Side(_DATABASES[scheme], {"url": _with_mysql_password(url) if _DATABASES[scheme] == "mysql" else url})
+        return Side(_DATABASES[scheme], {"url": _with_mysql_login(url) if _DATABASES[scheme] == "mysql" else url})
     if scheme == "sqlite":
         if not rest.startswith("/") or rest in ("/", "/:memory:"):
             raise WrongCall(f"Write the {role} as sqlite:///shop.db, or with four slashes for an absolute path.")
@@ -170,7 +171,9 @@ def _split(url: str, role: Role) -> SplitResult:
     raise WrongCall(f"The {role} is not a valid URL. Percent-encode the special characters of a password.")
 
 
-def _with_mysql_password(url: str) -> str:
-    """PostgreSQL's driver reads PGPASSWORD by itself."""
+def _with_mysql_login(url: str) -> str:
+    """As its own client has it. PostgreSQL's driver does the like by itself."""
+    if "@" not in url:
+        url = url.replace("://", f"://{quote(os.environ.get('MYSQL_USER') or getuser(), '')}@", 1)
     password = os.environ.get("MYSQL_PWD")
     return re.sub(r"^([^/]+//[^:@/]+)@", lambda user: f"{user[1]}:{quote(password, '')}@", url) if password else url
