@@ -63,7 +63,7 @@ else:
     _Rules = _keys_of(Transfer, "Rules", {*TaskBasics.model_fields, *_ENDS})
     _SharedRules = _keys_of(Transfer, "SharedRules", {*TaskBasics.model_fields, *_ENDS, *_OF_ONE_TABLE})
     _SharedSource = _keys_of(Source, "SharedSource", {"channel", "object", "query", *_OF_ONE_SOURCE})
-    TableSource = _keys_of(Source, "TableSource", {"channel", "object"})
+    TableSource = _keys_of(Source, "TableSource", {"channel", "object", "capture", "max_log_size"})
     TableDestination = _keys_of(Destination, "TableDestination", {"channel"})
 
 
@@ -110,6 +110,8 @@ class Tables(_SharedRules, TaskBasics):
         """A table's transfer, as a file would hold it. `keys` come from the table itself, and yield to `rules`."""
         own = rules.given if rules else {}
         source = _given(self.source, but={"objects", "exclude"}) | own.pop("source", {})
+        if source.keys() & {"query", "cursor", "consume"}:  # such a table is read in its own way
+            source = {key: value for key, value in source.items() if key not in ("capture", "max_log_size")}
         destination = {"channel": self.destination.channel, "object": into}
         shared = _given(self, but={*TaskBasics.model_fields.keys() - _HANDED_DOWN, *_ENDS, "objects"})
         creates = {"create_table": self.destination.create_table}
