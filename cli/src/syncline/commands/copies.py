@@ -161,7 +161,7 @@ def _loading_quickly(*, described: bool) -> Iterator[None]:
     from syncline_common.stores.documents import Document
 
     for base in () if described else (Spec, Document):
-        base.model_config.update(use_attribute_docstrings=False, defer_build=True)
+        base.model_config.update({"use_attribute_docstrings": False, "defer_build": True})
     try:
         yield
     finally:
