@@ -245,6 +245,8 @@ def test_a_lost_slot_leads_to_a_comparison_that_sends_only_the_differences(pg):
     assert pg.follow("delete from items where id = 1", drop) == (None, {"removed": 1})
     assert "slot was lost" in pg.last.warnings[0]
     assert pg.follow("delete from items where id = 2") == (1, {"removed": 1})
+    with patch.object(postgres_log.PostgresLog, "_await_earlier_writers", lambda *_: pg.source.run(drop)):
+        assert pg.follow("delete from items where id = 3") == (None, {"removed": 1}), "lost in the middle of a read"
 
 
 def test_a_purged_binary_log_leads_to_a_comparison_and_a_rotated_one_does_not(binlog):

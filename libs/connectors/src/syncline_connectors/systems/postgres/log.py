@@ -45,6 +45,10 @@ _SETTINGS = """
 """
 
 
+class _Unusable(Exception):
+    """The slot has just been dropped or invalidated, or is older than its publication."""
+
+
 class PostgresLog:
     _session: Session
     _shared: Shared
@@ -71,7 +75,12 @@ class PostgresLog:
             lost(changes, why)
             return LogRead(f"{started}/{self._new_slot(slot)}", changes)
         self._await_earlier_writers(found, changes)
-        end, more = self._decode(slot, found, changes, int(position))
+        try:
+            end, more = self._decode(slot, found, changes, int(position))
+        except _Unusable:
+            self._shared.check_lease()
+            self.drop_log(slot)
+            return self.read_log(slot, tables, place)
         return LogRead(f"{started}/{end}", changes, more)
 
     def log_moved(self, place: str) -> bool:
@@ -79,8 +88,8 @@ class PostgresLog:
 
     def release_log(self, slot: str, place: str) -> None:
         behind = "FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn < $2::text::pg_lsn"
-        # If another session has the slot, the next release makes up for this one.
-        with self._session.transaction() as cursor, suppress(psycopg.errors.ObjectInUse):
+        # If another session has the slot, or has dropped it, the next read deals with that.
+        with self._session.transaction() as cursor, suppress(psycopg.errors.ObjectInUse, psycopg.errors.UndefinedObject):
             position = _spelled(int(place.partition("/")[2]))
             cursor.execute(
                 f"SELECT pg_replication_slot_advance(slot_name, $2::text::pg_lsn) {behind}", [slot, position]
@@ -184,7 +193,10 @@ class PostgresLog:
             cursor.execute("SET LOCAL TimeZone = 'UTC'")
             size = 500 if psycopg.capabilities.has_stream_chunked() else 1
             rows = cursor.stream(_CHANGES, [slot, _spelled(end), MOST_MESSAGES], binary=True, size=size)
-            decoder.feed(data for (data,) in rows)
+            try:
+                decoder.feed(data for (data,) in rows)
+            except (psycopg.errors.UndefinedObject, psycopg.errors.ObjectNotInPrerequisiteState):
+                raise _Unusable from None
             state = cursor.execute(_SLOT, [slot]).fetchone()
         if state is None or state[0] is None or state[0] > start:
             raise TransientError(f"{self._session.name}: another session has moved the slot {slot}.")
