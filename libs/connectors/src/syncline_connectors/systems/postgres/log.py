@@ -89,7 +89,10 @@ class PostgresLog:
     def release_log(self, slot: str, place: str) -> None:
         behind = "FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn < $2::text::pg_lsn"
         # If another session has the slot, or has dropped it, the next read deals with that.
-        with self._session.transaction() as cursor, suppress(psycopg.errors.ObjectInUse, psycopg.errors.UndefinedObject):
+        with (
+            self._session.transaction() as cursor,
+            suppress(psycopg.errors.ObjectInUse, psycopg.errors.UndefinedObject),
+        ):
             position = _spelled(int(place.partition("/")[2]))
             cursor.execute(
                 f"SELECT pg_replication_slot_advance(slot_name, $2::text::pg_lsn) {behind}", [slot, position]
