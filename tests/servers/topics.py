@@ -1,6 +1,6 @@
 """Kafka topics, as their consumer sees them."""
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 
@@ -9,6 +9,12 @@ async def create_topic(server, topic):
     await admin.start()
     await admin.create_topics([NewTopic(topic, 1, 1, topic_configs={"max.message.bytes": "2000"})])
     await admin.close()
+
+
+async def produce(server, topic, messages, **options):
+    async with AIOKafkaProducer(bootstrap_servers=server, **options) as producer:
+        for key, value in messages:
+            await producer.send_and_wait(topic, value, key)
 
 
 async def consumed(server, topic):

@@ -7,6 +7,7 @@ import pytest
 
 from syncline_connectors.conformance import (
     AppendConformance,
+    SourceConformance,
 )
 from syncline_connectors.registry import connector_for
 from tests.connectors.examples import AWS_KEYS
@@ -50,3 +51,25 @@ class TestConformance(AppendConformance):
             return [json.loads(message["Body"])["code"] for message in messages]
 
         return codes
+
+
+class TestReading(SourceConformance):
+    types = ["sqs"]
+
+    @pytest.fixture
+    def connection(self, aws_url):
+        connector = connector_for("sqs")
+        with connector.connect(connector.settings(url=aws_url, **AWS_KEYS)) as opened:
+            yield opened
+
+    @pytest.fixture
+    def fill(self, clients):
+        self.name = f"things-{secrets.token_hex(4)}"
+        queue = clients[0].create_queue(QueueName=self.name)["QueueUrl"]
+
+        def send(given):
+            entries = [{"Id": str(n), "MessageBody": json.dumps(record)} for n, record in enumerate(given)]
+            for start in range(0, len(entries), 10):
+                clients[0].send_message_batch(QueueUrl=queue, Entries=entries[start : start + 10])
+
+        return send

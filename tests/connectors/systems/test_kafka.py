@@ -6,10 +6,11 @@ import pytest
 
 from syncline_connectors.conformance import (
     AppendConformance,
+    SourceConformance,
 )
 from syncline_connectors.systems.kafka import CONNECTOR
 from tests.connectors.examples import LOGIN
-from tests.servers.topics import consumed, create_topic
+from tests.servers.topics import consumed, create_topic, produce
 from tests.waiting import eventually
 
 EXAMPLES = [
@@ -41,3 +42,15 @@ class TestConformance(AppendConformance):
     def received(self, kafka_url, topic):
         server = kafka_url.removeprefix("kafka://")
         return lambda: [json.loads(message.value)["code"] for message in asyncio.run(consumed(server, topic))]
+
+
+class TestReading(SourceConformance):
+    types = ["kafka"]
+
+    @pytest.fixture
+    def fill(self, connection, kafka_url, topic):
+        self.name, server = topic, kafka_url.removeprefix("kafka://")
+        eventually(lambda: topic in [each.name for each in connection.objects()])
+        return lambda given: asyncio.run(
+            produce(server, topic, [(None, json.dumps(it).encode()) for it in given], compression_type="gzip")
+        )

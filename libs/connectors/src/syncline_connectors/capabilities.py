@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -33,6 +34,21 @@ class Consumable(Protocol):
         limited run. An item that has changed or gone since the read is left alone. One that is not listed stays
         for the next run, as do all if the run dies first.
         """
+
+
+DELETED, MESSAGE, SENT_AT = "__deleted", "__message", "__sent_at"
+"""A queue's records have these fields: whether it is removed, its message's id, and when that was sent, in ms."""
+
+
+@runtime_checkable
+class Queue(Protocol):
+    """A read gives the messages that are new since `ReadRequest.bookmark`, or that are not yet acknowledged."""
+
+    def oldest(self, name: str, bookmark: str | None) -> datetime | None:
+        """When the first of those was sent. It waits a few seconds at most for one."""
+
+    def acknowledge(self, but_rows: Collection[int]) -> bool:
+        """The ledger has the last read's rows, but for those with these numbers. True: another read may find more."""
 
 
 class Horizon(NamedTuple):

@@ -121,6 +121,10 @@ class ReadRequest:
     """Signed items that are not to be parsed."""
     keys: Keys | None = None
     """Only the records with these are needed. A connector may ignore this. One that does not sets `by_key`."""
+    key: Sequence[str] = ()
+    """The fields that identify a record."""
+    may_quote: bool = False
+    """The task hides no field, so a message about something unreadable may show its content."""
 
 
 class BadRow(NamedTuple):
@@ -333,6 +337,8 @@ class Connector(Generic[Settings]):
     destination_options: frozenset[str] = frozenset()
     """The keys of `destination` that it acts on, beyond channel, object, action and match."""
     runs_sql: bool = False
+    queue: Literal["ordered", "unordered"] | None = None
+    """Its connections are a `Queue`, which gives the messages of one key in their order, or does not."""
     has_keys: bool = False
     """A task that reads it may leave `key` out. See `structure.default_key`."""
     personal: frozenset[str] = frozenset()

@@ -1,4 +1,4 @@
-"""Amazon SQS queues, as a destination."""
+"""Amazon SQS queues."""
 
 from syncline_connectors.kit.aws import connect
 from syncline_connectors.kit.aws.settings import AwsSettings
@@ -13,8 +13,10 @@ class SqsSettings(AwsSettings):
 CONNECTOR = Connector(
     SqsSettings,
     Sharing(connect),
+    source_options=frozenset({"object", "version"}),
+    queue="unordered",
     actions=frozenset({"append"}),
     default_action="append",
     title="Amazon SQS",
-    description="Sends changes to a queue.",
+    description="Reads a queue's messages, or sends changes to one.",
 )

@@ -34,6 +34,8 @@ class Report:
         self._unkeyed: Counter[tuple[str | None, str]] = Counter()
         self.read_all = False
         """Whether the run has met every row that the source has."""
+        self.more_waits = False
+        """A queue gives only so much at a time, and may have more."""
         self.counts, self.chunks = Counts(), Chunks()
         self.phases: list[Phase] = []
         self.warnings: list[str] = []

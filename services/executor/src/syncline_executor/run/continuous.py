@@ -15,6 +15,7 @@ from typing import Protocol
 from syncline_common.specs import expressions
 from syncline_common.stores.run_models import Chunks, Counts, FailedRecord, Status
 from syncline_common.time.lag import NOTE_EVERY, Following
+from syncline_connectors.capabilities import Queue
 from syncline_executor.engine import Engine, open_engine, rows
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import bind, filled, params_of, with_tmp_dir
@@ -22,6 +23,7 @@ from syncline_executor.ports.report import Report
 from syncline_executor.run.defaults import with_defaults
 from syncline_executor.run.pipeline import Kept, run_transfer
 from syncline_executor.source.capture import await_changes
+from syncline_executor.source.queues import await_messages
 from syncline_executor.values.sql import identifier
 
 THOROUGH_EVERY = timedelta(seconds=30)
@@ -181,6 +183,8 @@ class _OneTransfer:
         return self._report.counts.failed
 
     def wait(self, seconds: float, pause: Callable[[float], object]) -> datetime | None:
+        if isinstance(source := self._kept.ends.source, Queue) and self._kept.ledger:
+            return await_messages(source, self._kept.ledger, seconds, pause)
         return await_changes(replace(self._context, wait=pause), self._kept.ends.source, seconds)
 
 

@@ -14,6 +14,7 @@ from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer, params_of
 from syncline_executor.ports.report import Report
+from syncline_executor.source.queues import for_a_queue
 from syncline_executor.values.masking import with_inputs
 
 
@@ -27,6 +28,8 @@ def with_defaults(context: RunContext, report: Report) -> RunContext:
     is_shown = context.outcomes.traced or (context.run.options.dry_run and not context.compares)
     if is_shown and (spec.personal or not spec.key):
         spec = _with_private_keys(spec, context.installation.head(context.run.task_uid), report)
+    if source.connector.queue:
+        spec = for_a_queue(spec, ordered=source.connector.queue == "ordered")
     return replace(context, task=task.model_copy(update={"spec": spec}))
 
 

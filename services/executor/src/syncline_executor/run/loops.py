@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from syncline_common.specs import expressions, params
 from syncline_common.specs.params import Params
@@ -23,6 +24,9 @@ from syncline_executor.run.leftovers import leftovers
 from syncline_executor.run.pipeline import run_transfer
 from syncline_executor.run.resuming import cut_at, identity_of, resumed_at
 
+LONGEST_DRAIN = timedelta(minutes=5)
+"""A queue that is filled as fast as it is read must not keep a run from ending."""
+
 
 def run_slices(context: RunContext, report: Report) -> None:
     context = with_defaults(context, report)
@@ -32,6 +36,10 @@ def run_slices(context: RunContext, report: Report) -> None:
         turn = Turn(Round(id=context.run.id))
         _run_once(replace(context, turn=turn), spec, with_tmp_dir(context, whole.values()), report)
         _end_turn(context, turn, "The source", report)
+        until = context.now() + LONGEST_DRAIN
+        while report.more_waits and context.now() < until:
+            values = with_tmp_dir(context, whole.values())
+            _run_again(replace(context, workdir=context.workdir / "again"), spec, values, report, thorough=False)
     else:
         _run_loop(context, spec, whole, report)
     options = context.run.options
@@ -41,7 +49,7 @@ def run_slices(context: RunContext, report: Report) -> None:
             _run_again(replace(context, leftovers=payloads, workdir=context.workdir / "again"), spec, values, report)
 
 
-def _run_again(context: RunContext, spec: Transfer, values: Params, report: Report) -> None:
+def _run_again(context: RunContext, spec: Transfer, values: Params, report: Report, *, thorough: bool = True) -> None:
     """The run keeps the phases of its read, and adds these counts to that read's."""
     context.checkpoint()
     context.store.clear_tally()
@@ -49,7 +57,7 @@ def _run_again(context: RunContext, spec: Transfer, values: Params, report: Repo
     counts, chunks, phases = report.counts, report.chunks, report.phases
     report.counts, report.chunks, report.phases = Counts(), Chunks(), []
     try:
-        _run_once(context, spec.model_copy(update={"assertions": []}), values, report)
+        _run_once(context, spec.model_copy(update={"assertions": []}), values, report, thorough=thorough)
         report.phases = phases
     finally:
         report.counts, report.chunks = counts + report.counts, chunks + report.chunks
@@ -156,11 +164,19 @@ def matching(context: RunContext, channel_uid: str | None, source: Source, value
     return sorted(names)
 
 
-def _run_once(context: RunContext, spec: Transfer, values: Params, report: Report, file: str | None = None) -> None:
+def _run_once(
+    context: RunContext,
+    spec: Transfer,
+    values: Params,
+    report: Report,
+    file: str | None = None,
+    *,
+    thorough: bool = True,
+) -> None:
     spec = filled(spec, values)
     if file is not None:
         spec = spec.model_copy(update={"source": spec.source.model_copy(update={"object": file})})
     with open_engine(context.workdir, context.settings.engine_memory) as engine:
         for text in spec.expression_texts.values():
             bind(engine, values, expressions.parse(text).placeholders)
-        run_transfer(replace(context, params=values), spec, engine, report)
+        run_transfer(replace(context, params=values), spec, engine, report, thorough=thorough)

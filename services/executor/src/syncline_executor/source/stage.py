@@ -13,6 +13,7 @@ from syncline_common.specs import expressions
 from syncline_common.specs.destination import UNLINKED
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.run_models import FailedRecord
+from syncline_connectors.capabilities import DELETED, MESSAGE, SENT_AT, Queue
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import BadRow, Batch, Keys, Readable, Reading, ReadRequest
 from syncline_executor.engine import make_room_for
@@ -114,6 +115,12 @@ def stage(
         request = (
             replace(request, since=by_cursor.since) if by_cursor else replace(request, bookmark=ledger.head.cursor)
         )
+    if queued := isinstance(source, Queue):
+        # A limited read from the start would leave records as their first messages have them.
+        place = None if context.run.options.full and limit is None else ledger.head.cursor
+        hides = bool(masking) or bool(set(spec.exclude_fields) - {DELETED, MESSAGE, SENT_AT})
+        key = [name for name in spec.key if name != MESSAGE]
+        request = replace(request, bookmark=place, key=key, may_quote=not hides)
     position = request.since if by_cursor else request.bookmark
     nothing = Reading(iter([Batch(pa.table({}), [], "the ledger")]), open_ended=True, complete=False)
     with (
@@ -139,6 +146,7 @@ def stage(
             if spool.size == limit:
                 break
         bookmark = cursor.storable(reading.bookmark()) if spec.source.bookmark and limit is None else None
+        bookmark = reading.bookmark() if queued and limit is None else bookmark
     report.warn(*reading.warnings, *ends.warnings)
     if not again:
         report.counts.neutral += skipped
@@ -149,13 +157,13 @@ def stage(
     lacking = {
         field.name: origin for origin, names in origins for field in spool.fields if caseless(field.name) not in names
     }
-    written, pushed = context.task.transfer, isinstance(source, Inbox)
+    written, pushed = context.task.transfer, queued or isinstance(source, Inbox)
     sliced = bool(written.reads_a_part or reading.by_params or reading.days)
     partial, keeps_payloads = position is not None or consumed or pushed or sliced, pushed or written.keeps_payloads
     # A report's period moves on, past its failed records. A payload holds no parameters for the mapping, though.
     keeps_payloads |= bool(reading.days) and not written.templates and spec.destination.action != "replace"
     read, in_full = spool.size, limit is None and reading.complete and not (partial or reading.by_key)
-    first_slice = report.loop is None or not report.loop.done
+    first_slice = (report.loop is None or not report.loop.done) and due != Due.nothing()
     if context.leftovers:
         _add_payloads(spool, payloads.unpack(context.leftovers), needs, report)
     elif partial and limit is None and keeps_payloads and first_slice and (pushed or not written.retries_apart):

@@ -10,7 +10,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from syncline_common.stores.ledger_heads import Filled, KnownFiles
-from syncline_connectors.capabilities import SignsItems
+from syncline_connectors.capabilities import Queue, SignsItems
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description
 from syncline_connectors.protocol import Keys, Readable, Writable
@@ -38,6 +38,7 @@ from syncline_executor.source.capture import Capture
 from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.inbox import Inbox
 from syncline_executor.source.incremental import highest_position
+from syncline_executor.source.queues import acknowledge
 from syncline_executor.source.stage import Staged, fail_cut_rows, stage
 from syncline_executor.source.transform import Transformed
 from syncline_executor.source.unchanged import circumstances, remembered, repeated_read, signature_of
@@ -126,6 +127,11 @@ class OneWay(ABC):
         if staged.idle or (self._ends.warnings and not self._can_go_on_in_doubt(staged)):
             counts |= staged.work_list.settle(ledger, None, staged.spool, staged.read)
             self._inbox.discard_read()
+            if isinstance(run.source, Queue):
+                # Messages that gave no record are not to be read again.
+                if staged.bookmark not in (None, ledger.head.cursor):
+                    ledger.commit(cursor=staged.bookmark)
+                report.more_waits = acknowledge(run.source, ledger, None)
             return None
         return staged
 
@@ -212,6 +218,8 @@ class OneWay(ABC):
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
         ledger.commit(**head)
+        if isinstance(self.run.source, Queue):
+            report.more_waits = acknowledge(self.run.source, ledger, mapper)
         self._inbox.discard_read()
         counts |= staged.work_list.settle(ledger, mapper, staged.spool, staged.read)
         report.read_all = staged.in_full

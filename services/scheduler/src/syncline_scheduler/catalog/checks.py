@@ -18,6 +18,7 @@ from syncline_common.specs.transform import BuiltIn
 from syncline_common.specs.workspace import WorkspaceSpec
 from syncline_connectors import registry
 from syncline_scheduler.catalog.models import Project
+from syncline_scheduler.catalog.queues import queue_faults
 from syncline_scheduler.catalog.twoway import sync_faults
 from syncline_scheduler.catalog.webhooks import pushed_faults, webhook_faults
 from syncline_scheduler.catalog.wording import Path, faults_of, suggestion
@@ -141,7 +142,12 @@ def _among(fault: Fault, faults: list[Fault]) -> bool:
 
 def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: set[str] | None) -> Iterator[Fault]:
     at = ("tasks", task.id)
-    for inside, fault in (*webhook_faults(task), *pushed_faults(task, types), *continuous_faults(task)):
+    for inside, fault in (
+        *webhook_faults(task),
+        *pushed_faults(task, types),
+        *queue_faults(task, types),
+        *continuous_faults(task, types),
+    ):
         yield Fault(path=[*at, *inside], message=fault)
     if isinstance(task, Job):
         yield from step_faults(task, types)

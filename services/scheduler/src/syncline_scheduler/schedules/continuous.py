@@ -1,22 +1,23 @@
 """What saving checks of a task with `schedule: continuous`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from syncline_common.specs.job import Job
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.transfer import Transfer
+from syncline_scheduler.catalog.queues import reads_a_queue
 from syncline_scheduler.catalog.wording import Path
 
 _INSTEAD = "Use an interval, such as {every: 10s}"
 
 
-def continuous_faults(task: TaskSpec) -> Iterator[tuple[Path, str]]:
+def continuous_faults(task: TaskSpec, types: Mapping[str, str | None]) -> Iterator[tuple[Path, str]]:
     if task.schedule != "continuous":
         return
     if isinstance(task, Job):
         yield ("schedule",), f"a job has no source to follow, so it cannot run continuously. {_INSTEAD}"
         return
-    if not task.model_dump(include={"source"})["source"]["capture"]:
+    if types.get(task.source.channel) and not (getattr(task.source, "capture", None) or reads_a_queue(task, types)):
         why = 'a continuous task needs a source that tells of its changes: "capture: log", or a queue'
         yield ("schedule",), f"{why}. {_INSTEAD}"
     elif isinstance(task, Transfer) and (task.transform or task.destination.action == "replace"):

@@ -1,4 +1,4 @@
-"""Sending messages to AWS, which is the same for SQS and SNS."""
+"""Messages on AWS. Sending them is the same for SQS and SNS."""
 
 from contextlib import AbstractContextManager
 
@@ -10,6 +10,8 @@ from syncline_connectors.shared import Shared
 
 def connect(settings: AwsSettings, shared: Shared) -> AbstractContextManager[Connection]:
     require_extra("aws", "botocore")
-    from syncline_connectors.kit.aws import messages
+    from syncline_connectors.kit.aws import messages, receiving
 
-    return messages.connect(settings, shared)
+    return messages.connect(
+        settings, shared, receiving.SqsConnection if settings.service == "sqs" else messages.AwsConnection
+    )

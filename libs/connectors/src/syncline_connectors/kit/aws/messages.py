@@ -36,7 +36,7 @@ BATCH = 10
 
 
 @contextmanager
-def connect(settings: AwsSettings, shared: Shared) -> Iterator["AwsConnection"]:
+def connect(settings: AwsSettings, shared: Shared, kind: type["AwsConnection"]) -> Iterator["AwsConnection"]:
     if not settings.access_key_id:
         settings.require_own_machine("this machine's own AWS credentials")
     try:
@@ -56,7 +56,8 @@ def connect(settings: AwsSettings, shared: Shared) -> Iterator["AwsConnection"]:
     with closing(client), closing(Session(http, shared, _meaning)) as session:
         client.meta.events.register("before-send", partial(_carry, session))
         session.reach()
-        yield AwsConnection(client, settings)
+        with closing(kind(client, settings)) as connection:
+            yield connection
 
 
 def _meaning(reply: Reply) -> Meaning:
@@ -75,6 +76,9 @@ def _carry(session: Session, request: Any, **_: object) -> AWSResponse:
 class AwsConnection:
     def __init__(self, client: Any, settings: AwsSettings) -> None:
         self._client, self._settings, self._is_sqs = client, settings, settings.service == "sqs"
+
+    def close(self) -> None:
+        """Sending leaves nothing open."""
 
     def test(self) -> None:
         self._targets()

@@ -1,4 +1,4 @@
-"""Kafka topics, as a destination."""
+"""Kafka topics."""
 
 from contextlib import AbstractContextManager
 
@@ -7,7 +7,7 @@ from syncline_connectors.systems.kafka.settings import KafkaSettings
 
 
 def _connect(settings: KafkaSettings) -> AbstractContextManager[Connection]:
-    from syncline_connectors.systems.kafka.producer import connect
+    from syncline_connectors.systems.kafka.consumer import connect
 
     return connect(settings)
 
@@ -15,8 +15,10 @@ def _connect(settings: KafkaSettings) -> AbstractContextManager[Connection]:
 CONNECTOR = Connector(
     KafkaSettings,
     _connect,
+    source_options=frozenset({"object", "version"}),
+    queue="ordered",
     actions=frozenset({"append"}),
     default_action="append",
     title="Kafka",
-    description="Publishes changes to a topic.",
+    description="Reads a topic's messages, or publishes changes to one.",
 )

@@ -23,7 +23,7 @@ STOP_SECONDS = 2
 _ABOUT_THE_RECORD = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError, errors.CorruptRecordException)
 
 
-class _CheckedLoop(asyncio.SelectorEventLoop):
+class CheckedLoop(asyncio.SelectorEventLoop):
     """Brokers name further brokers, and aiokafka connects to them unasked. Every connection passes through here."""
 
     def __init__(self, settings: KafkaSettings) -> None:
@@ -42,19 +42,10 @@ class _CheckedLoop(asyncio.SelectorEventLoop):
         return await dial_async(addresses, lambda address: create(factory, address, port, **options))
 
 
-@contextmanager
-def connect(settings: KafkaSettings) -> Iterator["KafkaConnection"]:
-    loop = _CheckedLoop(settings)
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        connection = KafkaConnection(settings, runner, loop)
-        connection.test()
-        yield connection
-
-
-class KafkaConnection:
+class KafkaProducing:
     """A producer lives for one call. Between calls its loop stands still, and so could not keep it healthy."""
 
-    def __init__(self, settings: KafkaSettings, runner: asyncio.Runner, loop: _CheckedLoop) -> None:
+    def __init__(self, settings: KafkaSettings, runner: asyncio.Runner, loop: CheckedLoop) -> None:
         self._settings, self._runner, self._loop = settings, runner, loop
         self._seconds = settings.timeout.total_seconds()
 
@@ -113,21 +104,23 @@ class KafkaConnection:
         unsent = [unconfirmed(fault, sent=False)] * (len(messages) - len(deliveries))
         return [*(_answer(delivery, fault) for delivery in deliveries), *unsent]
 
-    @asynccontextmanager
-    async def _producer(self) -> AsyncIterator[AIOKafkaProducer]:
+    def _options(self) -> dict[str, Any]:
         settings, sasl = self._settings, self._settings.sasl
         protocol = "SSL" if settings.tls else "PLAINTEXT"
-        producer = AIOKafkaProducer(
-            bootstrap_servers=settings.brokers,
-            client_id="syncline",
-            enable_idempotence=True,
-            request_timeout_ms=int(self._seconds * 1000),
-            security_protocol=f"SASL_{protocol}" if sasl else protocol,
-            ssl_context=ssl.create_default_context() if settings.tls else None,
-            sasl_mechanism=sasl.mechanism if sasl else "PLAIN",
-            sasl_plain_username=sasl and sasl.username,
-            sasl_plain_password=sasl and sasl.password,
-        )
+        return {
+            "bootstrap_servers": settings.brokers,
+            "client_id": "syncline",
+            "request_timeout_ms": int(self._seconds * 1000),
+            "security_protocol": f"SASL_{protocol}" if sasl else protocol,
+            "ssl_context": ssl.create_default_context() if settings.tls else None,
+            "sasl_mechanism": sasl.mechanism if sasl else "PLAIN",
+            "sasl_plain_username": sasl and sasl.username,
+            "sasl_plain_password": sasl and sasl.password,
+        }
+
+    @asynccontextmanager
+    async def _producer(self) -> AsyncIterator[AIOKafkaProducer]:
+        settings, producer = self._settings, AIOKafkaProducer(**self._options(), enable_idempotence=True)
         try:
             async with asyncio.timeout(self._seconds):
                 await producer.start()
