@@ -5,7 +5,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from syncline_connectors.kit.google.reports import OwnReport, ReportName
-from syncline_connectors.kit.google.settings import AccountSettings, require_one_sign_in
+from syncline_connectors.kit.google.settings import AccountSettings
+from syncline_connectors.kit.google.sign_in import require_one_sign_in
 from syncline_connectors.kit.http.auth import ApiKey, Auth
 from syncline_connectors.kit.http.hosted import SiteUrl
 from syncline_connectors.kit.http.settings import HttpSettings
