@@ -3,6 +3,7 @@
 import threading
 from contextlib import closing
 from dataclasses import replace
+from datetime import timedelta
 from unittest.mock import patch
 
 import psycopg
@@ -239,6 +240,17 @@ def test_a_key_that_the_log_spells_in_another_way_is_still_removed(pg):
     assert pg.follow("delete from items where n = 2") == (None, {"removed": 1})
 
 
+def test_a_removal_that_an_unreadable_row_has_kept_back_is_made_up_for_later(pg):
+    table = "create table items (id numeric(5, 1) primary key, n integer)"
+    pg.start(table, "insert into items select n, n from generate_series(1, 9) n")
+    pg.source.run("insert into items values ('NaN', 0); delete from items where n = 1")
+    assert pg.bench.did(trigger="scheduled") == {"failed": 1}
+    pg.source.run("delete from items where n = 0")
+    assert pg.bench.did(trigger="scheduled") == {}
+    assert pg.bench.did(trigger="scheduled", after=timedelta(hours=1)) == {"removed": 1, "neutral": 8}
+    assert pg.follow() == (0, {})
+
+
 def test_a_lost_slot_leads_to_a_comparison_that_sends_only_the_differences(pg):
     pg.start(ITEMS, TEN)
     drop = "select pg_drop_replication_slot(slot_name) from pg_replication_slots where database = current_database()"
@@ -379,7 +391,7 @@ def test_an_idle_slot_is_advanced_by_a_run_and_between_runs(pg):
     assert not has_passed(position) and pg.follow() == (0, {}) and has_passed(position)
     pg.source.run("delete from items where id = 1")
     position = behind()
-    with patch.multiple(tending, WORTH_MOVING=0, UNUSED_FOR=tending.timedelta()):
+    with patch.multiple(tending, WORTH_MOVING=0, UNUSED_FOR=timedelta()):
         assert pg.tend()["held"] > 0 and has_passed(position)
     assert pg.follow() == (1, {"removed": 1})
 
@@ -397,7 +409,7 @@ def test_no_slot_outlives_its_task(pg, how):
         bench.task(source={"channel": "source", "object": "items"}, key="id")
     else:
         bench.channel("source", "postgres", url=f"{pg.source.url}_elsewhere")
-    with patch.object(tending, "UNUSED_FOR", tending.timedelta()):
+    with patch.object(tending, "UNUSED_FOR", timedelta()):
         assert pg.tend() is None and pg.slots() == []
 
 

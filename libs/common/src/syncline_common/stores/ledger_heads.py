@@ -156,6 +156,8 @@ class Captured(BaseModel):
     """A digest of all else that decides what becomes of a row."""
     fields: list[str] = []
     """Where records have no fixed fields: those that any has had."""
+    compare_at: datetime | None = None
+    """Set while removals may be owed, because a row that could not be read kept any from counting as missing."""
 
 
 class Head(Document):

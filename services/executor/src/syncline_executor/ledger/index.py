@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from syncline_common.stores.ledger_heads import SegmentRef
-from syncline_executor.engine import Engine, lent, table
+from syncline_executor.engine import Engine
 from syncline_executor.ledger.entry import SCHEMA
 from syncline_executor.ledger.segments import SegmentFolder
 
@@ -33,10 +33,15 @@ class Index:
         self._pages: list[SegmentRef] = []
         self._sorted: dict[By, tuple[memoryview, memoryview]] = {}
 
-    def find(self, engine: Engine, segments: Sequence[SegmentRef], by: By, wanted: pa.Array) -> pa.Table:
-        """Every entry with one of these keys or links, outdated ones too, oldest first. The segments are fetched."""
+    def find(
+        self, engine: Engine, segments: Sequence[SegmentRef], by: By, wanted: pa.Array, hashed: list[int]
+    ) -> pa.Table:
+        """Every entry with one of these keys or links, outdated ones too, oldest first. The segments are fetched.
+
+        `hashed` has the engine's hash of each.
+        """
         self._follow(segments)
-        found = self._in_pages(engine, by, wanted) if self._pages else []
+        found = self._in_pages(engine, by, hashed) if self._pages else []
         if loose := [it for each in segments if each.page is None and by in (it := self._table(each)).column_names]:
             column = pa.chunked_array([chunk for each in loose for chunk in each[by].chunks], pa.string())
             places, start = pc.indices_nonzero(pc.is_in(column, wanted)).to_pylist(), 0
@@ -47,13 +52,11 @@ class Index:
         entries = pa.concat_tables(found or [SCHEMA.empty_table()], promote_options="default").combine_chunks()
         return entries.filter(pc.is_in(entries[by], wanted))
 
-    def _in_pages(self, engine: Engine, by: By, wanted: pa.Array) -> list[pa.Table]:
+    def _in_pages(self, engine: Engine, by: By, hashed: list[int]) -> list[pa.Table]:
         if by not in self._sorted:
             self._sorted[by] = self._sort(engine, by)
         (hashes, places), rows = self._sorted[by], defaultdict(list)
-        with lent(engine, "looked_up", pa.table({"text": wanted})):
-            asked = table(engine, "SELECT DISTINCT hash(text) AS it FROM looked_up")["it"].to_pylist()
-        for each in asked:
+        for each in set(hashed):
             at = bisect_left(hashes, each)
             while at < len(hashes) and hashes[at] == each:
                 rows[places[at] >> 32].append(places[at] & 0xFFFFFFFF)

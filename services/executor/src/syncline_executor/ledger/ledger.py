@@ -103,11 +103,11 @@ class Ledger:
         if not self.warm or sum(segment.entries for segment in segments) < indexing.SMALLEST:
             return None
         distinct = f"SELECT DISTINCT it FROM ({wanted}) AS wanted (it) WHERE it IS NOT NULL"
-        texts = table(self.engine, f"{distinct} LIMIT {indexing.MOST_WANTED}")["it"].combine_chunks()
+        texts = table(self.engine, f"SELECT it, hash(it) AS hashed FROM ({distinct} LIMIT {indexing.MOST_WANTED})")
         if len(texts) == indexing.MOST_WANTED:
             return None
         self.fetched(segments)
-        return self._index.find(self.engine, segments, by, texts)
+        return self._index.find(self.engine, segments, by, texts["it"].combine_chunks(), texts["hashed"].to_pylist())
 
     @cached_property
     def _index(self) -> indexing.Index:

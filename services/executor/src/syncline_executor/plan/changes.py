@@ -61,6 +61,11 @@ class ChangeSet:
         return self.source.complete
 
     @property
+    def sees_absences(self) -> bool:
+        """Among all records, or among those that were asked for."""
+        return self.source.complete or self.source.asked
+
+    @property
     def due_records(self) -> str:
         """The `records` to deal with, with `why`."""
         return "due"
@@ -126,8 +131,10 @@ class ChangeSet:
     @property
     def _missing_now(self) -> str:
         keys = f"SELECT key FROM {self.entries}"
-        unsifted = self.ledger.of_keys(keys) if self.source.asked else f"(FROM {self.ledger.sql} WHERE key IN ({keys}))"
-        return self.missing_sql.replace("{ledger}", unsifted)
+        if self.source.asked:
+            absent = f"{keys} ANTI JOIN (SELECT key FROM seen WHERE verdict <> 'excluded') USING (key)"
+            return self.missing_sql.replace("{ledger}", self.ledger.of_keys(absent))
+        return self.missing_sql.replace("{ledger}", f"(FROM {self.ledger.sql} WHERE key IN ({keys}))")
 
 
 def plan(records: Records, ledger: Ledger, spec: Transfer, due: Due, options: RunOptions) -> ChangeSet:

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from syncline_common.specs import expressions
 from syncline_common.specs.transfer import Transfer
@@ -23,6 +23,7 @@ from syncline_executor.source.unchanged import circumstances
 
 LOOK_SECONDS, LONGEST_PAUSE = 0.05, 0.5
 MOST_FIELDS = 2_000
+UNREADABLE_AGAIN = timedelta(hours=1)
 
 
 def followed(spec: Transfer) -> Followed:
@@ -71,14 +72,16 @@ class Capture:
     changed: Changed
 
     @classmethod
-    def of(cls, context: RunContext, spec: Transfer, source: object) -> "Capture | None":
-        """None if the run reads as if there were no log. A table's changes were taken by its task's run."""
+    def of(cls, context: RunContext, spec: Transfer, source: object, *, has_waited: bool) -> "Capture | None":
+        """None if the run reads as if there were no log. A table's changes were taken by its task's run, and those of a
+        run that `has_waited` for them by `await_changes`.
+        """
         task = context.task
         if not spec.source.capture or context.run.options.limit is not None:
             return None
         if (book := context.installation.log_book(task)) is None:
             return None
-        if task.table is None:
+        if task.table is None and not has_waited:
             take_changes(context, book, source, {task.uid: followed(spec)})
         changed = book.changed(task.uid)
         if changed and changed.unlogged and task.table is None:
@@ -92,6 +95,8 @@ class Capture:
         run, last = self.context.run, head.captured
         if last is None or run.options.full or last.under != self._circumstances(destination):
             return None
+        if last.compare_at and (run.trigger == "manual" or self.context.now() >= last.compare_at):
+            return None
         # Run alone, a table has no news from the log. A second round looks for parents that were born since.
         if self.context.task.table and (run.part is None or (run.part.round > 1 and run.part.removals != "marked")):
             return None
@@ -103,10 +108,14 @@ class Capture:
         told = self.changed.why and head.captured and head.captured.stamp != self.changed.stamp
         return [f"{self.changed.table} was compared in full, because {self.changed.why.rstrip('.')}."] if told else []
 
-    def after(self, staged: Staged, destination: Description) -> Captured:
-        """For the ledger's head, once it has all that was read."""
+    def after(self, head: Head, staged: Staged, destination: Description, *, sound: bool) -> Captured:
+        """For the ledger's head, once it has all that was read. `sound`: every row could be read."""
+        owed = None if staged.in_full or head.captured is None else head.captured.compare_at
+        owed = owed if sound else owed or self.context.now() + UNREADABLE_AGAIN
         fields = [field.name for field in staged.spool.fields][:MOST_FIELDS] if staged.open_ended else []
-        return Captured(stamp=self.changed.stamp, under=self._circumstances(destination), fields=fields)
+        return Captured(
+            stamp=self.changed.stamp, under=self._circumstances(destination), fields=fields, compare_at=owed
+        )
 
     def _circumstances(self, destination: Description) -> str:
         """Under others, a row that has not changed may give another record."""

@@ -76,7 +76,7 @@ class OneWay(ABC):
         self._unparsed: dict[str, Tally] = {}
         self._filled: Filled | None = None
         self._vanishing: Vanishing | None = None
-        self.capture = Capture.of(run.context, run.spec, run.source)
+        self.capture = Capture.of(run.context, run.spec, run.source, has_waited=not run.thorough)
         source = self._inbox if isinstance(run.source, Sender) else run.source
         if not isinstance(source, Readable):
             raise InvalidTask(f"{run.spec.source.channel} cannot be read.")
@@ -164,11 +164,7 @@ class OneWay(ABC):
             # A field that was empty already does no harm, even if its record has become due since the dry run.
             emptied = empty_fields(planned, mapper, only_due=not self.options.dry_run)
             hold_to_preview(self.ledger, report, "empty", emptied)
-        if (
-            (staged.in_full or staged.request.keys)
-            and not (planned.complete or planned.source.asked)
-            and spec.on_missing != "keep"
-        ):
+        if (staged.in_full or staged.request.keys) and not planned.sees_absences and spec.on_missing != "keep":
             report.warn("Some rows could not be read, so no record counts as missing, and none is removed.")
         self.run.count_unchanged(planned.unchanged, planned.resting, planned.resting_failures)
         report.chunks.total = ceil(planned.due / spec.chunk_size) + ceil(planned.missing / spec.chunk_size)
@@ -213,8 +209,8 @@ class OneWay(ABC):
             head["cursor"] = staged.bookmark
         if planned.complete:
             head["complete_runs"] = with_this_run(self.context, ledger.head)
-        if self.capture and self.context.keys is None and self.has_all(planned):
-            head["captured"] = self.capture.after(staged, self.description)
+        if self.capture and self.context.keys is None and not self.postpones:
+            head["captured"] = self.capture.after(ledger.head, staged, self.description, sound=planned.sees_absences)
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
         ledger.commit(**head)
@@ -224,9 +220,10 @@ class OneWay(ABC):
         counts |= staged.work_list.settle(ledger, mapper, staged.spool, staged.read)
         report.read_all = staged.in_full
 
-    def has_all(self, planned: ChangeSet) -> bool:
-        """Whether the ledger now has all that the read was to find. If not, the next run is given the same keys."""
-        return planned.complete or planned.source.asked
+    @property
+    def postpones(self) -> bool:
+        """Whether removals are left to a later pass, which then needs the same keys from the log."""
+        return False
 
     def mapper_for(self, staged: Staged) -> Mapper:
         return Mapper(self.spec, self.values_of(staged), self.description)

@@ -11,7 +11,6 @@ from syncline_connectors.capabilities import ChecksReferences, SignsItems, Signs
 from syncline_connectors.structure import Defining
 from syncline_executor.ledger import transitions
 from syncline_executor.ledger.update import Update
-from syncline_executor.plan.changes import ChangeSet
 from syncline_executor.source.stage import Staged
 from syncline_executor.write.change import Change, Result
 from syncline_executor.write.chunk import Chunk
@@ -103,13 +102,14 @@ class TableUpsert(Upsert):
         counts |= {what: count for what, count in self._left.items() if count}
         if waiting := self._left[order.WAITING]:
             self.report.warn(f"Records that wait for rows of other tables, and are tried by the next run: {waiting:,}.")
-        whole = self.has_all(changes.changes) and not (self.part.unchecked or any(self._left.values()))
+        whole = changes.changes.sees_absences and not (self.part.unchecked or any(self._left.values()))
         records, excluded = changes.changes.counted()
         read = Counts(read=self.report.counts.read, neutral=records, skipped=excluded)
         self._remember(list(changes.mapper.mapped), read, whole=whole)
 
-    def has_all(self, planned: ChangeSet) -> bool:
-        return super().has_all(planned) and not (self._leaves_removals or self._left[order.POSTPONED])
+    @property
+    def postpones(self) -> bool:
+        return self._leaves_removals or bool(self._left[order.POSTPONED])
 
     def _postponed(self, chunk: Chunk) -> Update:
         """Takes out the removals that must wait. A row that was missing before the children were read has none."""
@@ -143,7 +143,7 @@ class TableUpsert(Upsert):
         if self._signature and isinstance(self.run.source, SignsItems):
             source = signature_of_file(self.run.source)
         if self.capture and (captured := self.ledger.head.captured):
-            source, counts = captured.stamp, Counts()
+            source, counts = None if captured.compare_at else captured.stamp, Counts()
         undone = self._leaves_removals or self.report.counts.failed or any(self.ledger.unsettled(size=1))
         undone = undone or any(
             change.state != "done" for change in self.report.schema_changes if change.kind != "not_copied"
