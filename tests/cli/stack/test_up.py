@@ -92,6 +92,7 @@ def test_the_demo_plays_two_nights_and_leaves_nothing_behind(tmp_path):
     ]
     assert "locked for stocktaking" in done.stdout
     assert "Changes from #1 to #2" in done.stdout
+    assert "A-1002: paid → shipped" in done.stdout
     assert list(tmp_path.iterdir()) == []
 
 

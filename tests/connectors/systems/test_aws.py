@@ -57,7 +57,8 @@ class TestReading(SourceConformance):
     types = ["sqs"]
 
     @pytest.fixture
-    def connection(self, aws_url):
+    def connection(self, aws_url, monkeypatch):
+        monkeypatch.setattr("syncline_connectors.kit.aws.receiving.MOST_SECONDS", 300)  # moto is slow
         connector = connector_for("sqs")
         with connector.connect(connector.settings(url=aws_url, **AWS_KEYS)) as opened:
             yield opened

@@ -169,6 +169,10 @@ async def test_changes_arrive_within_one_run_which_takes_no_slot_and_gives_way_w
     first = await system.following()
     await system.arrives("insert into items values (3, 'c')")
     await system.arrives("update items set name = 'B' where id = 2", "delete from items where id = 1")
+    # As a rescue does. The run goes on under another token, and keeps its counts.
+    runs = system.client.app.state.runtime.db.runs
+    await eventually_async(lambda: runs.find_one({"_id": first, "counts.removed": 1}))
+    await runs.update_one({"_id": first}, {"$set": {"status": "queued", "token": None, "lease_until": None}})
     await system.arrives("update items set id = 4 where id = 3")
 
     async def succeeds(run_id):

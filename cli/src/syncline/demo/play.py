@@ -1,8 +1,10 @@
-"""Plays the demo. It acts only on the supplier's file and the shop's database, and reports only what the API says."""
+"""Plays the demo. It acts only on the supplier's file and the shops' databases, and reports only what it sees."""
 
 import logging
 import os
 import tempfile
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from rich.text import Text
 
 from syncline.api import Json
 from syncline.client import Client
+from syncline.demo import orders
 from syncline.demo.shop import Shop
 from syncline.errors import CommandError
 from syncline.project.starter import PRICE_LIST, TASK
@@ -20,6 +23,7 @@ from syncline.waiting import follow_run
 from syncline_common.service.telemetry import configure_logging
 
 _REFUSALS_SHOWN = 3
+_PATIENCE_SECONDS = 120
 
 
 def play(port: int, *, stay_up: bool) -> None:
@@ -31,14 +35,17 @@ def play(port: int, *, stay_up: bool) -> None:
     show(line(("Starting Syncline with a MongoDB and a Redis of its own…", "dim")))
     with (
         tempfile.TemporaryDirectory(prefix="syncline-demo-") as scratch,
+        orders.web_shop(Path(scratch, "webshop")) as webshop,
         running_machine(Path(scratch, "data"), port, Path(scratch, "shop")) as machine,
         Client(machine.url, machine.token) as api,
     ):
         shop = Shop(Path(scratch, "shop"))
         shop.open()
+        webshop.add_to(shop.folder)
         api.apply(shop.folder)
         key = _two_nights(api, shop)
         _show_trace(api, key)
+        _live(api, shop, webshop)
         if stay_up:
             with suppress(KeyboardInterrupt), machine.opened(shop.folder):
                 _invite(machine, shop, key)
@@ -62,6 +69,28 @@ def _two_nights(api: Client, shop: Shop) -> str:
     shop.end_stocktaking()
     _run(api, "success")
     return str(refused[0]["key"])
+
+
+def _live(api: Client, shop: Shop, webshop: orders.Orders) -> None:
+    def is_following() -> bool:
+        task = api.task(orders.TASK)
+        return task["status"] == "success" and task["running_run"] is not None and task["lag_seconds"] == 0
+
+    _scene("Live", f"{orders.TASK} follows the web shop's log. An order is shipped there, and nobody starts a run.")
+    _until(is_following)
+    before, began = shop.status_of(orders.ORDER), time.monotonic()
+    webshop.ship()
+    _until(lambda: shop.status_of(orders.ORDER) != before)
+    change = f"{orders.ORDER}: {before} → {shop.status_of(orders.ORDER)}"
+    show(done((change, "bold"), f" in the shop's database, {time.monotonic() - began:.1f} s after the edit"))
+
+
+def _until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise CommandError(f"The demo cannot go on: {orders.TASK} does not follow its source.")
+        time.sleep(0.05)
 
 
 def _scene(title: str, story: str) -> None:

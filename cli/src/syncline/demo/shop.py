@@ -51,6 +51,11 @@ class Shop:
         with self._database() as database, database:
             database.execute("DELETE FROM stocktaking")
 
+    def status_of(self, order: str) -> str | None:
+        with self._database() as database:
+            found = database.execute("SELECT status FROM orders WHERE number = ?", [order]).fetchone()
+        return str(found[0]) if found else None
+
     def _deliver(self) -> None:
         rows = [(sku, name, Decimal(self._cents[sku]).scaleb(-2)) for sku, name in self._names.items()]
         with (self.folder / PRICE_LIST).open("w", newline="", encoding="utf-8") as file:

@@ -158,7 +158,7 @@ def follow(context: RunContext, follower: Follower, report: Batches) -> None:
             report.note(oldest)
             # A change that no batch gets through, such as a row that cannot be read, must not keep the run spinning.
             stalls = stalls + 1 if oldest and oldest == before and report.totals[1] == chunks else 0
-            for _ in range(min(stalls, 60)):
+            for _ in range(stalls and min(stalls, 6) + min(now - started, CALM) // timedelta(seconds=0.25)):
                 rest(0.5)
     if trouble := follower.trouble:
         raise trouble

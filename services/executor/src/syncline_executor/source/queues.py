@@ -43,7 +43,7 @@ def for_a_queue(spec: Transfer, *, ordered: bool) -> Transfer:
 def acknowledge(queue: Queue, ledger: Ledger, mapper: Mapper | None) -> bool:
     """Once the ledger has the records. One without a key is not there, so its message stays. True: more may wait."""
     context, run = ledger.context, ledger.context.run
-    if run.mode != "production" or run.options.dry_run or run.options.limit is not None:
+    if run.mode != "production" or not context.store.lasts or run.options.limit is not None:
         return False
     unkeyed = mapper and rows(ledger.engine, f"SELECT __row FROM {mapper.query.over()} WHERE __verdict = 'unkeyed'")
     context.check_lease()
