@@ -73,12 +73,14 @@ def test_the_run_that_has_had_its_slot_longest_gives_way_to_one_that_has_waited(
     [
         (PRICES | {"schedule": "continuous"}, "tells of its changes"),
         ({"id": "job", "steps": [{"noop": True}], "schedule": "continuous"}, "no source to follow"),
+        (LIVE | {"source": {"channel": "events", "object": "items"}, "key": "id"}, "no record can be missing"),
         (LIVE | {"start_date": "2026-01-01"}, "has no period"),
     ],
 )
 async def test_what_cannot_be_followed_is_refused_with_the_reason(client, task, says):
     supplier = {"id": "supplier", "type": "files", "url": "/srv/inbox"}
-    assert says in str(await apply(client, task, channels=[*UNREACHED, supplier, SHOP], expect=422))
+    events = {"id": "events", "type": "kafka", "url": "kafka://127.0.0.1:9092"}
+    assert says in str(await apply(client, task, channels=[*UNREACHED, supplier, events, SHOP], expect=422))
 
 
 async def test_one_run_follows_another_and_the_rest_after_failures_grows(client, runtime, db):
