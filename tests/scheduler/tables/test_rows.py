@@ -175,6 +175,11 @@ async def test_a_table_without_a_key_is_put_right_after_edits_restarts_and_new_c
         side.run(change)
         await copy.did()
         copy.assert_equal("log")
+    copy.warehouse.run("delete from log")
+    copy.shop.run(
+        "update log set at = 5 where at = 2; insert into log values (2, 'b', 1); delete from log where at = 5"
+    )
+    assert await copy.did() == {"created": 4}
     assert (await copy.client.post("/v1/tasks/copy/restart", json={"all": True})).status_code == 202
     assert (await copy.did(), copy.passes) == ({}, ["1+log"])
     copy.assert_equal("log")

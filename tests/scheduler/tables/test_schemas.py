@@ -119,3 +119,30 @@ async def test_new_table_waits_for_a_person_and_a_persons_table_gets_no_column(c
         statuses = await copy.statuses(await copy.run(**options))
         assert (statuses["fresh"], statuses["theirs"]) == (fresh, "failed")
     assert [each.name for each in definition(copy.warehouse, "theirs").columns] == ["id"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres", "mysql"])
+async def test_table_without_a_key_keeps_the_values_of_a_dropped_column_but_not_of_an_excluded_one(copying, kind):
+    copy = copying("sqlite", kind)
+    copy.shop.run("create table log (n integer, a text, b text, pin text); insert into log values (1, 'a', 'b', 'p')")
+    await copy.task()
+    await copy.did()
+    await copy.task(objects={"log": {"exclude_fields": ["pin"]}})
+    copy.shop.run("alter table log drop a")
+    assert "pin is now excluded." in [each["message"] for each in (await copy.run())["schema_changes"]]
+    copy.shop.run("alter table log drop b")
+    await copy.did()
+    assert copy.warehouse.rows("select * from log") == [(1, None, None, None)]
+    assert copy.warehouse.rows("select * from log_old") == [(1, "a", "b")]
+    assert copy.warehouse.rows("select * from log_old1") == [(1, None, "b")]
+
+
+async def test_table_with_a_generated_column_gets_a_new_one(copying):
+    copy = copying("postgres")
+    copy.shop.run("create table t (id int primary key, twice int generated always as (id * 2) stored)")
+    copy.shop.run("insert into t values (1)")
+    await copy.task()
+    await copy.did()
+    copy.shop.run("alter table t add level int default 3")
+    assert await copy.did() == {"modified": 1}
+    copy.assert_equal("t")

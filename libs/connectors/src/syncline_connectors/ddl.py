@@ -109,6 +109,12 @@ class Ddl(ABC):
         """With the other's columns and types, and none of its keys."""
         return f"CREATE TABLE {self.table(self.plain(name, []))} AS SELECT * FROM {other} WHERE 1 = 0"
 
+    def copy_rows(self, table: TableDefinition, columns: Iterable[str], to: str) -> str:
+        """Into a new table beside it."""
+        beside = self.plain(f"{table.schema}.{to}" if table.schema else to, [])
+        listed = ", ".join(map(self.quote, columns))
+        return f"CREATE TABLE {self.table(beside)} AS SELECT {listed} FROM {self.table(table)}"
+
     def add_columns(self, table: TableDefinition, columns: Sequence[ColumnDefinition]) -> list[str]:
         return [self._alter(table, f"ADD COLUMN {self._defined(table, column)}") for column in columns]
 

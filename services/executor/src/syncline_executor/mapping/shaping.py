@@ -32,7 +32,9 @@ def _grow(spec: Transfer, values: Values, target: Target, in_full: bool) -> None
     spelled = {name: find_name(name, held, names) for name in names}
     new: dict[str, Field] = {}
     if not (all(spelled.values()) and all(find_name(name, values.fields) for name in spec.key)):
-        trial = Mapper(spec, values, table.model_copy(update={"open_ended": True}))
+        # Without a mapping, a field whose column is computed is passed over, and is no fault.
+        fields = table.fields if spec.mapping else [f.model_copy(update={"writable": True}) for f in table.fields]
+        trial = Mapper(spec, values, table.model_copy(update={"open_ended": True, "fields": fields}))
         new = {n: column_for(n, value, values, spec.mapping) for n, value in trial.mapped.items() if n not in held}
     elif target.shaper is None or target.shaper.is_prepared:
         return None

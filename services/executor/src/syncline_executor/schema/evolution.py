@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from syncline_common.names import folded
 from syncline_common.stores.schema_changes import ChangeKind
 from syncline_connectors.ddl import Ddl, digits_of
 from syncline_connectors.definitions import ColumnDefinition, Constraint, SharedObject, TableDefinition
@@ -44,6 +45,10 @@ class Surroundings:
     """Whether the table's key must be the task's."""
     has_all: bool = True
     """Whether a column that the design lacks is gone from the source, and not just from the records that were read."""
+    excluded: Collection[str] = ()
+    """The task's `exclude_fields`, folded."""
+    refills: bool = False
+    """Whether the table has no key, and so is filled again when its columns change."""
 
 
 @dataclass(frozen=True)
@@ -288,7 +293,11 @@ class _Evolution:
             now = replace(now, type=domain.sql.removeprefix("AS ").split(" DEFAULT ")[0].split(" COLLATE ")[0])
         if not (held.numbering or held.generated):
             now = replace(now, nullable=True, default=None, options="")
-        message = f"{held.name} is no longer in the source. It keeps its values, and new rows leave it empty."
+        is_excluded = folded(held.name) in self._around.excluded
+        message = f"{held.name} is {'now excluded' if is_excluded else 'no longer in the source'}."
+        if not self._around.refills:
+            message += " It keeps its values, and new rows leave it empty."
+            message += " To be rid of those values, drop the column." * is_excluded
         if now == held or not self._change("kept", message, now):
             self._steps.append(Step("kept", message))
 
@@ -330,6 +339,15 @@ def set_aside(ddl: Ddl, table: TableDefinition, name: str) -> str:
     held, stem = {column.name.casefold() for column in table.columns}, name[: ddl.longest_name - 7]
     names = (f"{stem}_old{number or ''}" for number in range(len(held) + 1))
     return ddl.rename_column(table, name, next(each for each in names if each.casefold() not in held))
+
+
+def old_values(held: TableDefinition, wanted: Design, last: Memory, around: Surroundings) -> list[str]:
+    """The columns to save before a filling, if that would empty one which the source has dropped or is set aside."""
+    present, written = [each.name for each in held.columns], {each.name for each in wanted.table.columns}
+    saved = [name for name in present if folded(name) not in around.excluded]
+    copied = {name for about, name in last if about == "column" and folded(name) not in around.excluded}
+    has_changed = any((name in written) != (name in present) for name in copied)
+    return saved if around.refills and around.has_all and has_changed and not written.issuperset(saved) else []
 
 
 def _type(column: ColumnDefinition) -> str:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 
 from syncline_common.codes import RunCode
+from syncline_common.names import folded
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.schema_changes import ChangeState, SchemaChange
@@ -20,7 +21,16 @@ from syncline_executor.ports.interruptions import RunFailed
 from syncline_executor.ports.report import Report
 from syncline_executor.schema import completion, memory, text_columns
 from syncline_executor.schema.design import Design, Extent, Place, Written, design
-from syncline_executor.schema.evolution import COLUMNS, Plan, Step, Surroundings, before_the_load, creation, set_aside
+from syncline_executor.schema.evolution import (
+    COLUMNS,
+    Plan,
+    Step,
+    Surroundings,
+    before_the_load,
+    creation,
+    old_values,
+    set_aside,
+)
 from syncline_executor.schema.foreign_keys import unhook
 from syncline_executor.schema.memory import EARLIER, Memory
 from syncline_executor.values import Notation
@@ -57,7 +67,7 @@ class Shaper:
         # A catalogue's table has the same columns in every read. Other sources have only those of their records.
         self._has_all = bool(written) and (has_all or (source is not None and source.dialect != "mongodb"))
         for attempts_left in reversed(range(ATTEMPTS)):
-            self._held = self._definition()
+            self._held = self._definition(self._name)
             self._wanted = wanted = self._design(*self._as_spelled(written, key), source)
             self._around = self._surroundings(wanted)
             plan = self._planned(wanted)
@@ -116,9 +126,9 @@ class Shaper:
             return None
         return self._source.definition(name)
 
-    def _definition(self) -> TableDefinition | None:
+    def _definition(self, name: str) -> TableDefinition | None:
         with suppress(ObjectNotFound):
-            return self._destination.definition(self._name)
+            return self._destination.definition(name)
         return None
 
     def _as_spelled(self, written: Sequence[Written], key: Sequence[str]) -> tuple[list[Written], list[str]]:
@@ -158,9 +168,9 @@ class Shaper:
         schemas = {split_name(name)[0] for name in names if name not in shared}
         schemas |= {wanted.table.schema} if wanted.table.schema and self._held is None else set()
         missing = [name for name in schemas if not self._destination.has_schema(name)]
-        return Surroundings(
-            shared, missing, self._spec.destination.action != "update", self._one_of_many, self._has_all
-        )
+        spec, many = self._spec, self._one_of_many
+        inserts, excluded = spec.destination.action != "update", set(map(folded, spec.exclude_fields))
+        return Surroundings(shared, missing, inserts, many, self._has_all, excluded, refills=many and not spec.key)
 
     def _planned(self, wanted: Design) -> Plan:
         held, last, ddl = self._held, self._memory, self._ddl
@@ -176,10 +186,20 @@ class Shaper:
         plan = before_the_load(ddl, held, wanted, last, self._around)
         if not self._ours:
             return self._for_anothers(held, wanted, last, plan)
+        if (saved := old_values(held, wanted, last, self._around)) and not any(step.stops for step in plan.steps):
+            # Last, so that a step which is refused in every run leaves no copy each time.
+            plan = replace(plan, steps=[*plan.steps, self._saving(held, saved)])
         if is_earlier and any(step.statements for step in plan.steps):
             marked = Step("changed", "The table is marked as made by Syncline.", tuple(ddl.mark(held)))
             return replace(plan, steps=[marked, *plan.steps])
         return replace(plan, memory={**plan.memory, EARLIER: 1}) if is_earlier else plan
+
+    def _saving(self, held: TableDefinition, columns: Sequence[str]) -> Step:
+        stem = held.bare_name.encode()[: self._ddl.longest_name - 7].decode(errors="ignore")
+        names = (f"{stem}_old{number or ''}" for number in count())
+        to = next(name for name in names if not self._definition(f"{held.schema}.{name}" if held.schema else name))
+        message = f"The table has no key, and is filled again. Its old rows are kept in {to}."
+        return Step("kept", message, (self._ddl.copy_rows(held, columns, to),))
 
     def _for_anothers(self, held: TableDefinition, wanted: Design, last: Memory, plan: Plan) -> Plan:
         """A single transfer adds the columns that it writes. Anything else is a person's to do, who is told once."""

@@ -88,7 +88,8 @@ class Keyless(TableUpsert):
                 gone = [entry for entry in entry_format.from_table(batch) if entry.status == "synced"]
                 if self.options.dry_run:
                     self.report.preview([Previewed(key=entry.key, action="remove") for entry in gone])
-                yield Chunk.of([Change(entry, "missing", result=Result("removed")) for entry in gone]), NOTHING
+                if gone:
+                    yield Chunk.of([Change(entry, "missing", result=Result("removed")) for entry in gone]), NOTHING
         yield from super().chunks(changes)
 
     def write(self, chunk: tuple[Chunk, Update]) -> Written:
