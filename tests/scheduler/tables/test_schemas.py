@@ -143,6 +143,6 @@ async def test_table_with_a_generated_column_gets_a_new_one(copying):
     copy.shop.run("insert into t values (1)")
     await copy.task()
     await copy.did()
-    copy.shop.run("alter table t add level int default 3")
+    copy.shop.run("alter table t add level int; update t set level = 3")
     assert await copy.did() == {"modified": 1}
     copy.assert_equal("t")

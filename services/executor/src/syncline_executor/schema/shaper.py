@@ -307,7 +307,7 @@ class Shaper:
             self._tell(step, "needed")
         statements = "; ".join(sql for step in steps for sql in step.statements)
         told = f"{self._name}: {' '.join(step.message for step in steps)}{advice}"
-        return RunFailed(RunCode.SCHEMA_CHANGED, told + f"\nThe statement to run: {statements}" * bool(statements))
+        return RunFailed(RunCode.SCHEMA_CHANGED, told + f" The statement to run: {statements}" * bool(statements))
 
 
 class _StepFailed(Exception):
