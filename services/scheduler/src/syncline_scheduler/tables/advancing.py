@@ -156,4 +156,5 @@ def _failure(rows: list[TableRow]) -> Error | None:
     # One cause for all is the run's own, so that a rule for lost connections hears of it.
     one_cause = all(row.error and row.error.code == first.code for row in failed)
     code = first.code if one_cause else RunCode.STEP_FAILED
-    return Error(code=code, message=f"{message}{failed[0].name}: {first.message}")
+    about = f"{failed[0].name}: "
+    return Error(code=code, message=message + about + first.message.removeprefix(about))
