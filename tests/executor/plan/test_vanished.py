@@ -15,7 +15,7 @@ from syncline_executor.run import loops
 from syncline_executor.run.resuming import cut_at, identity_of, resumed_at
 from tests.servers.rest_shop import Reply, running_shop
 
-BY_LIST = {"loop_by": "list", "loop_list": "{{ parts }}", "params": {"parts": "1,2,3"}, "on_missing": "delete"}
+BY_LIST = {"loop_by": "list", "loop_list": "{{ parts }}", "params": {"parts": "1,2"}, "on_missing": "delete"}
 
 
 def publish(bench, **parts):
@@ -31,8 +31,8 @@ def held(bench):
 def parts(bench):
     bench.products()
     bench.task(source={"object": "part-{{ loop_value }}.csv"}, **BY_LIST)
-    publish(bench, _1="AB", _2="CD", _3="EF")
-    assert bench.did() == {"created": 6}
+    publish(bench, _1="AB", _2="CD")
+    assert bench.did() == {"created": 4}
     return bench
 
 
@@ -77,11 +77,11 @@ def test_a_record_goes_just_when_every_slice_that_had_it_was_read_again_without_
 
 
 def test_a_dry_run_shows_the_removals_of_all_slices_and_a_moved_record_is_none(parts):
-    publish(parts, _1="", _2="CDB", _3="E")
+    publish(parts, _1="", _2="CB")
     run = parts.run(dry_run=True)
-    assert sorted(each["key"] for each in parts.listed(run, "preview") if each["action"] == "remove") == ["A", "F"]
-    assert (parts.did(), held(parts)) == ({"removed": 2, "neutral": 4}, "BCDE")
-    assert (parts.traces()["A"].state, parts.did()) == ("removed", {"neutral": 4})
+    assert sorted(each["key"] for each in parts.listed(run, "preview") if each["action"] == "remove") == ["A", "D"]
+    assert (parts.did(), held(parts)) == ({"removed": 2, "neutral": 2}, "BC")
+    assert (parts.traces()["A"].state, parts.did()) == ("removed", {"neutral": 2})
 
 
 def test_a_rescued_loop_still_removes_what_its_earlier_slices_lack(parts, monkeypatch):
@@ -96,20 +96,16 @@ def test_a_rescued_loop_still_removes_what_its_earlier_slices_lack(parts, monkey
 
     monkeypatch.setattr(loops, "run_transfer", dying_once)
     first = parts.run()
-    assert (first.status, parts.did(id=first.id, loop=first.loop)["removed"], held(parts)) == (
-        Status.QUEUED,
-        1,
-        "ACDEF",
-    )
+    assert (first.status, parts.did(id=first.id, loop=first.loop)["removed"], held(parts)) == (Status.QUEUED, 1, "ACD")
 
 
 def test_a_limited_run_removes_nothing_and_a_refused_removal_is_tried_after_any_read(parts):
     publish(parts, _1="A")
-    assert (parts.did(limit=5), held(parts)) == ({"neutral": 5}, "ABCDEF")
+    assert (parts.did(limit=3), held(parts)) == ({"neutral": 3}, "ABCD")
     parts.refuse("true", events=["delete"])
     assert parts.did()["failed"] == 1
     parts.accept()
-    assert (parts.did(given=Given(assigned={"parts": "3"})), held(parts)) == ({"removed": 1, "neutral": 2}, "ACDEF")
+    assert (parts.did(given=Given(assigned={"parts": "2"})), held(parts)) == ({"removed": 1, "neutral": 2}, "ACD")
 
 
 def test_the_guard_holds_for_each_slice_and_for_all(parts):
@@ -117,9 +113,11 @@ def test_the_guard_holds_for_each_slice_and_for_all(parts):
     publish(parts, _2="")
     error = parts.run().error
     assert (error.code, "2 of the 2 records of 2 are missing" in error.message) == ("removal_guard", True)
-    publish(parts, _1="", _3="")
-    assert ("6 of the 6 records of the slices" in parts.run().error.message, held(parts)) == (True, "ABCDEF")
-    assert parts.did(allow_removals=True) == {"removed": 6}
+    publish(parts, _1="", _2="CD")
+    assert "2 of the 2 records of 1 are missing" in parts.run().error.message
+    publish(parts, _2="")
+    assert ("4 of the 4 records of the slices" in parts.run().error.message, held(parts)) == (True, "ABCD")
+    assert parts.did(allow_removals=True) == {"removed": 4}
 
 
 def test_a_vanished_record_is_disabled_once_and_sent_again_when_it_returns(parts):
@@ -134,11 +132,11 @@ def test_a_vanished_record_is_disabled_once_and_sent_again_when_it_returns(parts
 
 
 def test_a_record_in_too_many_slices_is_never_removed(parts, monkeypatch):
-    monkeypatch.setattr(vanished, "MOST_SLICES", 2)
-    publish(parts, _2="ACD", _3="AEF")
-    assert "more than 2 slices" in parts.run().warnings[0]
-    publish(parts, _1="B", _2="CD", _3="EF")
-    assert (parts.did(), held(parts)) == ({"neutral": 5}, "ABCDEF")
+    monkeypatch.setattr(vanished, "MOST_SLICES", 1)
+    publish(parts, _2="ACD")
+    assert "more than 1 slices" in parts.run().warnings[0]
+    publish(parts, _1="B", _2="CD")
+    assert (parts.did(), held(parts)) == ({"neutral": 3}, "ABCD")
 
 
 def days(first, last):
@@ -175,9 +173,9 @@ def test_a_slice_that_where_selects_loses_only_its_own_records(sales):
     where = "day = CAST({{ start_date }} AS DATE)"
     source = {"channel": "shop", "object": "sales"}
     sales.task(source=source, mapping={"sku": "sku"}, where=where, loop_by="day", on_missing="delete")
-    sales.did(given=days(1, 4))
+    sales.did(given=days(1, 3))
     sales.shop.run("delete from sales where sku in ('A', 'B'); update sales set day = '2026-06-01' where sku = 'D'")
-    assert (sales.did(given=days(2, 3))["removed"], held(sales)) == (2, "ACE")
+    assert (sales.did(given=days(2, 3))["removed"], held(sales)) == (2, "AC")
 
 
 def test_what_a_paged_slice_lacks_is_confirmed_by_a_second_read(bench):

@@ -134,7 +134,9 @@ class Vanishing:
         for each in table(self._engine, counted).to_pylist():
             if exceeds(guard, each["lost"], each["had"]):
                 name, _, day = each["name"].partition("/")
-                raise _refusal(each["lost"], each["had"], day or self._turn.round.labels.get(name, "one slice"))
+                own = self._ledger.context.params.get("loop_value") if name == self._read.name else None
+                label = self._turn.round.labels.get(name, str(own or "one slice"))
+                raise _refusal(each["lost"], each["had"], day or label)
 
 
 def _refusal(removals: int, held: int, of: str) -> RunFailed:
