@@ -28,6 +28,8 @@ class Client(Api):
         """The project of the `up` or `local` that it found."""
         self._started: set[str] | None = None
         """Of a local client: its runs that have not been seen to end."""
+        self.runs_schedules = True
+        """False for services that `local` has started."""
         if url is None:
             url, traces_url = url_in("SYNCLINE_URL"), traces_url or url_in("SYNCLINE_TRACES_URL")
         token = token or os.environ.get("SYNCLINE_TOKEN", "").strip()
@@ -49,6 +51,7 @@ class Client(Api):
         ):
             client.folder, client._started = Path(folder).resolve(), set()
             if found.on_demand:
+                client.runs_schedules = False
                 client.outage_seconds = 5  # nobody would start it again
             try:
                 yield client

@@ -295,7 +295,10 @@ def test_an_unknown_task_whose_file_exists_suggests_apply_and_local_applies_it_t
     monkeypatch.chdir(folder)
     task = Task(folder)
     assert f"tasks/{task}.yaml is not applied. Save it with `syncline apply`." in syncline("run", task, code=2).err
+    assert "would run them for real" in syncline("run", task, "--local", "--dry-run", code=2).err
+    assert "is not applied" in syncline("run", task, code=2).err
     assert syncline("run", task, "--local", "--json").json["counts"]["created"] == 2
+    assert syncline("run", task, "--local", "--dry-run", "--json").json["status"] == "success"
     assert len(syncline("traces", "--task", task, "--local", "--data", ".syncline", "--json").json["items"]) == 2
     assert running.process.poll() is None
     task.file.unlink()

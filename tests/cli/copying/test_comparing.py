@@ -47,7 +47,8 @@ def test_only_what_differs_is_written_and_a_respelled_value_is_no_difference(kin
     mapped.clear()
     file(HEADER, "A,1.50,007,yes,02.01.2027,Oak", "B,2.00,8,0,,", "C,3,9,true,,x", "D,4,1,true,,y")
     formats = {"source.date_format": "%d.%m.%Y"}
-    assert did("list.csv", database.url, table="t", settings=formats) == {"created": 1, "modified": 1, "neutral": 2}
+    counts = did("list.csv", database.url, table="t", settings=formats, types={"stock": "integer"})
+    assert counts == {"created": 1, "modified": 1, "neutral": 2}
     assert sorted(mapped) == ["C", "D"]
     assert database.rows("select name from t where sku > 'B' order by sku") == [("x",), ("y",)]
 

@@ -172,7 +172,12 @@ def _loading_quickly(*, described: bool) -> Iterator[None]:
 @contextmanager
 def _ending_cleanly() -> Iterator[None]:
     """A scheduler's SIGTERM leaves no staged rows behind, and a reader that has had enough is no fault."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def stop(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends two, and the second would break off the tidying
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     except BrokenPipeError:

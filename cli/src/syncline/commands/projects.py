@@ -129,16 +129,24 @@ def save_and_report(api: Api, project: "ProjectFolder", as_json: bool = False, *
 
 
 @contextmanager
-def apply_before_run(data: Path | None, *, draft: bool) -> Iterator[Client]:
+def apply_before_run(data: Path | None, *, draft: bool, dry_run: bool) -> Iterator[Client]:
     """For `run --local`. It says nothing if nothing has changed, and leaves standard output to the run."""
     from syncline.project.folder import load_project
     from syncline.project.saving import save
 
     project = load_project(Path())
     with connect(local=True, data=data, makes_data=True) as api:
-        reply = save(api, project, draft=draft)
+        # An `up` would go on to run the edits for real, on its schedules.
+        only_looks = dry_run and not draft and api.runs_schedules
+        reply = save(api, project, draft=draft, dry_run=only_looks)
         changed = (reply[kind][effect] for kind in ("channels", "tasks") for effect in ("created", "changed"))
-        if any(changed) or reply["kept"] or reply["workspace"] == "changed":
+        differs = any(changed) or reply["workspace"] == "changed"
+        if differs and only_looks:
+            raise WrongCall(
+                "The project's files have changed, and `syncline up` would run them for real if this dry run applied "
+                "them. Try them as drafts with --mode development, or stop `up`, or run `syncline apply` first."
+            )
+        if differs or reply["kept"]:
             for part in catalog.applied(reply):
                 err.print(part, soft_wrap=True)
         for warning in project.explain(reply["warnings"]):

@@ -67,7 +67,7 @@ def run(
     if local and no_wait:
         raise WrongCall("With --local nothing would be left to carry the run out. Leave out --no-wait.")
     draft = mode == "development"
-    with apply_before_run(data, draft=draft) if local else connect(data=data) as api:
+    with apply_before_run(data, draft=draft, dry_run=dry_run) if local else connect(data=data) as api:
         with nullcontext() if local else warning_if_not_applied(api, task, draft=draft):
             queued = api.start(
                 task,

@@ -10,9 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from syncline.copying.call import Call, CopyFailed, CopyResult, TableResult
+from syncline.copying.call import REASON_COLUMNS, Call, CopyFailed, CopyResult, TableResult
 from syncline.copying.ends import End, open_destination, open_source
-from syncline.copying.running import REASON_COLUMNS, Copier, reworded
+from syncline.copying.running import Copier, reworded
 from syncline.copying.sides import is_file_name
 from syncline.copying.single import Single, require_supported, table_name_for
 from syncline.errors import CommandError, WrongCall
@@ -185,6 +185,8 @@ def _check_rejects(rejects: Place | None, *ends: End) -> None:
         raise WrongCall("--rejects takes a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file in a folder that exists.")
     if any(end.side.local and end.side.local / (end.side.object or "") == path for end in ends):
         raise WrongCall("--rejects names the source or the destination, which it would replace. Name another file.")
+    if ends[0].side.takes_in(path, ends[0].side.object):
+        raise WrongCall("--rejects would be among the source's files the next time. Put it into another folder.")
 
 
 def _write_rejects(copier: Copier, path: Place) -> None:

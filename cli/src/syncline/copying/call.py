@@ -14,6 +14,8 @@ from syncline_common.specs.values import FileFormat
 from syncline_common.stores.run_models import Counts, Error, FailedRecord, Previewed
 from syncline_common.stores.schema_changes import SchemaChange
 
+REASON_COLUMNS = ("_origin", "_error_code", "_error")
+"""What a file of rejects adds to each row."""
 _TASK_KEYS = ("duplicates", "chunk_size", "retries", "checks", "removal_guard", "change_guard", "on_schema_change")
 _NEED_A_TASK = ("cursor", "bookmark", "consume", "version", "modified_at", "drained", "min_age", "bad_rows")
 _HAVE_FLAGS = {"object": "object", "query": "query", "types": "types", "action": "append", "match": "key"}

@@ -1,6 +1,7 @@
 """Opens a copy's two sides. A stream becomes a file, and a file for this machine is drafted in the copy's folder."""
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -38,6 +39,11 @@ class End:
     is_stream: bool = False
     drafts: Path | None = None
     """The folder that gets a destination's files first."""
+
+    def is_at(self, other: "End") -> bool:
+        """Whether both are one database or folder, by whichever name they call this machine."""
+        own, theirs = (re.sub(r"^(127\.0\.0\.1|\[::1\]):", "localhost:", end.name) for end in (self, other))
+        return (self.side.type, own) == (other.side.type, theirs)
 
     def through(self, connection: Connection) -> OpenChannel:
         connector = replace(self.channel.connector, connect=lambda _: nullcontext(connection))

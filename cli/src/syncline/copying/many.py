@@ -30,7 +30,7 @@ def copy_many(copier: Copier) -> dict[str, Any]:
         spec = Tables.model_validate({"id": "copy"} | task)
     except ValidationError as error:
         raise WrongCall(worded(error)) from None
-    same_system = (reading.side.type, reading.name) == (writing.side.type, writing.name)
+    same_system = reading.is_at(writing)
     choice = choose(spec, listed(reading.connection, spec), writing.side.type, same_system=same_system)
     copier.warn(*(() if to_files else choice.warnings))
     passes = _Passes(copier, {each.table.name: each for each in choice.tables})

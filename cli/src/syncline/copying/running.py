@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from syncline.copying.call import Call, CopyResult, Failure, TableResult
-from syncline.copying.drafts import put_in_place, target_of
+from syncline.copying.call import REASON_COLUMNS, Call, CopyResult, Failure, TableResult
+from syncline.copying.drafts import apostrophes_in, put_in_place, target_of
 from syncline.copying.ends import End
 from syncline_common.ids import new_uid
 from syncline_common.security.redaction import redact
@@ -22,12 +22,11 @@ from syncline_executor.ports.outcomes import Listing, Progress, Rejected
 from syncline_executor.run.in_memory import Collected, Ended, TablePass, run_in_memory
 
 MOST_FAILURES = 10_000
-REASON_COLUMNS = ("_origin", "_error_code", "_error")
 _IN_A_COPY = {
     r"under source\.types, such as \{(.+?): (\w+)\}": r"with --types, such as --types \1=\2",
     r"\bsource\.types\b": "--types",
     r"\bsource\.objects?\b": "--object",
-    r"\b([Ss])et ((?:source|destination)\.\w+|duplicates)\b": r"\1et \2 with --set",
+    r"(?<!-)\b([Ss])et ((?:source|destination)\.\w+|duplicates)\b": r"\1et \2 with --set",
     r"\b(?:in the|with a) mapping\b": "with --map",
     r"\bA mapping can\b": "--map can",
     r"\bthe channel's url\b": "the URL",
@@ -70,6 +69,7 @@ class Copier:
             options,
             outcomes=watched,
             compares=not call.append,
+            keeps_codes=True,
             keeps_rejects=rejected is not None,
             part=part,
         )
@@ -77,6 +77,7 @@ class Copier:
         table.error = ended.error and ended.error.model_copy(update={"message": reworded(ended.error.message)})
         self.changed_schema(*ended.schema_changes)
         if writing.drafts:
+            watched.warnings = [*watched.warnings, *apostrophes_in(writing, table, spec.destination)]
             put_in_place(writing, table, call)
         return ended
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from getpass import getuser
 from glob import has_magic
 from pathlib import Path
@@ -50,6 +51,16 @@ class Side:
         url = self.settings.get("url")
         is_local = self.type in ("files", "sqlite") and isinstance(url, str) and "://" not in url
         return Path(str(url)).expanduser() if is_local else None
+
+    def takes_in(self, path: Path, glob: str | None) -> bool:
+        """Whether `glob` would find that file among this side's."""
+        folder = self.local and self.local.resolve()
+        if not (folder and glob and has_magic(glob) and path.is_relative_to(folder)):
+            return False
+        inner = path.relative_to(folder)
+        if "**" in glob:
+            return fnmatchcase(str(inner), glob.replace("**/", "*"))
+        return len(inner.parts) == len(Path(glob).parts) and inner.match(glob)
 
 
 def side_of(given: str | os.PathLike[str], role: Role, more: Mapping[str, Any]) -> Side:

@@ -18,7 +18,7 @@ from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.capabilities import Replaceable
-from syncline_connectors.errors import InvalidTask, ObjectNotFound
+from syncline_connectors.errors import InvalidTask, ObjectNotFound, UnreadableSource
 from syncline_connectors.fields import Description
 from syncline_connectors.kit import formats
 from syncline_connectors.protocol import Connection, Readable, ReadRequest, Writable
@@ -119,7 +119,10 @@ class Single:
     def _refuse_itself(self) -> None:
         """A database knows a table by several spellings."""
         reading, own, theirs = self.reading, self.source.object, self.destination.object
-        if own and (reading.side.type, reading.name) == (self.writing.side.type, self.writing.name):
+        folder = self.writing.side.local if self.writing.drafts else None
+        if folder and reading.side.takes_in((folder / theirs).resolve(), own):
+            raise WrongCall(f"{theirs} would be among the source's files the next time. Put it into another folder.")
+        if own and reading.is_at(self.writing):
             if self._table and isinstance(reading.connection, Describable):
                 own, theirs = reading.connection.describe(own).name, self._table.name
             if own == theirs:
@@ -148,7 +151,16 @@ class Single:
             return [field.name for field in self.reading.connection.describe(self.source.object).fields]
         if self._begun.open_ended:
             self._read_all()
-        return list(self._begun.fields)
+        fields, source = list(self._begun.fields), self.source
+        if not fields and (bad := self._begun.first_bad_row):
+            raise UnreadableSource(f"The source has no row that can be read. {bad.origin}: {bad.message}")
+        is_table = _format_of(source.object or "", source.format) in ("csv", "tsv", "xlsx") or self.reading.is_stream
+        if is_table and fields and fields[0].isdecimal() and not source.columns and self.reading.side.type == "files":
+            self._warnings.append(
+                f"The row that starts with {fields[0]} was taken for the header. If there is none, name the columns: "
+                """--set 'source.columns=["id", "name"]'"""
+            )
+        return fields
 
     def _mapping(self, fields: Sequence[str]) -> dict[str, str]:
         given = {name: text for name, text in self.call.map.items() if name != EVERY_OTHER}

@@ -15,13 +15,16 @@ from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from syncline.copying.call import REASON_COLUMNS
 from syncline.errors import WrongCall
 from syncline_common.ids import new_uid
 from syncline_connectors.errors import UnreadableSource
 from syncline_connectors.fields import Description, Field, Kind
 from syncline_connectors.json_records import Tabulator
-from syncline_connectors.protocol import Batch, Readable, Reading, ReadRequest
+from syncline_connectors.kit import formats
+from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest
 
 ORIGIN = "rows"
 AT_ONCE = 20_000
@@ -157,6 +160,16 @@ def _with_kinds(batch: Batch, kinds: Mapping[str, set[Kind | None]]) -> Batch:
     return replace(batch, rows=rows, fields=fields)
 
 
+def _as_rejected(batch: Batch) -> Batch:
+    """A CSV file of rejects gives its rows as they were first read, without the apostrophes for a spreadsheet."""
+    is_rejects = {field.name for field in batch.fields}.issuperset(REASON_COLUMNS)
+    if not is_rejects or formats.by_suffix(batch.origin) not in ("csv", "tsv"):
+        return batch
+    rows = pa.table(batch.rows)
+    columns = [pc.replace_substring_regex(it, r"^'([=@+\-\t\r])", r"\1") for it in rows.columns]
+    return replace(batch, rows=pa.table(columns, schema=rows.schema))
+
+
 class Begun(_Given):
     """A read that has begun before the run. What has been looked at waits in a file, so the source is read once."""
 
@@ -164,7 +177,7 @@ class Begun(_Given):
         self._source, self._folder = source, request.workdir
         self._open = held.enter_context(ExitStack())
         self._reading: Reading | None = self._open.enter_context(source.read(request))
-        self._batches = self._reading.batches
+        self._batches: Iterator[Batch] = map(_as_rejected, self._reading.batches)
         self._seen = [next(self._batches)]
         self.open_ended = self._reading.open_ended
         """A later record may bring another field."""
@@ -172,6 +185,10 @@ class Begun(_Given):
     @property
     def fields(self) -> dict[str, Field]:
         return {field.name: field for batch in self._seen for field in batch.fields}
+
+    @property
+    def first_bad_row(self) -> BadRow | None:
+        return next((row for batch in self._seen for row in batch.bad_rows), None)
 
     def read_all(self) -> Iterator[int]:
         """Gives the number of rows so far, after each batch."""

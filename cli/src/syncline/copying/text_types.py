@@ -39,7 +39,10 @@ def types_of(
     # Beside 0,5 a 1.200 may well be 1200.
     if doubtful and any(_any(values, _COMMA_NUMBER) for name, values in filled.items() if types[name] == "text"):
         types |= dict.fromkeys(doubtful, "text")
-    return types
+    # So may a 1.200 beside 17, whose writer spares no zeros.
+    return types | {
+        name: "text" for name in doubtful if _any(filled[name], _INTEGER) and _any(filled[name], r".*\..*0")
+    }
 
 
 def has_decimal_commas(column: pa.ChunkedArray) -> bool:

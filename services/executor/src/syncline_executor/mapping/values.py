@@ -40,12 +40,15 @@ from syncline_executor.values.masking import Masking
 from syncline_executor.values.number_notation import has_decimal_commas
 from syncline_executor.values.numbers import shortest
 from syncline_executor.values.spelling import spelled
-from syncline_executor.values.sql import case, identifier, literal
+from syncline_executor.values.sql import case, identifier, literal, matches
 
 _NEVER_FAILS = infallible("").fault
 _NO_BSON = "CAST(NULL AS STRUCT(literal BOOLEAN, data BLOB, special BOOLEAN))"
 _NESTING = ("list", "json", "text", "other")
 _MOMENTS = ("date", "time", "timestamp", "timestamptz")
+_PADDED = r"\s*[+-]?0\d+\s*"
+_CODES: dict[Kind, str] = {"integer": rf"{_PADDED}|\s*(\+|\d+[eE])\d+\s*", "decimal": _PADDED, "float": _PADDED}
+"""By a field's kind: text that reads as such a number, but is more likely a postcode, a phone or an item's number."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,10 @@ class Values:
         masking: Masking,
         lacking: Mapping[str, str],
         uses: Uses = every_field,
+        *,
+        keeps_codes: bool = False,
     ) -> None:
+        self._keeps_codes = keeps_codes
         self.query, self._links, self._masking, self._lacking = query, links, masking, lacking
         self._source, self.owner = source, source.object or "the query"
         self.fields = {field.name: field for field in fields}
@@ -170,6 +176,16 @@ class Values:
     def field_for(self, kind: Kind, name: str, place: str) -> Value:
         """A source field that goes as it is into a field of that kind, which may have room for several values."""
         one, name = self.own_field(name, place), self.name_of(name, place)
+        if (
+            self._keeps_codes
+            and kind in _CODES
+            and name not in self._declared
+            and self.kind_of(name) in ("text", "any")
+        ):
+            advice = f"Make that column text, or allow it with --types {name}={kind}"
+            code = matches(spelled(one.column, one.type), _CODES[kind])
+            reason = case((code, literal(f"a column of numbers would not give back as it is. {advice}")))
+            return replace(one, faults=(*one.faults, invalid_value(name, self.shown(one), reason)))
         if name not in self._repeatable or name in self._declared or kind not in ("list", "json", "any"):
             return one
         read = self._repeatable[name]

@@ -53,6 +53,8 @@ class RunContext:
     turn: Turn | None = None
     compares: bool = False
     """The ledger has no past, so what the destination holds tells which rows are unchanged, and which are missing."""
+    keeps_codes: bool = False
+    """Nobody has reviewed the types, so text such as 007 fails rather than become a number."""
     keeps_rejects: bool = False
     """A failed record is listed with its rows, as read."""
     leftovers: Sequence[bytes] = ()

@@ -118,10 +118,11 @@ def run_in_memory(
     others: Sequence[Linked] = (),
     timezone: str = "UTC",
     compares: bool = False,
+    keeps_codes: bool = False,
     keeps_rejects: bool = False,
     part: TablePass | None = None,
 ) -> Ended:
-    """The channels' ids are those that the spec names. `compares` and `keeps_rejects` are as in `RunContext`."""
+    """The channels' ids are those that the spec names. The three flags are as in `RunContext`."""
     task, outcomes, settings = _task(spec), outcomes or Collected(), ExecutorSettings()
     run = Run(
         workspace=DEFAULT_WORKSPACE,
@@ -159,6 +160,7 @@ def run_in_memory(
             checkpoint=lambda: None,
             wait=time.sleep,
             compares=compares,
+            keeps_codes=keeps_codes,
             keeps_rejects=keeps_rejects,
         )
         report, error = Report(context), None

@@ -230,7 +230,16 @@ class OneWay(ABC):
 
     def values_of(self, staged: Staged) -> Values:
         query, fields, uses = Query(self.ledger.engine, data=staged.spool), staged.spool.fields, staged.request.uses
-        return Values(query, fields, self.spec.source, self.run.links, self.masking, staged.lacking, uses)
+        return Values(
+            query,
+            fields,
+            self.spec.source,
+            self.run.links,
+            self.masking,
+            staged.lacking,
+            uses,
+            keeps_codes=self.context.keeps_codes,
+        )
 
     def _vanishing_of(self, staged: Staged, mapper: Mapper) -> Vanishing | None:
         turn = self.context.turn

@@ -33,11 +33,18 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> Header:
 
     def rank(position: int) -> tuple[int, bool, int]:
         row = rows[position]
-        return len(names.intersection(map(folded, row))), filled(row) > fullest / 2, -position
+        # pandas and R give the column of row numbers no name.
+        has_index = position == 0 and len(row) == usual == 2 and not row[0].strip()
+        return len(names.intersection(map(folded, row))), has_index or filled(row) > fullest / 2, -position
 
     position = 0 if rank(0)[:2] == (len(names), True) else max(range(len(rows)), key=rank)
     table = [len(row) for row in rows[position:]]
     return Header(position, (rank(position)[0], table[0] > 1, table.count(table[0]) / len(rows), table[0]))
+
+
+def may_hide_rows(above: Sequence[Row], columns: int, wanted: Sequence[str]) -> bool:
+    """Whether the rows above a header may be more than a title: they are as full, or no name confirms the header."""
+    return any(not wanted or filled(row) >= columns > 1 for row in above)
 
 
 def column_names(header: Row, rows: Sequence[Row]) -> list[str | None]:

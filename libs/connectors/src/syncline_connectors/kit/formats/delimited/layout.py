@@ -15,7 +15,15 @@ import pyarrow as pa
 from syncline_connectors.errors import InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.formats.delimited.dialect import Dialect
-from syncline_connectors.kit.formats.header import Header, Row, column_names, distinct, filled, find_header
+from syncline_connectors.kit.formats.header import (
+    Header,
+    Row,
+    column_names,
+    distinct,
+    filled,
+    find_header,
+    may_hide_rows,
+)
 from syncline_connectors.protocol import ReadRequest
 
 HEAD_BYTES = 128 << 10
@@ -80,7 +88,7 @@ def find_layout(head: str, name: str, request: ReadRequest, warnings: list[str])
         raise UnreadableSource(f"{name} is not text in a known encoding. Set source.encoding, or export it as CSV.")
     names = column_names(header, [row for *_, row in rows[position + 1 :]])
     named = distinct([column for column in names if column], request.wanted, f"{name}:{start + 1}", warnings)
-    if any(filled(row) >= len(named) > 1 for *_, row in rows[: max(position, 0)]):
+    if may_hide_rows([row for *_, row in rows[: max(position, 0)]], len(named), request.wanted):
         warnings.append(f"{name}: the header is on line {start + 1}. The rows above it were not read.")
     return Layout(
         name=name,

@@ -14,7 +14,7 @@ from syncline_connectors.fields import Field
 from syncline_connectors.kit.formats import OLE, is_excel_xml
 from syncline_connectors.kit.formats.delimited.layout import HEAD_ROWS
 from syncline_connectors.kit.formats.footer import without_footer
-from syncline_connectors.kit.formats.header import column_names, distinct, filled, find_header
+from syncline_connectors.kit.formats.header import column_names, distinct, find_header, may_hide_rows
 from syncline_connectors.kit.formats.packing import ZIP
 from syncline_connectors.kit.formats.records import Found, batches_of
 from syncline_connectors.kit.formats.workbook import html, xls, xlsx, xml2003
@@ -76,7 +76,7 @@ def _table(opened: _Opened, name: str, request: ReadRequest, warnings: list[str]
         named = column_names(texts[position][start:], [row[start:] for row in texts[position + 1 :]])
         names = distinct([column for column in named if column], request.wanted, f"{name}:{line}", warnings)
         rows = (row for row in chain(head[position + 1 :], rest) if row[1] != header or len(names) == 1)
-    if any(filled(row) >= len(names) > 1 for row in texts[:position]):
+    if may_hide_rows(texts[:position], len(names), request.wanted):
         warnings.append(f"{name}: the header is in row {line}. The rows above it were not read.")
     for batch in batches_of(_records(rows, names, start, name, request.uses), name, request.source.decimal):
         if not batch.fields:
