@@ -87,6 +87,7 @@ async def test_a_dry_run_shows_every_table_and_a_repeat_removes_only_what_it_sho
         *["products"] * 2,
     ]
     assert copy.warehouse.rows("select name from sqlite_master") == []
+    assert dry["warnings"] == []
 
     await copy.did()
     dry = await copy.run(dry_run=True)

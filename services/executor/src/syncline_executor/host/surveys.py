@@ -156,9 +156,9 @@ class _Survey:
         gone = [task for name, task in self.known.items() if name not in names and not task.archived]
         if run.mode == "development" or not gone:
             return []
-        self.report.warn(
-            *(f"{task.id} is no longer copied. {task.transfer.destination.object} stays." for task in gone)
-        )
+        for task in gone:
+            stays = f" {task.transfer.destination.object} stays." * (task.uid in self.reads)
+            self.report.warn(f"{task.id} is no longer copied.{stays}")
         made = [to.object for task in gone if task.uid in self.reads and (to := task.transfer.destination).create_table]
         self.context.check_lease()
         changes = release_tables(self.destination, made, dry_run=run.options.dry_run)

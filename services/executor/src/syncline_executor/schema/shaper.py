@@ -79,7 +79,8 @@ class Shaper:
                 break
             except _StepFailed as failure:
                 failed = failure
-        if self._is_new and self._options.dry_run:
+        # Of many tables, one such line for each would crowd out the run's other warnings.
+        if self._is_new and self._options.dry_run and not self._one_of_many:
             listed = ", ".join(column.name for column in plan.table.columns)
             self._report.warn(f"A real run would create {self._name} with the columns {listed}.")
         self._held = plan.table
