@@ -120,6 +120,15 @@ def price(sku, price):
     return {"sku": sku, "price": price}
 
 
+def test_a_field_that_a_message_lacks_is_emptied_even_if_it_comes_alone(bench, kafka):
+    kafka.send(price("A", 1) | {"stray": 1}, price("B", 2))
+    bench.run()
+    for sku in "AB":
+        kafka.send({"sku": sku})
+        assert not bench.run().warnings
+    assert bench.shop.rows("select sku, price from products order by sku") == [("A", None), ("B", None)]
+
+
 def test_a_topic_is_read_once_its_last_message_wins_and_a_tombstone_removes(bench, kafka):
     kafka.task(where="price > 0")
     kafka.send(price("A", 1), b"{oops", price("B", 2), change("u", None, price("A", 3)), price("C", 4))

@@ -208,6 +208,8 @@ class Head(Document):
     known_files: KnownFiles | None = None
     table: TableRead | None = None
     captured: Captured | None = None
+    message_fields: list[str] = []
+    """Of a queue: those that any of its messages has had."""
     file_ends: list[FileEnd] = []
     """The one that was read last comes last."""
 

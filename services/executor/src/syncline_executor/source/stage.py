@@ -172,6 +172,8 @@ def stage(
     if reading.by_key and ledger.head.captured:
         # A field that these records have lost is to be emptied, as in a read of all.
         add_unread(spool, ledger.head.captured.fields)
+    if queued and spool.size and spec.mapping is None:
+        add_unread(spool, _lost_fields(ledger.head.message_fields, spool, destination))
     if reading.open_ended and not (in_full and read):
         unseen = _unseen_masks(spec, spool, report) if pushed else []
         for name in [*wanted, *unseen, *([] if spec.mapping else spec.match_fields)]:
@@ -243,6 +245,14 @@ def add_unread(spool: Spool, names: Iterable[str]) -> None:
     if fields:
         rows = pa.table({field.name: pa.nulls(0) for field in [*spool.fields, *fields]})
         spool.add(Batch(rows, [*spool.fields, *fields], spool.origins[0]))
+
+
+def _lost_fields(earlier: Iterable[str], spool: Spool, destination: Description) -> list[str]:
+    """A field that a message lacks is emptied, whether or not another message of its batch happens to have it."""
+    held, known = {caseless(field.name) for field in spool.fields}, {folded(field.name) for field in destination.fields}
+    return [
+        name for name in earlier if caseless(name) not in held and (destination.open_ended or folded(name) in known)
+    ]
 
 
 def _add_payloads(spool: Spool, stored: Iterable[tuple[Batch, list[str]]], needs: Uses, report: Report) -> None:

@@ -34,7 +34,7 @@ from syncline_executor.plan.vanished import Vanishing
 from syncline_executor.ports.context import RunContext
 from syncline_executor.source import by_key
 from syncline_executor.source.absences import has_absences, read_again
-from syncline_executor.source.capture import Capture
+from syncline_executor.source.capture import MOST_FIELDS, Capture
 from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.inbox import Inbox
 from syncline_executor.source.incremental import highest_position
@@ -211,6 +211,8 @@ class OneWay(ABC):
             head["complete_runs"] = with_this_run(self.context, ledger.head)
         if self.capture and self.context.keys is None and not self.postpones:
             head["captured"] = self.capture.after(ledger.head, staged, self.description, sound=planned.sees_absences)
+        if isinstance(self.run.source, Queue) and spec.mapping is None:
+            head["message_fields"] = [field.name for field in staged.spool.fields][:MOST_FIELDS]
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
         ledger.commit(**head)
