@@ -52,6 +52,15 @@ def test_a_burst_goes_through_in_one_run_and_the_last_call_wins(bench):
     assert bench.traces()["A"].history[0].origin.startswith("call ")
 
 
+def test_without_a_mapping_a_missing_field_is_emptied_even_if_its_record_comes_alone(bench):
+    bench.task(source={"channel": "store", "object": "products"}, schedule="webhook")
+    push(bench, product("A", 1, name="Drill"), product("B", 2, name="Lamp"))
+    bench.did()
+    push(bench, product("A", 3))
+    assert bench.did() == {"modified": 1}
+    assert bench.shop.rows("select name, price from products order by sku") == [(None, 3), ("Lamp", 2)]
+
+
 def test_records_that_a_call_lacks_have_not_left_the_source(bench):
     push(bench, product("A", 1, 1))
     bench.did()

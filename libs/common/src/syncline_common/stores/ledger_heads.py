@@ -209,7 +209,7 @@ class Head(Document):
     table: TableRead | None = None
     captured: Captured | None = None
     message_fields: list[str] = []
-    """Of a queue: those that any of its messages has had."""
+    """Of a queue or a webhook: those that any of its records has had."""
     file_ends: list[FileEnd] = []
     """The one that was read last comes last."""
 

@@ -172,7 +172,7 @@ def stage(
     if reading.by_key and ledger.head.captured:
         # A field that these records have lost is to be emptied, as in a read of all.
         add_unread(spool, ledger.head.captured.fields)
-    if queued and spool.size and spec.mapping is None:
+    if pushed and spool.size and spec.mapping is None:
         add_unread(spool, _lost_fields(ledger.head.message_fields, spool, destination))
     if reading.open_ended and not (in_full and read):
         unseen = _unseen_masks(spec, spool, report) if pushed else []

@@ -211,7 +211,7 @@ class OneWay(ABC):
             head["complete_runs"] = with_this_run(self.context, ledger.head)
         if self.capture and self.context.keys is None and not self.postpones:
             head["captured"] = self.capture.after(ledger.head, staged, self.description, sound=planned.sees_absences)
-        if isinstance(self.run.source, Queue) and spec.mapping is None:
+        if staged.pushed and spec.mapping is None:
             head["message_fields"] = [field.name for field in staged.spool.fields][:MOST_FIELDS]
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
