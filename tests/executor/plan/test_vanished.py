@@ -88,11 +88,11 @@ def test_a_rescued_loop_still_removes_what_its_earlier_slices_lack(parts, monkey
     publish(parts, _1="A")
     begun, run_transfer = [], loops.run_transfer
 
-    def dying_once(context, *others):
+    def dying_once(context, *others, **options):
         begun.append(context.params["loop_index"])
         if begun == [0, 1]:
             raise HandBack
-        run_transfer(context, *others)
+        run_transfer(context, *others, **options)
 
     monkeypatch.setattr(loops, "run_transfer", dying_once)
     first = parts.run()

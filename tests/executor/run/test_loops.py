@@ -31,11 +31,11 @@ def test_a_rescued_loop_goes_on_at_its_slice_and_keeps_what_it_had_done(bench, m
     )
     begun, run_transfer = [], loops.run_transfer
 
-    def dying_once(context, *others):
+    def dying_once(context, *others, **options):
         begun.append(context.params["loop_index"])
         if begun == [0, 1]:
             raise HandBack
-        run_transfer(context, *others)
+        run_transfer(context, *others, **options)
 
     monkeypatch.setattr(loops, "run_transfer", dying_once)
     first = bench.run()

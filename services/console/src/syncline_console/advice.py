@@ -14,6 +14,7 @@ _PHRASES = {
     r"run with --full": 'tick "Read everything" under "Run with options"',
     r"run with --dry-run": 'press "Dry run"',
     r"--limit would leave": "A limit would leave",
+    r"allow it with --types ": "give the field a type: ",
     r"Add --dry-run": 'Tick "Dry run" too',
     r"under params, or with --param": 'among the task\'s parameters, or under "Run with options"',
     r" `syncline apply --draft` saves one\.": "",
