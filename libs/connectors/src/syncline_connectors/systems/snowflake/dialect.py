@@ -105,7 +105,7 @@ class SnowflakeDdl(Ddl):
 
     def change_column(self, table: TableDefinition, was: ColumnDefinition, now: ColumnDefinition) -> list[str]:
         """Snowflake only adds digits before the point. Any other type takes a new column, which no key can be."""
-        name, scratch = self.quote(now.name), self.quote("SYNCLINE_WIDENED")
+        name, scratch = self.quote(now.name), self.quote("WIDENED_BY_SYNCLINE")
         if was.type == now.type:
             return [self._alter(table, f"ALTER COLUMN {name} DROP NOT NULL")] * (now.nullable and not was.nullable)
         if was.type == now.field.native_type == "NUMBER" and was.field.scale == now.field.scale:
