@@ -1,10 +1,13 @@
 """run, runs and cancel."""
 
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 import typer
+from rich.console import RenderableType
 
 from syncline.api import Api, Json, route
 from syncline.commands.connecting import connect
@@ -30,8 +33,7 @@ from syncline.replies import Status
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 _EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
-_LISTINGS = {
-    "tables": table_views.of_run,
+_LISTINGS: dict[str, Callable[[list[Json]], Iterator[RenderableType]]] = {
     "preview": views.preview,
     "failures": views.failed_records,
     "samples": views.samples,
@@ -110,7 +112,7 @@ def show_first_records(api: Api, run: Json, limit: int = _FIRST_RECORDS, *, samp
         listed = api.listing(route("runs", run["id"], "tables"), None)["items"]
         notable = [each for each in listed if each["status"] != "unchanged"]
         first = sorted(notable, key=lambda each: each["status"] == "success")[:_FIRST_TABLES]
-        show(*table_views.of_run(first) if first else ())
+        show(*table_views.of_run(first, dry_run=run["options"]["dry_run"]) if first else ())
         if len(first) < len(notable):
             show(line("  ", hint("More", "runs", run["id"], "--tables")))
     wanted = {"preview": run["options"]["dry_run"], "failures": run["counts"]["failed"], "samples": samples}
@@ -170,7 +172,9 @@ def runs(
             report_list(found, as_json, lambda _: views.run_list(found), "There are no such runs.")
         elif listings:
             page = api.listing(route("runs", run_id, listings[0]), limit, cursor=cursor)
-            report_list(page, as_json, _LISTINGS[listings[0]], f"This run has no {listings[0]}.")
+            if (view := _LISTINGS.get(listings[0])) is None:
+                view = partial(table_views.of_run, dry_run=api.get_run(run_id)["options"]["dry_run"])
+            report_list(page, as_json, view, f"This run has no {listings[0]}.")
         elif as_json:
             show_json(api.get_run(run_id))
         else:

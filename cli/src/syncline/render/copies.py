@@ -10,13 +10,25 @@ from rich.text import Text
 
 from syncline.copying.call import Call, CopyFailed, CopyResult, TableResult
 from syncline.render import schema_changes
-from syncline.render.text import COLOURS, complain, counted, facts, fault, heading, hint, indented, line, table, warn
+from syncline.render.text import (
+    COLOURS,
+    DRY_WORDS,
+    complain,
+    counted,
+    facts,
+    fault,
+    heading,
+    hint,
+    indented,
+    line,
+    table,
+    warn,
+)
 from syncline_common.stores.run_models import Counts
 
 FIRST_ROWS = 10
 _MARKS = {"success": "✓", "partial_success": "!", "failed": "✗"}
 _WORDS = {"created": "created", "modified": "modified", "removed": "removed", "failed": "failed"}
-_DRY_WORDS = {"created": "to create", "modified": "to modify", "removed": "to remove", "failed": "would fail"}
 
 
 def show(result: CopyResult, call: Call, console: Console) -> None:
@@ -63,7 +75,7 @@ def _one(result: CopyResult, copied: TableResult) -> Iterator[RenderableType]:
 
 
 def _many(result: CopyResult) -> Iterator[RenderableType]:
-    words = {"read": "read"} | (_DRY_WORDS if result.dry_run else _WORDS)
+    words = {"read": "read"} | (DRY_WORDS if result.dry_run else _WORDS)
     rows = (
         [
             each.destination,
@@ -116,7 +128,7 @@ def _mark(result: CopyResult) -> tuple[str, str]:
 
 
 def _counts(counts: Counts, dry_run: bool) -> Text:
-    words = _DRY_WORDS if dry_run else _WORDS
+    words = DRY_WORDS if dry_run else _WORDS
     parts = [(getattr(counts, name), word, COLOURS[name]) for name, word in words.items()]
     parts += [(counts.neutral - counts.skipped, "unchanged", "dim"), (counts.skipped, "skipped", "dim")]
     shown = [Text(f"{number:,} {word}", colour) for number, word, colour in parts if number]

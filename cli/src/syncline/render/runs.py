@@ -9,6 +9,7 @@ from syncline.api import Json
 from syncline.render import jobs, schema_changes, tables
 from syncline.render.text import (
     COLOURS,
+    DRY_WORDS,
     change,
     counted,
     duration,
@@ -26,7 +27,6 @@ from syncline.render.text import (
 )
 
 _MARKS = {"success": "✓", "partial_success": "!", "failed": "✗", "cancelled": "✗"}
-_DRY_WORDS = {"created": "to create", "modified": "to modify", "removed": "to remove", "failed": "would fail"}
 
 
 def _status(run: Json) -> Text:
@@ -41,7 +41,7 @@ def _through(run: Json) -> int:
 
 def _counts(run: Json) -> Text:
     counts = run["counts"]
-    words = _DRY_WORDS if run["options"]["dry_run"] else {}
+    words = DRY_WORDS if run["options"]["dry_run"] else {}
     parts = [Text(f"{counts['read']:,} read")]
     for name in ("created", "modified", "removed", "failed", "neutral"):
         if counts[name]:

@@ -5,7 +5,19 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from syncline.api import Json
-from syncline.render.text import counted, duration, fault, heading, indented, line, plain, relative, state, table
+from syncline.render.text import (
+    DRY_WORDS,
+    counted,
+    duration,
+    fault,
+    heading,
+    indented,
+    line,
+    plain,
+    relative,
+    state,
+    table,
+)
 
 
 def progress(run: Json) -> Iterator[RenderableType]:
@@ -15,7 +27,7 @@ def progress(run: Json) -> Iterator[RenderableType]:
         yield line("  ", " · ".join([counted(tables["total"], "table"), *parts]))
 
 
-def of_run(tables: list[Json]) -> Iterator[RenderableType]:
+def of_run(tables: list[Json], *, dry_run: bool) -> Iterator[RenderableType]:
     rows = (
         [
             each["name"],
@@ -23,7 +35,7 @@ def of_run(tables: list[Json]) -> Iterator[RenderableType]:
             each["counts"]["read"],
             duration(each["duration_ms"]) if each["runs"] else "",
             " ".join(each["runs"]),
-            fault(each["error"]) or plain(_outcome(each)),
+            fault(each["error"]) or plain(_outcome(each, DRY_WORDS if dry_run else {})),
         ]
         for each in tables
     )
@@ -46,6 +58,6 @@ def of_task(tasks: list[Json]) -> Iterator[RenderableType]:
     yield indented(table(["task", "destination", "key", "status", "last run"], rows, prose="key"))
 
 
-def _outcome(row: Json) -> str:
-    counts = {name: row["counts"][name] for name in ("created", "modified", "removed", "failed")}
+def _outcome(row: Json, words: dict[str, str]) -> str:
+    counts = {words.get(name, name): row["counts"][name] for name in ("created", "modified", "removed", "failed")}
     return ", ".join(f"{number:,} {name}" for name, number in (counts | {"waiting": row["waiting"]}).items() if number)

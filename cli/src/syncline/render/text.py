@@ -23,6 +23,7 @@ _CONTROL = re.compile(f"[\x00-\x1f{_UNSAFE}]")
 _RAW_IN_JSON = re.compile(f"[{_UNSAFE}]")
 
 NOTHING = "–"
+DRY_WORDS = {"created": "to create", "modified": "to modify", "removed": "to remove", "failed": "would fail"}
 COLOURS = {
     **dict.fromkeys(("success", "created", "create", "resolved"), "green"),
     **dict.fromkeys(("modified", "modify", "running", "link"), "cyan"),
