@@ -1,10 +1,9 @@
-"""Cases that only `make test-all` runs. Each repeats a case of `make test` with another seed, bus or input."""
+"""Cases that only `make test-all` runs. Each repeats a case of `make test` with another seed, server or input."""
 
 import re
 
 _REPEATS = (
     r"test_the_objects_of_an_api_and_a_table_without\w+\[bigquery",
-    r"tables/test_rows\.py::test_(parents_are_removed_last|equal_rows_of_a_table)\w+\[(sqlite|mysql)",
     r"test_airbyte\.py::test_a_read_that_does_not_end_well\w+\[(status..RUNNING|say)",
     r"test_a_record_goes_just_when_every_slice_that_had\w+\[1\]",
     r"test_schema_changes\.py::test_(?!source_types)\w+\[(\w+-)?(mysql|sqlite|snowflake)",
@@ -16,6 +15,9 @@ _REPEATS = (
     r"test_a_walk_through_every_step_keeps_every_key\[table\]",
     r"test_swaps_circles_and_chains_end_right_in_one_r\w+\[\w+-code\]",
     r"test_text_comes_back_from_sftp_as_it_was_written\[(?!csv)",
+    r"tests/executor/write/sync/test_(guards|links|sync)\.py::\w+\[(mysql|mongodb)\b",
+    r"tests/(executor/write/|scheduler/tables/test_r).*\[sqlite\b",
+    r"tests/scheduler/tables/test_rows\.py::\w+\[mysql\b",
     r"connectors/systems/.*::test_days_that_are_loaded_again",
 )
 

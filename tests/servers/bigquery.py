@@ -102,7 +102,8 @@ class BigQuery(GoogleApi):
             more["mode"] = "REQUIRED" if nullable == "NO" else None
             fields.append(_field(column, declared) | {key: value for key, value in more.items() if value})
         key = {"tableConstraints": {"primaryKey": {"columns": self._keys[name]}}} if name in self._keys else {}
-        return self._reference(name) | {"schema": {"fields": fields}, "description": self._comments.get(name)} | key
+        described = {"description": comment} if (comment := self._comments.get(name)) else {}
+        return self._reference(name) | {"schema": {"fields": fields}} | described | key
 
     def _insert(self, job):
         query, dry = job["configuration"]["query"], job["configuration"].get("dryRun")

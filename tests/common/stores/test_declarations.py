@@ -54,14 +54,14 @@ def test_the_search_for_queries_finds_each_way_to_one(source, own_stores, caught
 
 
 def test_no_query_stands_outside_a_store():
-    """So a collection without a declaration cannot be reached. A connector's MongoDB is a foreign system."""
+    """So no undeclared collection can be reached. A connector's MongoDB, and the demo's shop, are foreign systems."""
     plumbing = {Path(inspect.getfile(each)) for each in (Store, mongo)}
     sources = {path for folder in ("libs/common", "services", "cli") for path in (ROOT / folder).rglob("*.py")}
     stores, found = {}, []
     for store in (each for leaf in all_stores() for each in leaf.__mro__ if issubclass(each, Store)):
         stores.setdefault(Path(inspect.getfile(store)), []).append(store.__name__)
     assert stores.keys() | plumbing <= sources
-    for path in sorted(sources - plumbing):
+    for path in sorted(sources - plumbing - {ROOT / "cli/src/syncline/demo/orders.py"}):
         if re.search(rf"db\b|{QUERYING.pattern}", text := path.read_text()):
             found += [f"{path.relative_to(ROOT)}:{line}" for line in ways_into_mongo(text, stores.get(path, ()))]
     assert found == [], "Give the collection's store a method for this."

@@ -174,7 +174,11 @@ async def test_changes_arrive_within_one_run_which_takes_no_slot_and_gives_way_w
     # As a rescue does. The run goes on under another token, and keeps its counts.
     runs = system.client.app.state.runtime.db.runs
     await eventually_async(lambda: runs.find_one({"_id": first, "counts.removed": 1}))
-    await runs.update_one({"_id": first}, {"$set": {"status": "queued", "token": None, "lease_until": None}})
+    lost = await runs.find_one_and_update(
+        {"_id": first}, {"$set": {"status": "queued", "token": None, "lease_until": None}}
+    )
+    taken_over = {"task_uid": lost["task_uid"], "token": {"$gt": lost["token"]}}
+    await eventually_async(lambda: runs.database.ledger_heads.find_one(taken_over))
     await system.arrives("update items set id = 4 where id = 3")
 
     async def succeeds(run_id):
