@@ -15,6 +15,7 @@ from syncline_common.specs.children import Constant
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
+from syncline_executor.engine import scalar
 from syncline_executor.mapping.equal_rows import numbered
 from syncline_executor.mapping.faults import Fault, any_of
 from syncline_executor.mapping.values import Value, Values, key_text
@@ -92,6 +93,11 @@ class Mapper:
         self._judge(key)
         self.query = values.query.copy()
         """Has the columns `__key`, `__verdict` and `__fingerprint`."""
+
+    def has_unreadable_key(self) -> bool:
+        """A row whose key is there but cannot be read may be any record, so none is known to be missing."""
+        bad = f"FROM {self.query.over()} WHERE __verdict = 'unkeyed' AND ({self.unreadable_key})"
+        return bool(scalar(self.query.engine, f"SELECT EXISTS ({bad})"))
 
     def _map(self, destination: Description) -> None:
         spec, values = self.spec, self.values

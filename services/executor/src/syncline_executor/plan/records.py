@@ -63,9 +63,7 @@ def map_rows(
         engine.execute(f"DELETE FROM seen WHERE key IN ({vanished}) AND verdict <> 'excluded'")
     _settle_duplicates(engine, mapper.spec, staged.read)
     ((count, unkeyed),) = rows(engine, "SELECT count(*), count(*) FILTER (verdict = 'unkeyed') FROM seen")
-    # A row whose key is there but cannot be read may be any record, so none is known to be missing.
-    bad_keys = f"SELECT EXISTS (FROM {query.over()} WHERE __verdict = 'unkeyed' AND ({mapper.unreadable_key}))"
-    sound = not ((staged.complete or asked) and unkeyed and scalar(engine, bad_keys))
+    sound = not ((staged.complete or asked) and unkeyed and mapper.has_unreadable_key())
     complete, asked = staged.complete and sound, asked if sound else None
     absent = vanished or asked
     sifted = sieve.sifted() if sieve else Sifted(ledger.sql if staged.in_full else _entries_of_seen(ledger, absent))

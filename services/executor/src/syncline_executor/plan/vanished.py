@@ -40,9 +40,7 @@ class Vanishing:
             f"FROM {query} WHERE __key IS NOT NULL AND __verdict <> 'excluded' "
             f"AND NOT (__row >= {unread.start} AND __row < {unread.stop}) GROUP BY 1",
         )
-        # A row whose key cannot be read may be any record.
-        bad_keys = f"SELECT EXISTS (FROM {query} WHERE __verdict = 'unkeyed' AND ({mapper.unreadable_key}))"
-        self._whole = self._removes and read.whole and not scalar(self._engine, bad_keys)
+        self._whole = self._removes and read.whole and not mapper.has_unreadable_key()
         self._recall()
 
     def lacks_any(self) -> bool:
