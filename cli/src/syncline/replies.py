@@ -47,6 +47,7 @@ class RunOptions(TypedDict):
     full: bool
     allow_removals: bool
     allow_changes: bool
+    purpose: Literal["transfer", "verify", "undo"]
 
 
 class Run(TypedDict):

@@ -15,6 +15,7 @@ from syncline_common.tables.parts import Pass
 from syncline_common.time.lag import Following
 
 Trigger = Literal["scheduled", "manual", "webhook", "invoked"]
+Purpose = Literal["transfer", "verify", "undo"]
 PhaseName = Literal["start", "connect_source", "connect_destination", "stage", "plan", "apply", "finish"]
 LISTED_KINDS = ("transfer", "job")
 """The runs that people see. The others serve one of them, or a request."""
@@ -70,12 +71,21 @@ class Phase(BaseModel):
     counts: dict[str, int] = {}
 
 
-class RunOptions(BaseModel):
+class RunFlags(BaseModel):
+    """What a person may choose for an ordinary run."""
+
     dry_run: bool = False
     limit: int | None = Field(None, ge=1)
     full: bool = False
     allow_removals: bool = False
     allow_changes: bool = False
+
+
+class RunOptions(RunFlags):
+    """A job hands them down to its subtasks, and a run of many tables to its tables."""
+
+    purpose: Purpose = "transfer"
+    """Whatever it is, a run with `dry_run` writes nothing. So a verification is a dry run, and its repair is none."""
 
 
 Values = Annotated[dict[str, Scalar], FromJsonText, ToJsonText]
@@ -251,7 +261,8 @@ class Run(Document):
     @property
     def counts_for_task(self) -> bool:
         """Whether it says how its task fares."""
-        return self.listed and self.mode == "production" and not self.options.dry_run
+        is_real = self.mode == "production" and not self.options.dry_run
+        return self.listed and is_real and self.options.purpose == "transfer"
 
     @property
     def backs_off(self) -> bool:

@@ -68,7 +68,8 @@ class Holds:
         return self.everything or paused or (run.trigger == "scheduled" and run.workspace in self.in_maintenance)
 
 
-_COUNTS_FOR_TASK = _LISTED | {"mode": "production", "options.dry_run": False}
+_TRANSFERS = {"options.purpose": among([None, "transfer"])}
+_COUNTS_FOR_TASK = _LISTED | _TRANSFERS | {"mode": "production", "options.dry_run": False}
 _QUEUED, _RUNNING = {"status": Status.QUEUED}, {"status": Status.RUNNING}
 _OPEN = {"status": among([Status.QUEUED, Status.RUNNING])}
 _ENDED = {"status": among(status for status in Status if status.ended)}

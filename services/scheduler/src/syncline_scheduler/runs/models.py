@@ -7,12 +7,22 @@ from pydantic import BaseModel, ConfigDict, Field
 from syncline_common.specs.parameters import ParamValues
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Mode
-from syncline_common.stores.run_models import Chunks, Counts, Error, Phase, RunOptions, Status, TablesProgress, Trigger
+from syncline_common.stores.run_models import (
+    Chunks,
+    Counts,
+    Error,
+    Phase,
+    RunFlags,
+    RunOptions,
+    Status,
+    TablesProgress,
+    Trigger,
+)
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_scheduler.jobs.views import LoopView, StepView
 
 
-class StartRun(RunOptions):
+class StartRun(RunFlags):
     """`POST /v1/tasks/{id}/runs`. A mistyped `dry_run` must not start a real run, so unknown keys are refused."""
 
     model_config = ConfigDict(extra="forbid")

@@ -22,6 +22,8 @@ def repeated(before: Run, asked: StartRun) -> dict[str, Any]:
     """Fields of the new run. A guard that was lifted stays so only for a dry run, or for what a dry run has shown."""
     if asked.params or ("mode" in asked.model_fields_set and asked.mode != before.mode):
         raise Problem(422, "A repeat takes its parameters and its mode from the earlier run. Leave them out.")
+    if before.options.purpose != "transfer":
+        raise Problem(422, f'The run "{before.id}" was started by `{before.options.purpose}`. Use that again.')
     carries_out = before.options.dry_run and not asked.dry_run
     if carries_out and before.status not in (Status.SUCCESS, Status.PARTIAL_SUCCESS):
         raise Problem(409, f'The dry run "{before.id}" has not finished, so it has not shown what would change.')
