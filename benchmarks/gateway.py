@@ -48,7 +48,7 @@ PROJECT = {
 
 @asynccontextmanager
 async def _connected(app):
-    app.state.calls = mongo.connect(os.environ["SYNCLINE_MONGO_URL"]).bare
+    app.state.calls = (await mongo.durable(mongo.connect(os.environ["SYNCLINE_MONGO_URL"]))).bare
     yield
 
 

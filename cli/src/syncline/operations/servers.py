@@ -31,7 +31,7 @@ def on_database(work: Callable[[Database], Awaitable[Result]]) -> Result:
         except ValueError:
             raise CommandError("SYNCLINE_MONGO_URL is not a MongoDB URL, such as mongodb://host/syncline.") from None
         with closing(db.client):
-            return await work(db)
+            return await work(await mongo.durable(db))
 
     try:
         url = _MongoOnly().mongo_url

@@ -1,7 +1,9 @@
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 
+from syncline_common.specs.destination import Destination
 from syncline_connectors.conformance import Conformance
 from tests.connectors.examples import SECRET
 
@@ -38,3 +40,11 @@ class TestConformance(Conformance):
         "timestamptz": [datetime(2026, 6, 1, 10, tzinfo=UTC), datetime(1850, 1, 1, 0, 0, 0, 1000, tzinfo=UTC)],
         "json": ['{"w": 1}', '{"w": 2.5}', '[null, "null"]', "[]", "{}"],
     }
+
+
+def test_a_single_server_confirms_a_write_only_once_its_journal_has_it(mongo, connection):
+    mongo.db.command("profile", 2)
+    with connection.writer(Destination(channel="shop", object="things"), ["code"]) as writer:
+        writer.create(pa.table({"code": ["a"]}), [""])
+    concern = mongo.db.system.profile.find_one({"op": "insert"})["command"]["writeConcern"]
+    assert (concern["w"], concern["j"]) == (1, True)

@@ -67,6 +67,7 @@ def create_app(settings: Settings, services: Sequence[Service], *, on_demand: bo
 async def open_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     db = mongo.connect(settings.mongo_url.get_secret_value())
     with closing(db.client):
+        db = await mongo.durable(db)
         await migrations.migrate(db)
         await create_indexes(db, declared())
         vault = await asyncio.to_thread(load_vault, db.delegate, settings)

@@ -10,6 +10,8 @@ from motor.motor_asyncio import AsyncIOMotorClient, AsyncIOMotorDatabase
 from pymongo import MongoClient
 from pymongo.database import Database as PyMongoDatabase
 
+from syncline_common.stores.durability import lasting
+
 Database: TypeAlias = AsyncIOMotorDatabase[dict[str, Any]]
 BlockingDatabase: TypeAlias = PyMongoDatabase[dict[str, Any]]
 
@@ -23,14 +25,24 @@ _OPTIONS: dict[str, Any] = {
 
 
 def connect(url: str) -> Database:
+    """It does not wait for the server. Pass it through `durable` before writing."""
     client: AsyncIOMotorClient[dict[str, Any]] = AsyncIOMotorClient(url, **_OPTIONS)
     return client.get_default_database("syncline")
+
+
+async def durable(db: Database) -> Database:
+    return db.client.get_database(db.name, write_concern=lasting(await db.command("hello"), db.write_concern))
 
 
 def connect_blocking(url: str) -> BlockingDatabase:
     """For a run's own process, which has no event loop."""
     client: MongoClient[dict[str, Any]] = MongoClient(url, **_OPTIONS)
-    return client.get_default_database("syncline")
+    try:
+        concern = lasting(client.admin.command("hello"), client.write_concern)
+    except BaseException:
+        client.close()
+        raise
+    return client.get_default_database("syncline", write_concern=concern)
 
 
 async def server_time(db: Database) -> datetime:

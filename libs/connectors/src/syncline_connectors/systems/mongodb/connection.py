@@ -11,6 +11,7 @@ from pymongo import ReadPreference
 
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source
+from syncline_common.stores.durability import lasting
 from syncline_connectors.capabilities import Settled
 from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.errors import InvalidTask
@@ -38,6 +39,9 @@ class MongoConnection(MongoLog):
         self._database = self._client.get_default_database()
         try:
             self.test()
+            with self._classed_errors():
+                concern = lasting(self._database.command("hello"), self._database.write_concern)
+            self._database = self._database.with_options(write_concern=concern)
         except BaseException:
             self.close()
             raise
