@@ -125,7 +125,9 @@ def test_a_half_filled_wizard_outlives_a_lost_sign_in_until_it_is_saved(site, pa
     page.goto("/tasks/patient/edit")
     page.get_by_label("Name", exact=True).first.fill("Half done")
     go_to(page, "Schedule")
-    page.get_by_label("Enabled").uncheck()
+    # A preview that came after the sign-in is lost would lead to the sign-in page by itself.
+    with page.expect_response(lambda reply: reply.request.method == "POST"):
+        page.get_by_label("Enabled").uncheck()
     page.context.clear_cookies(name=re.compile(r"syncline_\d"))
     press(page, "Next")
     page.get_by_label("Token").fill(site.token("back", "admin"))
