@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
@@ -46,6 +46,9 @@ class Reference:
     column: str
     last_text: str | None = None
     """The last of several arguments, if it is text in quotes. It may name a task."""
+    each: str | None = None
+    """For a call on a lambda's parameter: SQL for a list with a struct for each item, of its arguments `a0`, `a1`, …
+    and the `token` that tells them from others. `column`, `…_keys` and `…_tokens` are then lists of that length."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +167,8 @@ class _Walk:
     reads_the_clock: bool = False
     mentioned: Counter[str] = field(default_factory=Counter)
     spelled: Counter[str] = field(default_factory=Counter)
+    lambdas: list[tuple[str | None, str]] = field(default_factory=list)
+    """Those around the present node: SQL for the list, if the lambda gets just its items, and for the parameters."""
 
     def visit(self, node: Any, bound: frozenset[str]) -> Any:
         if isinstance(node, list):
@@ -173,7 +178,7 @@ class _Walk:
         kind = node.get("class")
         if kind in _REFUSED:
             raise ValueError(f"an expression sees one record at a time, so it cannot hold {_REFUSED[kind]}")
-        if kind == "LAMBDA" and node["syntax_type"] != "SINGLE_ARROW":  # a single arrow looks into JSON
+        if _is_lambda(node):  # a single arrow looks into JSON
             parameters = _Walk()
             parameters.visit(node["lhs"], frozenset())
             bound |= {name.casefold() for name in parameters.columns}
@@ -185,33 +190,85 @@ class _Walk:
             self.reads_the_clock |= node["column_names"][0].casefold() in _KEYWORDS
             self.mentioned[node["column_names"][0].lower()] += 1
         self.spelled.update(part["column_names"][0].lower() for part in _made_text(node) if "column_names" in part)
-        visited = {name: self.visit(child, bound) for name, child in node.items()}
+        earlier, visited = len(self.references), self._parts(node, bound)
         if kind != "FUNCTION":
             return visited
         if node["schema"] and node["schema"].casefold() not in bound | {"main"}:
             self.columns[node["schema"]] = None  # name.lower() is lower(name)
             self.mentioned[node["schema"].lower()] += 1
         name = node["function_name"].lower()
+        if name == "struct_pack" and self.lambdas and len(self.references) > earlier:
+            return _only_if_kept(visited)
         self.reads_the_clock |= name in _CLOCKS
         if name in _unusable_functions():
             raise ValueError(f"{name}() {_unusable_functions()[name]}")
-        return self._look_up(name, visited) if name in LOOKUPS else visited
+        return self._look_up(name, visited, bound) if name in LOOKUPS else visited
 
-    def _look_up(self, function: str, call: Any) -> Any:
+    def _parts(self, node: Any, bound: frozenset[str]) -> Any:
+        arguments = node["arguments"] if node.get("class") == "FUNCTION" else []
+        place = next((n for n, each in enumerate(arguments) if _is_lambda(each["expression"])), None)
+        if place is None:
+            return {name: self.visit(child, bound) for name, child in node.items()}
+        before, names = self.visit(arguments[:place], bound), _Walk()
+        names.visit(arguments[place]["expression"]["lhs"], frozenset())
+        listed = _sql(before[0]["expression"]) if before else _quoted(node["qualified_name"]["path"][:-1], ".")
+        self.lambdas.append(
+            (None if "reduce" in node["function_name"].lower() else listed, _quoted(names.columns, ", "))
+        )
+        rest = self.visit(arguments[place:], bound)
+        self.lambdas.pop()
+        return {**node, "arguments": [*before, *rest]}
+
+    def _look_up(self, function: str, call: Any, bound: frozenset[str]) -> Any:
         given = [argument["expression"] for argument in call["arguments"]]
         if len(given) < 2 or given[0].get("literal", {}).get("kind") != "STRING":
             raise ValueError(f"{function} takes a record type in quotes, then a value: {function}('category', code)")
         record, arguments = given[0]["literal"]["text"], tuple(_sql(argument) for argument in given[1:])
-        column = "__ref_" + hashlib.sha256(json.dumps([function, record, arguments]).encode()).hexdigest()[:12]
+        used = _Walk()
+        used.visit(given[1:], frozenset())
+        token = f"CAST(to_json([{', '.join(f'CAST({sql} AS VARCHAR)' for sql in arguments)}]) AS VARCHAR)"
+        each = self._each(function, arguments, token) if bound & {name.casefold() for name in used.columns} else None
+        column = "__ref_" + hashlib.sha256(json.dumps([function, record, each or arguments]).encode()).hexdigest()[:12]
         last = given[-1].get("literal", {}) if len(given) > 2 else {}
         last_text = last["text"] if last.get("kind") == "STRING" else None
-        self.references.append(Reference(function, record, arguments, column, last_text))
+        self.references.append(Reference(function, record, arguments, column, last_text, each))
+        wanted, found = (f"{column}_keys[__at]", f"{column}[__at]") if each else (f"{column}_wanted", column)
         # A missing link must fail only where its value is used, not in a CASE branch that is not taken.
         # TRY() refuses error(), so a cast that cannot succeed raises instead.
-        return _node(
-            f"CASE WHEN {column}_wanted IS NOT NULL AND {column} IS NULL "
-            f"THEN CAST(CAST('no link: ' || {column}_wanted AS INTEGER) AS VARCHAR) ELSE {column} END"
+        link = (
+            f"CASE WHEN {wanted} IS NOT NULL AND {found} IS NULL "
+            f"THEN CAST(CAST('no link: ' || {wanted} AS INTEGER) AS VARCHAR) ELSE {found} END"
         )
+        return _node(
+            f"list_transform([list_position({column}_tokens, {token})], lambda __at: {link})[1]" if each else link
+        )
+
+    def _each(self, function: str, arguments: Iterable[str], token: str) -> str:
+        """An item whose arguments cannot be computed gives NULL: the expression may never ask for its link."""
+        members = ", ".join(f"a{number} := {sql}" for number, sql in enumerate(arguments))
+        sql = f"[TRY(struct_pack(token := {token}, {members}))]"
+        for listed, parameters in reversed(self.lambdas):
+            if not listed:
+                raise ValueError(f"{function}() cannot be used in list_reduce. Use list_transform on the list first")
+            sql = f"flatten(list_transform(TRY({listed}), lambda {parameters}: {sql}))"
+        return sql
+
+
+def _only_if_kept(call: Any) -> Any:
+    """DuckDB computes `[ref(…) for x in list if …]` also for the items that it leaves out, which need no link."""
+    if [argument["name"] for argument in call["arguments"]] != ["filter", "result"]:
+        return call
+    kept, result = (_sql(argument["expression"] | {"alias": ""}) for argument in call["arguments"])
+    guarded = _node(f'struct_pack("filter" := {kept}, result := CASE WHEN {kept} THEN {result} END)')
+    return {**call, "arguments": guarded["arguments"]}
+
+
+def _is_lambda(node: Any) -> bool:
+    return bool(node.get("class") == "LAMBDA" and node["syntax_type"] != "SINGLE_ARROW")
+
+
+def _quoted(names: Iterable[str], between: str) -> str:
+    return between.join('"{}"'.format(name.replace('"', '""')) for name in names)
 
 
 def _made_text(node: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from syncline_executor.ledger.witnesses import witness_sql
 from syncline_executor.mapping.faults import Fault, about_inputs, any_of, described
 from syncline_executor.mapping.mapper import Mapper, condition, fingerprint
 from syncline_executor.mapping.query import WIDE
+from syncline_executor.mapping.references import unlinked
 from syncline_executor.mapping.traced import Traced
 from syncline_executor.mapping.values import Value
 from syncline_executor.names import find_name, find_spelled
@@ -124,7 +125,7 @@ class Content:
                 if self._masking.covers(value.inputs)
             ),
             "parents": _list(
-                f"if({call.column} IS NULL, {call.column}_wanted, NULL)"
+                f"if({unlinked(call)}, {call.column}_wanted, NULL)"
                 for call in values.references.values()
                 if self._is_own(call)
             ),

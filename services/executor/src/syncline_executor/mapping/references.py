@@ -170,6 +170,11 @@ class Links:
         return f"SELECT e.* REPLACE ({right}) FROM ({entries}) e LEFT JOIN {mine} c ON c.key = e.key"
 
 
+def unlinked(call: Reference) -> str:
+    """SQL for whether the row asks for a link that is not there."""
+    return f"{call.column}_wanted IS NOT NULL" + ("" if call.each else f" AND {call.column} IS NULL")
+
+
 def not_found(call: Reference) -> tuple[str, str]:
     """The message before and after the value that was looked for."""
     if call.function == "ref":

@@ -19,9 +19,10 @@ from syncline_connectors.protocol import every_field
 from syncline_executor.engine import scalar
 from syncline_executor.mapping import repeatable
 from syncline_executor.mapping.faults import Fault, about_inputs, any_of, in_quotes, invalid_value, shortened
+from syncline_executor.mapping.listed_links import add_listed_links, parts_of_item
 from syncline_executor.mapping.operands import Operand, Operands
 from syncline_executor.mapping.query import Query
-from syncline_executor.mapping.references import Links, ambiguous, not_found
+from syncline_executor.mapping.references import Links, ambiguous, not_found, unlinked
 from syncline_executor.mapping.usage import Uses
 from syncline_executor.names import find_name, require_name
 from syncline_executor.values import (
@@ -376,14 +377,20 @@ class Values:
         if call.column not in self.references:
             self.references[call.column] = call
             given, task = self._links.resolved(call)
-            parts = [self._computed(self.new_column(), operands, sql).canonical for sql in given]
-            self.query.add({wanted: key_text(parts)})
-            links = self._links.lookup(call, task, f"SELECT __row, {wanted} AS wanted FROM {self.query.giving(wanted)}")
-            join = f"LEFT JOIN {links} AS found ON found.__given = {wanted}"
-            self.query.add({call.column: "found.__found", rivals: "found.__rivals"}, join=join)
+            table_for = partial(self._links.lookup, call, task)
+            if call.each:
+                asked = self._computed(self.new_column(), operands, call.each)
+                key = key_text(parts_of_item(asked.type, len(given)))
+                add_listed_links(self.query, call, asked.column, key, table_for)
+            else:
+                parts = [self._computed(self.new_column(), operands, sql).canonical for sql in given]
+                self.query.add({wanted: key_text(parts)})
+                links = table_for(f"SELECT __row, {wanted} AS wanted FROM {self.query.giving(wanted)}")
+                join = f"LEFT JOIN {links} AS found ON found.__given = {wanted}"
+                self.query.add({call.column: "found.__found", rivals: "found.__rivals"}, join=join)
         shown = self._masking.hashed_if(inputs, wanted)
         (before, after), (start, middle, end) = map(literal, not_found(call)), map(literal, ambiguous(call))
-        lacking = f"{failed} AND {wanted} IS NOT NULL AND {call.column} IS NULL"
+        lacking = f"{failed} AND {unlinked(call)}"
         several = [start, in_quotes(shown), middle, rivals, end]
         faults = (
             (f"{lacking} AND {rivals} IS NOT NULL", RecordCode.AMBIGUOUS_REFERENCE, several),
