@@ -13,6 +13,7 @@ from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline.testing.comparing import expectation_fault
 from syncline.testing.literals import Unquoted, plain
 from syncline.testing.spec import CaseSpec
+from syncline_common.names import folded
 from syncline_common.specs import expressions
 from syncline_common.specs import params as placeholders
 from syncline_common.specs.parameters import DATES, ParamValues
@@ -110,6 +111,9 @@ def _case(file: YamlFile, tasks: _Tasks) -> Case | None:
     records = {*used, *(other.record_type for other in tasks.transfers.values())}
     for record in spec.refs.keys() - records:
         _refuse(file, ["refs", record], f'no task makes "{record}". {suggestion(record, records, "record types")}')
+    for number, held in enumerate(spec.previous):
+        if lacking := [name for name in task.match_fields if folded(name) not in map(folded, held)]:
+            _refuse(file, ["previous", number], f'it is found by "{lacking[0]}". Give that field too.')
     if spec.key and not task.lacks_key:
         _refuse(file, ["key"], "this is only for a task that takes its source's key. Remove it.")
     others = [other for other in tasks.transfers.values() if other is not task]

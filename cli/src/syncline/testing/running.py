@@ -11,7 +11,7 @@ from syncline.testing.literals import as_text, typed
 from syncline.testing.stand_in import StandIn
 from syncline_common.codes import RecordCode
 from syncline_common.specs.source import Source
-from syncline_common.specs.transfer import Transfer
+from syncline_common.specs.transfer import ChangeGuard, Transfer
 from syncline_common.stores.run_models import Error, Given
 from syncline_connectors import json_records
 from syncline_connectors.kit.formats import by_suffix
@@ -94,7 +94,7 @@ def _by_record(case: Case, given: dict[int, dict[str, Any]], outcomes: list[_Out
 
 def _run(case: Case, given: dict[int, dict[str, Any]]) -> list[_Outcome]:
     task = _as_tested(case.task)
-    ends = StandIn(given, case.spec.key or list(case.spec.given[0])[:1], task.destination)
+    ends = StandIn(given, case.spec.key or list(case.spec.given[0])[:1], task.destination, typed(case.spec.previous))
     ended = run_in_memory(
         task,
         stand_in(task.source.channel, ends),
@@ -127,6 +127,7 @@ def _as_tested(task: Transfer) -> Transfer:
             "on_missing": "keep",
             "loop_by": None,
             "mask": [],
+            "change_guard": ChangeGuard(percent=100),
             "trace_fields": [],
             "assertions": [],
         }

@@ -14,6 +14,8 @@ class CaseSpec(Spec):
     """The source's records."""
     expect: list[Any]
     """For each: the written fields, `skipped`, `removed`, or `{failed: CODE}`."""
+    previous: list[Annotated[dict[str, Any], Field(min_length=1)]] = []
+    """The records that the destination has already. They are found by the task's match fields."""
     params: ParamValues = {}
     refs: dict[Name, dict[str, Name]] = {}
     """By record type, the id that each key is linked to."""

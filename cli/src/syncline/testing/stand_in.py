@@ -14,6 +14,7 @@ from syncline_common.specs.source import Source
 from syncline_connectors.fields import Description, Field, Kind
 from syncline_connectors.json_records import Tabulator
 from syncline_connectors.protocol import LINK, Answer, Batch, Reading, ReadRequest, Refusal
+from syncline_executor.names import find_name
 
 ORIGIN = "given"
 
@@ -21,9 +22,16 @@ ORIGIN = "given"
 class StandIn:
     typed = True
 
-    def __init__(self, records: Mapping[int, dict[str, Any]], key: Sequence[str], destination: Destination) -> None:
+    def __init__(
+        self,
+        records: Mapping[int, dict[str, Any]],
+        key: Sequence[str],
+        destination: Destination,
+        held: Sequence[dict[str, Any]] = (),
+    ) -> None:
         """`records` are by their number in the test, which comes back in each outcome's origin."""
         self._records, self._key, self._ids = records, key, map(str, count(1))
+        self._held = {f"previous-{number}": record for number, record in enumerate(held, 1)}
         self._has_counterparts = destination.action in ("update", "link", "delete")
         self.description = Description(name=destination.object, fields=[], open_ended=True, stable_ids=True)
 
@@ -51,11 +59,17 @@ class StandIn:
         return nullcontext(self)
 
     def find(self, match: pa.Table) -> list[list[str]]:
-        return [[next(self._ids)] if self._has_counterparts else [] for _ in range(match.num_rows)]
+        found: dict[tuple[str, ...], list[str]] = {}
+        for link, record in self._held.items():
+            found.setdefault(_matching(record, match.column_names), []).append(link)
+        return [
+            found.get(_matching(row, match.column_names)) or [next(self._ids)] * self._has_counterparts
+            for row in match.to_pylist()
+        ]
 
     def fetch(self, links: Sequence[str], fields: Sequence[str]) -> Batch:
-        columns = {name: pa.nulls(len(links), pa.string()) for name in fields} | {LINK: pa.array(links, pa.string())}
-        return Batch(pa.table(columns), [Field(name=name) for name in columns], self.description.name)
+        held = [{name: _value(self._held.get(link, {}), name) for name in fields} | {LINK: link} for link in links]
+        return Tabulator({}).batch(held, self.description.name)
 
     def create(self, rows: pa.Table, tokens: Sequence[str]) -> list[Answer]:
         return [Answer("created", next(self._ids)) for _ in tokens]
@@ -96,3 +110,11 @@ class StandIn:
 
     def swap_in(self) -> None:
         pass
+
+
+def _value(record: Mapping[str, Any], name: str) -> Any:
+    return record.get(find_name(name, record) or name)
+
+
+def _matching(record: Mapping[str, Any], names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(str(_value(record, name)) for name in names)

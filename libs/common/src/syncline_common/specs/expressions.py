@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
@@ -120,6 +120,23 @@ def unknown_function(select: str) -> str | None:
     return next(filter(None, (_missing(name) for name in _called(statement) if name not in LOOKUPS)), None)
 
 
+def rewritten(text: str, change: Callable[[Any, Callable[[str], Any]], Any]) -> str:
+    """The expression, with each of its nodes as `change` gives it, which is also handed what makes a node of SQL.
+
+    Placeholders have become their variables.
+    """
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(visit, node))
+        if not isinstance(node, dict):
+            return node
+        visited = {name: visit(child) for name, child in node.items()}
+        return change(visited, _node) if "class" in visited else visited
+
+    return _sql(visit(_node(str(duckdb.SQLExpression(with_variables(text)[0])))))
+
+
 def _called(node: Any) -> Iterator[str]:
     if isinstance(node, dict) and node.get("class") in ("FUNCTION", "WINDOW") and not node.get("is_operator"):
         yield node["function_name"].lower()
@@ -193,9 +210,9 @@ class _Walk:
         earlier, visited = len(self.references), self._parts(node, bound)
         if kind != "FUNCTION":
             return visited
-        if node["schema"] and node["schema"].casefold() not in bound | {"main"}:
-            self.columns[node["schema"]] = None  # name.lower() is lower(name)
-            self.mentioned[node["schema"].lower()] += 1
+        if (owner := node["catalog"] or node["schema"]) and owner.casefold() not in bound | {"main"}:
+            self.columns[owner] = None  # name.lower() is lower(name)
+            self.mentioned[owner.lower()] += 1
         name = node["function_name"].lower()
         if name == "struct_pack" and self.lambdas and len(self.references) > earlier:
             return _only_if_kept(visited)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from syncline_common.names import folded
-from syncline_common.specs import expressions, params
+from syncline_common.specs import expressions, params, previous
 from syncline_common.specs.basics import TaskBasics
 from syncline_common.specs.children import Children
 from syncline_common.specs.children import Constant as Constant
@@ -56,6 +56,13 @@ class Guard(Spec):
     records: int = Field(5, ge=0)
 
 
+class ChangeGuard(Guard):
+    """`percent` and `records` are about one field being emptied."""
+
+    changed_percent: float | None = Field(None, ge=0, le=100)
+    """It also stops a run that would change more than this share of the records that are there."""
+
+
 class Transfer(TaskBasics):
     source: Source
     destination: Destination
@@ -76,13 +83,13 @@ class Transfer(TaskBasics):
     children: dict[Name, Children] = {}
     """The lists that go to further tables, by table."""
     checks: list[Expression] = []
-    """Conditions on the values about to be written."""
+    """Conditions on the values about to be written. `previous.FIELD` is what the counterpart has now."""
     duplicates: Literal["fail", "first", "last"] = "fail"
     on_missing: Literal["keep", "delete"] | Disable = "keep"
     delete_when: Expression | None = None
     removal_guard: Guard = Guard()
-    change_guard: Guard = Guard()
-    """Stops a run that would empty one field in many records."""
+    change_guard: ChangeGuard = ChangeGuard()
+    """Stops a run that would empty one field in many records, or change too many."""
     on_mapping_change: Literal["resend", "changed_only"] = "resend"
     on_schema_change: Literal["apply", "fail"] = "apply"
     """With `create_table`: whether the destination follows a change of the source's columns, or the run stops."""
@@ -139,6 +146,7 @@ class Transfer(TaskBasics):
     def masking(self, read: Collection[str], written: Collection[str]) -> Self:
         """With the personal fields of its source and of its destination."""
         shown, mapped = set(map(folded, self.unmask)), set(map(folded, self.mapping or written))
+        mapped.update(map(folded, previous.fields_in(self.checks)))
         names, masked = [*read, *(name for name in written if folded(name) in mapped)], self.model_copy()
         masked._personal = tuple(sorted(name for name in names if folded(name) not in shown))
         return masked
@@ -247,6 +255,13 @@ class Transfer(TaskBasics):
                 'the action "replace" keeps only the records of its last read, so it does not go with a cursor, '
                 "a bookmark, a consumed source or on_missing.disable"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _has_records_to_change(self) -> Self:
+        action = self.destination.action
+        if self.change_guard.changed_percent is not None and action in ("create", "link", "delete"):
+            raise ValueError(f'the action "{action}" changes no record, so it takes no change_guard.changed_percent')
         return self
 
     @model_validator(mode="after")

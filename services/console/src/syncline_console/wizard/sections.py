@@ -317,6 +317,7 @@ def _rules(wizard: Wizard) -> Sections:
             _key("removal_guard.records", "Removal guard, in records", "number", placeholder="5"),
             _key("change_guard.percent", "Change guard, in percent", "number", emptied, placeholder="25"),
             _key("change_guard.records", "Change guard, in records", "number", placeholder="5"),
+            _key("change_guard.changed_percent", "Most changed records, in percent", "number", "Empty: no limit."),
             _key("mask", "Masked fields", "names", "Traces and errors hold only a hash of them."),
             _key("unmask", "Unmasked fields", "names", "Personal data that a channel masks by default."),
             _key("exclude_fields", "Fields to leave out", "names", "They are not read, written or traced."),

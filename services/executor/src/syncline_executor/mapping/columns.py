@@ -30,8 +30,8 @@ def column_for(name: str, value: Value, values: Values, mapping: Mapping[str, st
     """A field that is passed on as it is keeps its comment and its declared digits. No limit comes from the data."""
     value = value.typed or value
     source = values.fields.get(origin_of(name, values, mapping) or "")
-    traits: dict[str, Any] = {"kind": value.kind or _kind(value.type), "description": source and source.description}
-    if family(value.type) in LISTS and (element := _kind(members(value.type)[0][1])) != "json":
+    traits: dict[str, Any] = {"kind": value.kind or kind_of(value.type), "description": source and source.description}
+    if family(value.type) in LISTS and (element := kind_of(members(value.type)[0][1])) != "json":
         traits |= {"kind": "list", "element": element}
     elif family(value.type) in _BEYOND_64_BITS or (source and (source.maximum or 0) >= 2**63):
         traits |= {"kind": "decimal", "precision": 39, "scale": 0}
@@ -56,5 +56,5 @@ def as_declared(name: str, origin: str | None, values: Values) -> Field:
     return Field(name=name, kind=kind, **source.model_dump(include={"element", "description", *digits}))
 
 
-def _kind(of: Any) -> Kind:
+def kind_of(of: Any) -> Kind:
     return _KINDS.get(family(of), "text")

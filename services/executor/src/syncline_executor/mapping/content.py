@@ -7,13 +7,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from syncline_common.codes import RecordCode
 from syncline_common.specs import expressions
 from syncline_connectors.fields import BSON
 from syncline_executor.engine import Engine
 from syncline_executor.ledger.witnesses import witness_sql
-from syncline_executor.mapping.faults import Fault, about_inputs, any_of, described
-from syncline_executor.mapping.mapper import Mapper, condition, fingerprint
+from syncline_executor.mapping.comparisons import Comparisons, check_faults, comparing
+from syncline_executor.mapping.faults import Fault, any_of, described
+from syncline_executor.mapping.mapper import Mapper, fingerprint
 from syncline_executor.mapping.query import WIDE
 from syncline_executor.mapping.references import unlinked
 from syncline_executor.mapping.traced import Traced
@@ -45,7 +45,12 @@ class Content:
         hasty = mapper.spec.destination.action != "replace"
         self.written = {name: self._converted(name, hasty=hasty) for name in mapper.mapped}
         self.refers_to_itself = any(map(self._is_own, values.references.values()))
-        self._checking = [fault for check in mapper.spec.checks for fault in self._check(check)]
+        later = comparing(mapper)
+        self.comparisons = Comparisons(mapper, later, self._checked) if later else None
+        """The checks that wait for the record's counterpart."""
+        now = [check for check in mapper.spec.checks if check not in later]
+        self._checking = [fault for check in now for fault in check_faults(values, check, self._checked)]
+        self._checking += self.comparisons.own_faults if self.comparisons else []
         self._read, self._lock = Traced(values, values.as_read), threading.Lock()
         self._selection = self._selected()
 
@@ -131,6 +136,7 @@ class Content:
             ),
         }
         columns |= {f"w{number}": self._carried(*pair) for number, pair in enumerate(written.items())}
+        columns |= self.comparisons.columns if self.comparisons else {}
         in_json = {name for name, field in mapper.fields.items() if field.kind == "json"}
         unsure = {name: value.unsure for name, value in written.items() if value.unsure}
         return _Selection(columns, Traced(values, written, in_json), unsure, faults, tests)
@@ -166,29 +172,16 @@ class Content:
     def _is_own(self, call: expressions.Reference) -> bool:
         return (call.function, call.record) == ("ref", self._mapper.spec.record_type)
 
-    def _check(self, text: str) -> list[Fault]:
-        values, place, used = self._mapper.values, f'The check "{text}"', {}
-
-        def resolve(name: str, place: str) -> Value:
-            """A mapped field, as what it is in the destination; or else a source field."""
-            mapped = find_spelled(name, self._mapper.mapped)
-            if mapped is None and find_spelled(name, values.fields) is None:
-                mapped = find_name(name, self._mapper.mapped)
-            if mapped is None:
-                used[name] = values.own_field(name, place)
-            else:
-                value, kind = self._mapper.mapped[mapped], self._mapper.fields[mapped].kind
-                value = value.typed or value
-                used[name] = (
-                    values.as_decimal(mapped, value) if kind == "decimal" else values.as_kind(mapped, value, kind)
-                )
-            return used[name]
-
-        result = condition(values, values.expression(text, place, resolve), place)
-        field = next(iter(expressions.parse(text).columns), "")
-        shown = {name: values.shown(value) for name, value in used.items()}
-        failed = about_inputs(f"{result.column} IS NOT TRUE", RecordCode.CHECK_FAILED, field, f"{place} fails", shown)
-        return [*(fault._replace(field=field) if fault.field == place else fault for fault in result.faults), failed]
+    def _checked(self, name: str, place: str) -> Value:
+        """A name in a check: a mapped field, as what it is in the destination; or else a source field."""
+        values, mapped = self._mapper.values, find_spelled(name, self._mapper.mapped)
+        if mapped is None and find_spelled(name, values.fields) is None:
+            mapped = find_name(name, self._mapper.mapped)
+        if mapped is None:
+            return values.own_field(name, place)
+        value, kind = self._mapper.mapped[mapped], self._mapper.fields[mapped].kind
+        value = value.typed or value
+        return values.as_decimal(mapped, value) if kind == "decimal" else values.as_kind(mapped, value, kind)
 
     def _witness(self) -> str:
         """It is made into a table again without the marks that tell a writer what text stands for."""

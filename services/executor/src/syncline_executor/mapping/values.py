@@ -146,6 +146,12 @@ class Values:
         source = self._source.model_copy(update={"object": owner, "types": types})
         return Values(Query(self.query.engine, whole=table), fields, source, self._links, self._masking, {})
 
+    def of_counterparts(self, table: str, fields: Sequence[Field], masked: Sequence[str]) -> "Values":
+        """For what the destination holds, which is in no notation of the source's."""
+        source = Source(channel=self._source.channel, object="the counterpart")
+        query, masking = Query(self.query.engine, whole=table), self._masking.including(masked)
+        return Values(query, fields, source, self._links, masking, {})
+
     def is_masked(self, value: Value) -> bool:
         return self._masking.covers(value.inputs)
 

@@ -20,11 +20,12 @@ from syncline_executor.ports.report import Report
 from syncline_executor.values.comparison import EMPTY, Cell, equal
 from syncline_executor.values.masking import Masking
 
-Harm = Literal["remove", "empty"]
+Harm = Literal["remove", "empty", "change"]
 _AT_ONCE = 50_000
 _REFUSALS: dict[Harm, tuple[RunCode, str]] = {
     "remove": (RunCode.REMOVAL_GUARD, "Records that would now be removed"),
     "empty": (RunCode.CHANGE_GUARD, "Fields that would now be written empty"),
+    "change": (RunCode.CHANGE_GUARD, "Records that would now be changed"),
 }
 
 

@@ -45,6 +45,9 @@ class Masking:
     def __bool__(self) -> bool:
         return bool(self._fields)
 
+    def including(self, fields: Iterable[str]) -> "Masking":
+        return Masking(self._vault, self._workspace, [*self._fields, *fields])
+
     def covers(self, fields: Iterable[str]) -> bool:
         return any(folded(name) in self._fields for name in fields)
 

@@ -1,6 +1,6 @@
 """Maps the planned rows, and cuts them into chunks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -67,7 +67,7 @@ class Chunks:
         self.relinked: dict[str, Entry] = {}
         """Entries whose link has changed after the plan was made."""
 
-    def __iter__(self) -> Iterator[Chunk]:
+    def __iter__(self) -> Generator[Chunk, None, None]:
         if self._content.refers_to_itself:
             for batch in self._changes.batches(self._size):
                 yield from self._cut(self._lots(batch), may_wait=True)

@@ -24,6 +24,7 @@ from syncline_executor.mapping.values import Values
 from syncline_executor.mapping.versions import remember_versions
 from syncline_executor.plan.assertions import assert_destination, assert_source
 from syncline_executor.plan.change_guard import check_filled, empty_fields, filled_now
+from syncline_executor.plan.changed_share import check_by_ledger, may_change_too_many
 from syncline_executor.plan.changes import ChangeSet, plan
 from syncline_executor.plan.held import Held
 from syncline_executor.plan.known_files import FEWEST_FILES, MOST_FILES, Parsed, Tally, known_files, tallies_of
@@ -160,6 +161,11 @@ class OneWay(ABC):
         staged, mapper, planned, _ = changes
         spec, report = self.spec, self.report
         self.guard_changes(changes)
+        if not self.options.allow_changes and may_change_too_many(spec.change_guard, planned, report):
+            self.guard_share(changes)
+        if self.options.allow_changes and spec.change_guard.changed_percent is not None:
+            changed = f"SELECT key FROM {planned.due_records} WHERE why = 'changed'"
+            hold_to_preview(self.ledger, report, "change", changed)
         if self.options.allow_changes and mapper.mapped:
             # A field that was empty already does no harm, even if its record has become due since the dry run.
             emptied = empty_fields(planned, mapper, only_due=not self.options.dry_run)
@@ -177,6 +183,9 @@ class OneWay(ABC):
             self._filled = filled_now(changes, mapper)
             if before and not self.options.allow_changes:
                 check_filled(self.spec.change_guard, before, self._filled, changes.missing)
+
+    def guard_share(self, planned: Planned) -> None:
+        check_by_ledger(self.spec.change_guard, planned.changes, self.report, keyed=bool(self.spec.key))
 
     def content_for(self, mapper: Mapper) -> Content:
         is_read = self.context.outcomes.traced or self.options.dry_run or self.spec.debug

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel, ValidationError
 
 from syncline_common.service.faults import Fault
-from syncline_common.specs import expressions
+from syncline_common.specs import expressions, previous
 from syncline_common.specs.channel import ChannelSpec
 from syncline_common.specs.job import Job, placed
 from syncline_common.specs.tables import Tables
@@ -196,6 +196,9 @@ def _misread_faults(task: TaskSpec) -> Iterator[Fault]:
         if "mapping." in where and expressions.reads_as_another_number(typed := text.strip()):
             message = f'SQL would make a number of {typed}. For the text itself, write {{value: "{typed}"}}'
             yield Fault(path=["tasks", task.id, *_expression_path(where)], message=message)
+    for number, check in enumerate(task.checks) if isinstance(task, Transfer) else ():
+        if isinstance(task, Transfer) and (why := previous.refusal(check, task.destination.action)):
+            yield Fault(path=["tasks", task.id, "checks", number], message=why)
 
 
 def _function_faults(task: TaskSpec) -> Iterator[Fault]:

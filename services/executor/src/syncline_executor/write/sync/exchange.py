@@ -19,6 +19,7 @@ from syncline_executor.values.comparison import equal
 from syncline_executor.write.change import Result
 from syncline_executor.write.proof import Prover
 from syncline_executor.write.sync.base import Base, Hashes, Seen, Sent, combined
+from syncline_executor.write.sync.checking import check_previous
 from syncline_executor.write.sync.deciding import Judge, Write
 from syncline_executor.write.sync.disabling import Disabling
 from syncline_executor.write.sync.ends import End
@@ -107,25 +108,26 @@ class Exchange:
         for side, sets in self.contested.items():
             for unique in sets:
                 self._move(pending, side, unique)
-        due, stale = self._writes(pending), False
+        due, stale = self.writes(pending), False
         for side in _TURNS:
             writes = {pair: to[side] for pair, to in due.items() if side in to}
             if stale and writes:
                 self._read_again(list(writes), side)
-                due |= self._writes(writes)
+                due |= self.writes(writes)
                 writes = {p: now for p, w in writes.items() if (now := due[p].get(side)) and now.step == w.step}
             if writes:
                 self._write(side, writes)
-                due, stale = due | self._writes(writes), True
+                due, stale = due | self.writes(writes), True
         for pair in filter(self._goes_on, pending):
             pair.result = pair.result or _EQUAL
 
     def _goes_on(self, pair: Pair) -> bool:
         return pair not in self._setbacks and pair not in self._missed
 
-    def _writes(self, pairs: Iterable[Pair]) -> dict[Pair, Mapping[Side, Write]]:
+    def writes(self, pairs: Iterable[Pair]) -> dict[Pair, Mapping[Side, Write]]:
         """What is decided of a pair holds until it is read again or written."""
-        return {pair: self.judge.writes(pair) if self._goes_on(pair) else {} for pair in pairs}
+        writes = {pair: self.judge.writes(pair) if self._goes_on(pair) else {} for pair in pairs}
+        return writes | {pair: {} for pair in check_previous(writes, self.ends[DESTINATION].writer)}
 
     def _read_again(self, pairs: Sequence[Pair], side: Side) -> None:
         read_again(pairs, self.ends[side])
@@ -138,7 +140,7 @@ class Exchange:
         def moves(pairs: Sequence[Pair]) -> dict[Pair, Write]:
             return {
                 pair: write._replace(units=units)
-                for pair, to in self._writes(pairs).items()
+                for pair, to in self.writes(pairs).items()
                 if (write := to.get(side))
                 and write.step == "update"
                 and (units := [u for u in write.units if set(u.fields[side]) & set(unique)])

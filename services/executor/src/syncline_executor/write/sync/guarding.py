@@ -7,6 +7,7 @@ from syncline_common.codes import RunCode
 from syncline_common.stores.run_models import RunOptions
 from syncline_executor.engine import lent, rows, scalar, texts
 from syncline_executor.ledger.entry import Entry
+from syncline_executor.plan.changed_share import check_share
 from syncline_executor.plan.guards import exceeds, too_many_removals
 from syncline_executor.plan.previewed import hold_to_preview
 from syncline_executor.ports.interruptions import RunFailed
@@ -21,6 +22,9 @@ from syncline_executor.write.sync.units import DESTINATION, OTHER, SIDES, SOURCE
 FEWEST_FOR_A_PATTERN = 2
 """One record that is gone, or has an earlier value again, is a person's doing."""
 _CHANGED = "FROM due WHERE why IS NOT NULL AND missing IS NULL"
+_EDITED = (
+    f"SELECT key FROM ({_CHANGED}) JOIN stored USING (key) WHERE xor(source_print, destination_print) <> fingerprint"
+)
 
 
 def was_emptied(missing: int, linked: int) -> bool:
@@ -73,6 +77,12 @@ class Guards:
         if not options.allow_changes and exceeds(self._spec.change_guard, changed, self._linked):
             for side in SIDES:
                 self._check_blanks(side)
+        if self._spec.change_guard.changed_percent is not None:
+            if options.allow_changes:
+                hold_to_preview(ledger, self.report, "change", _EDITED)
+            else:
+                edited = scalar(self._engine, f"SELECT count(*) FROM ({_EDITED})")
+                check_share(self._spec.change_guard, edited, self._linked, self.report)
         if options.allow_changes or options.dry_run:
             emptied = (f"SELECT concat_ws(':', '{side}', field, key) FROM {self._emptied(side)}" for side in SIDES)
             hold_to_preview(ledger, self.report, "empty", " UNION ALL ".join(emptied))

@@ -25,7 +25,7 @@ class Preview:
         listed = []
         for pair in exchange.chunk:
             pair.owed = None
-            writes = exchange.judge.writes(pair)
+        for pair, writes in exchange.writes(exchange.chunk).items():
             for side, write in writes.items():
                 listed.append(self._previewed(exchange, pair, side, write))
                 exchange.judge.landed(pair, side, write.step, [])

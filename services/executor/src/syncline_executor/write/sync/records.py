@@ -12,6 +12,7 @@ from duckdb.sqltypes import VARCHAR
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_executor.engine import Engine, lent
+from syncline_executor.mapping.comparisons import Comparisons
 from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.mapper import Mapper, field_of, fingerprint
 from syncline_executor.mapping.query import Query
@@ -114,6 +115,7 @@ class _Mapped(NamedTuple):
     values: pa.Table
     """For a writer, by the other side's fields."""
     fields: dict[str, Field]
+    comparisons: Comparisons | None
 
 
 class Lot:
@@ -135,7 +137,7 @@ class Lot:
 
     def sent(self, name: str) -> list[Cell]:
         if name not in self._sent:
-            _, values, fields = self.mapped
+            _, values, fields, _ = self.mapped
             self._sent[name] = column_cells(self.reader.engine, values.select([name]), fields[name])
         return self._sent[name]
 
@@ -156,7 +158,7 @@ class Lot:
             if field.kind == "any" and str(mapper.mapped[name].type) == "JSON":
                 fields[name] = field.model_copy(update={"kind": "json"})
         values = found.select([f"w{number}" for number in range(len(fields))]).rename_columns(list(fields))
-        return _Mapped(found, marked(values, mapper.mapped), fields)
+        return _Mapped(found, marked(values, mapper.mapped), fields, content.comparisons)
 
 
 @dataclass(slots=True)

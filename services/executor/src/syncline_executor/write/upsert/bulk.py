@@ -27,6 +27,7 @@ from syncline_executor.write.change import Change
 from syncline_executor.write.chunk import Chunk
 from syncline_executor.write.conclusion import MARKS
 from syncline_executor.write.proof import Prover
+from syncline_executor.write.upsert.comparing import Comparer
 from syncline_executor.write.upsert.locating import Locator
 
 Unsettled = list[tuple[Change, Answer]]
@@ -45,6 +46,7 @@ class Bulk:
     locator: Locator
     mark: Callable[[pa.Table, pa.Table], None]
     check_lease: Callable[[], None]
+    comparer: Comparer
 
     @property
     def is_possible(self) -> bool:
@@ -62,7 +64,7 @@ class Bulk:
         unusual = NEEDS_PROOF if any_kind else NEEDS_PROOF & differs("witness", "next_witness")
         chunk.take_apart(chunk.split(_LINKED if self.mapper.spec.destination.action == "create" else unusual))
         proven = chunk.split(NEEDS_PROOF)
-        some = proven if len(proven) else chunk.split(_LINKED)
+        some = self._checked(chunk, proven if len(proven) else chunk.split(_LINKED))
 
         def update(values: pa.Table) -> Sequence[Answer]:
             return database.update(
@@ -81,7 +83,16 @@ class Bulk:
                 change.verified = True
             return []
         some, chunk.plain = chunk.plain, chunk.plain[:0]
+        some = self._checked(chunk, some)
         return self._write(chunk, some, "create", lambda values: self.prover.writer.create(values, [""] * len(some)))
+
+    def _checked(self, chunk: Chunk, some: pa.Table) -> pa.Table:
+        """Takes apart those that fail a check with `previous`."""
+        if not (self.comparer.checks and len(some)):
+            return some
+        doubted = self.comparer.doubted(chunk, some)
+        chunk.take_apart(some.filter(doubted))
+        return some.filter(pc.invert(doubted))
 
     def _find(self, chunk: Chunk) -> None:
         """Records that want the same counterpart are taken apart, and the first of them gets it."""

@@ -26,6 +26,7 @@ from syncline_executor.write.conclusion import MARKS, in_doubt, resting_groups
 from syncline_executor.write.proof import Prover
 from syncline_executor.write.untangling import turns
 from syncline_executor.write.upsert.bulk import Bulk
+from syncline_executor.write.upsert.comparing import Comparer
 from syncline_executor.write.upsert.locating import Locator, outcome_unknown, rows_of
 
 MOST_MISSES = 3
@@ -58,10 +59,11 @@ class Delivery:
     due: Due
     disabling: pa.Table | None
     """The one row that `on_missing: disable` writes."""
+    comparer: Comparer
 
     def __post_init__(self) -> None:
         self.context, self.spec, self.groups = self.ledger.context, self.mapper.spec, self.mapper.groups
-        self._bulk = Bulk(self.mapper, self.prover, self.locator, self._mark, self.context.check_lease)
+        self._bulk = Bulk(self.mapper, self.prover, self.locator, self._mark, self.context.check_lease, self.comparer)
         self.answered = False
         """Whether the destination has confirmed one of the last chunk's plain records."""
         self.over_quota: QuotaExhausted | None = None
@@ -147,7 +149,7 @@ class Delivery:
             if chunk.plain["link"].null_count < len(chunk.plain):
                 setbacks += self._take_in(self._bulk.update(chunk))
             elif pending := [change for change in _pending(chunk) if id(change) not in waiting]:
-                setbacks += self._advance(pending, chunk.values, writes)
+                setbacks += self._advance(pending, chunk, writes)
             elif len(chunk.plain):
                 setbacks += self._take_in(self._bulk.find_or_create(chunk))
             else:
@@ -156,16 +158,17 @@ class Delivery:
                 chunk.take_all_apart()
         return setbacks
 
-    def _advance(self, pending: list[Change], values: pa.Table, writes: Writes) -> list[Setback]:
+    def _advance(self, pending: list[Change], chunk: Chunk, writes: Writes) -> list[Setback]:
         changes = [change for change in pending if change.link is not None] or pending
-        self.locator.locate(changes, values)
+        self.locator.locate(changes, chunk.values)
+        self.comparer.judge(chunk, changes, self.locator)
         writing = [change for change in changes if change.result is None and change.intent is not None]
         if not writing:
             return []
         marks = [(c.link, c.witness, c.intent, c.fingerprint, c.intended_outcome, c.match) for c in writing]
         self._mark(entry_format.to_table([change.entry for change in writing]), tuples.to_table(marks, MARKS))
         setbacks, mark_of = [], {change.entry.key: mark for change, mark in zip(writing, marks, strict=True)}
-        for batch, write in writes(writing, values):
+        for batch, write in writes(writing, chunk.values):
             self.context.check_lease()
             earlier, keys = self._doubts, [change.entry.key for change in batch]
             self._doubts = earlier | {key: mark_of[key] for key in keys}

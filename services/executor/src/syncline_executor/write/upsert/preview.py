@@ -27,7 +27,11 @@ class Preview:
         changes, values = chunk.changes, chunk.values
         pending = [change for change in changes if change.result is None]
         delivery.locator.verify([change for change in pending if change.verdict == "send" or change.witness])
-        delivery.locator.locate(pending, values)
+        unplaced = pending
+        while unplaced:
+            delivery.locator.locate(unplaced, values)
+            delivery.comparer.judge(chunk, unplaced, delivery.locator)
+            unplaced = [change for change in unplaced if change.disproven and not (change.result or change.intent)]
         if any(change.verdict == "missing" for change in pending) and delivery.disabling is not None:
             fields = [
                 field_of(delivery.writer.description, name, "on_missing") for name in delivery.disabling.column_names

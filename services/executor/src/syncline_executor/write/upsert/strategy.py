@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from math import ceil
 
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.shaping import shaped_mapper
 from syncline_executor.plan.change_guard import Emptying, may_reach
+from syncline_executor.plan.changed_share import check_by_comparing
 from syncline_executor.plan.previewed import hold_to_preview
 from syncline_executor.schema.target import Target, open_writer
 from syncline_executor.source.stage import Staged
@@ -29,6 +31,7 @@ from syncline_executor.write.holders import Holders
 from syncline_executor.write.one_way import OneWay, Planned
 from syncline_executor.write.proof import Prover
 from syncline_executor.write.strategy import PhaseCounts, TransferRun, Written
+from syncline_executor.write.upsert.comparing import Comparer
 from syncline_executor.write.upsert.delivery import Delivery
 from syncline_executor.write.upsert.doubts import settle_doubts
 from syncline_executor.write.upsert.keeper import LinkKeeper
@@ -89,6 +92,17 @@ class Upsert(OneWay):
             elif not (self.options.allow_changes or self._is_new) and may_reach(guard, changes):
                 Emptying(changes, staged.spool, mapper, self._content_of(mapper), self._prover.writer).check(guard)
         hold_to_preview(self.ledger, self.report, "remove", changes.removals)
+
+    def guard_share(self, planned: Planned) -> None:
+        (staged, mapper, changes, _), size = planned, self.spec.chunk_size
+        if self.spec.destination.action == "append" or not self.description.can_fetch:
+            super().guard_share(planned)
+        elif not self._is_new:
+            comparer = self._comparer(mapper)
+            chunks = Chunks(changes, staged.spool, mapper, self._content_of(mapper), size)
+            with closing(iter(chunks)) as each:
+                compared = ((len(chunk.before), *comparer.changes_in(chunk)) for chunk in each)
+                check_by_comparing(self.spec.change_guard, changes, self.report, compared)
 
     def chunks(self, changes: Planned) -> Generator[tuple[Chunk, Update], None, None]:
         """Each with entries that go into the same commit. Removals come late: a renamed key may take a link over."""
@@ -165,8 +179,13 @@ class Upsert(OneWay):
         self._recorder = self.recorder_for(planned)
         self._holders, self._neighbours = Holders(ledger, planned.changes.is_selected), Neighbours(ledger, prover)
         self._locator = Locator(prover, spec.destination, mapper.match, self._holders, self._neighbours, self._hidden)
-        self._delivery = Delivery(ledger, mapper, prover, self._locator, self.run.due, disabling)
+        self._delivery = Delivery(
+            ledger, mapper, prover, self._locator, self.run.due, disabling, self._comparer(mapper)
+        )
         self._preview = Preview(self._delivery, mapper, self.masking, self.report)
+
+    def _comparer(self, mapper: Mapper) -> Comparer:
+        return Comparer(mapper, self._prover.writer, self._content_of(mapper).comparisons)
 
     def _content_of(self, mapper: Mapper) -> Content:
         self._content = self._content or self.content_for(mapper)
