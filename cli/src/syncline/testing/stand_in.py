@@ -91,7 +91,7 @@ class StandIn:
     def describe_child(self, name: str) -> Description:
         return Description(name=name, fields=[], open_ended=True)
 
-    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str]) -> None:
+    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str], key: Sequence[str] = ()) -> None:
         pass
 
     # For `replace`

@@ -172,7 +172,7 @@ def records_of(rows: pa.Table, fields: Sequence[Field] = ()) -> list[dict[str, A
             record[column.name] = None if record[column.name] is None else dict(record[column.name])
         if kind in ("json", "decimal", "integer") and pa.types.is_string(column.type):
             for record in records:
-                record[column.name] = _revived(record[column.name], kind)
+                record[column.name] = revived(record[column.name], kind)
         elif within := (column.metadata or {}).get(b"json_within"):
             shape = json.loads(within)
             for record in records:
@@ -185,10 +185,11 @@ def _revived_within(value: Any, shape: Any) -> object:
         return [_revived_within(item, shape[0]) for item in value]
     if isinstance(value, dict):
         return value | {name: _revived_within(value[name], inner) for name, inner in shape.items()}
-    return _revived(value, "json")
+    return revived(value, "json")
 
 
-def _revived(text: str | None, kind: Kind) -> object:
+def revived(text: str | None, kind: Kind) -> object:
+    """JSON or a number, from the text that carries it to a writer."""
     try:
         return None if text is None else parse(text) if kind == "json" else Decimal(text)
     except ValueError:

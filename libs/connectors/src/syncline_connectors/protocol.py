@@ -14,6 +14,7 @@ from pydantic import PrivateAttr
 from syncline_common.codes import RecordCode
 from syncline_common.security.policy.policy import OWN_MACHINE, Denied, Policy
 from syncline_common.security.redaction import HIDDEN
+from syncline_common.specs.children import Children
 from syncline_common.specs.destination import Action, Destination
 from syncline_common.specs.params import NO_PARAMS, Params
 from syncline_common.specs.source import Source
@@ -248,7 +249,8 @@ class Answer(NamedTuple):
     `unconfirmed`: a temporary error hit this record's own call, which may have taken effect.
     `unsent`: the system is unavailable, and is certain not to have taken it."""
     link: str | None = None
-    """The link after the call. An update changes it if it changes the id."""
+    """The link after the call. An update changes it if it changes the id. With `refused` or `unconfirmed`, it says that
+    the record itself was written, but not all of its children."""
     refusal: Refusal | None = None
     """Why, for the last three."""
     retry_after: float | None = None
@@ -347,3 +349,5 @@ class Connector(Generic[Settings]):
     """The system's name in the console. Unset: the type."""
     description: str = ""
     """A line on what it reads or writes, shown under the title."""
+    children_fault: Callable[[Destination, Children], str | None] | None = None
+    """Why it cannot write a list so. Unset: each list needs a `parent`."""

@@ -74,6 +74,12 @@ def unsupported(task: Transfer, source_type: str, destination_type: str) -> dict
     }
     if task.children and "children" not in destination.destination_options:
         faults["children",] = f"a {destination_type} channel cannot write children. Map the list to a field instead"
+    elif destination.children_fault:
+        found = {name: destination.children_fault(task.destination, child) for name, child in task.children.items()}
+        faults |= {("children", name): fault for name, fault in found.items() if fault}
+    else:
+        needs = '"parent" is missing. Name the columns that hold the primary key of the parent row'
+        faults |= {("children", name): needs for name, child in task.children.items() if not child.parent}
     if task.lacks_key and (task.transform or not source.has_keys or (source.runs_sql and task.source.query)):
         needs = f'The action "{task.destination.action}" needs the source fields that identify a record'
         faults["key",] = f'"key" is missing. {needs}'

@@ -91,9 +91,10 @@ class Adopting(Protocol):
 
     def describe_child(self, name: str) -> Description: ...
 
-    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str]) -> None:
+    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str], key: Sequence[str] = ()) -> None:
         """From now on, rows may have a column `name`: a list of structs with these fields.
 
         It replaces the rows of that object whose `parent` columns hold the row's link, all or nothing with the
-        row itself. Deleting a row deletes them.
+        row itself where there are transactions. Deleting a row deletes them. Without `parent`, the list is a field of
+        the row. `key` is passed only if the task has one: a stored item with the same values in it is then updated.
         """

@@ -1,24 +1,43 @@
-"""A table whose rows belong to the rows of another, and are replaced with them."""
+"""A table whose rows belong to the rows of another, and are written with them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Generic
+from itertools import chain
+from typing import Generic, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from syncline_connectors.errors import InvalidTask
+from syncline_connectors.errors import InvalidTask, TransientError
 from syncline_connectors.fields import Description
 from syncline_connectors.kit.names import field_named
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import LINK, Refusal
+from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.table import Cursor, Table
 
 
+class _Family(NamedTuple):
+    parents: list[str]
+    keys: pa.Table
+    """For each parent, the child table's columns that refer to it."""
+    rows: pa.Table
+    """The items, with those columns."""
+    owners: list[int]
+    """Where items have a key, each one's place in `parents`."""
+
+
 class ChildTable(Generic[Cursor]):
-    def __init__(self, name: str, table: Table[Cursor], columns: Sequence[str], parent: Table[Cursor]) -> None:
+    def __init__(
+        self,
+        name: str,
+        table: Table[Cursor],
+        columns: Sequence[str],
+        parent: Table[Cursor],
+        item_key: Sequence[str] = (),
+    ) -> None:
         self._name, self.description = name, table.description
         key, parent_name = parent.key.names, parent.description.name
         if table.description.name == parent_name:
@@ -32,6 +51,9 @@ class ChildTable(Generic[Cursor]):
             raise InvalidTask(f"children.{name} needs transactions, which {name} or {parent_name} lacks. Use InnoDB.")
         self._by_parent = table.keyed(LinkKey.of(table.description, columns))
         self._unlinked = table.keyed(LinkKey.of(table.description, []))
+        self.item_key = list(item_key)
+        """With one, `merge` takes the place of `clear` and `fill`."""
+        self._by_row = table.keyed(LinkKey(table.description, [*columns, *item_key]))
 
     def clear(self, cursor: Cursor, parents: Sequence[str]) -> None:
         with self._blamed():
@@ -39,17 +61,52 @@ class ChildTable(Generic[Cursor]):
 
     def fill(self, cursor: Cursor, parents: Sequence[str | None], lists: pa.ChunkedArray) -> None:
         """Gives each parent the items of its list. Those of a parent that is None are left out."""
-        kept = [row for row, link in enumerate(parents) if link is not None]
-        held = lists.combine_chunks().take(pa.array(kept, pa.int64()))
-        items = held.flatten()
-        if not len(items):
-            return
-        rows, owners, key = pa.Table.from_struct_array(items), pc.list_parent_indices(held), self._by_parent.key
-        parts = zip(*(key.parts(parents[row] or "") for row in kept), strict=True)
-        for name, texts in zip(key.names, parts, strict=True):
-            rows = rows.append_column(name, _key_values(texts, name, self.description).take(owners))
+        family = self._family(parents, lists)
+        if len(family.rows):
+            with self._blamed():
+                self._unlinked.insert(cursor, family.rows)
+
+    def merge(self, cursor: Cursor, parents: Sequence[str | None], lists: pa.ChunkedArray) -> set[str]:
+        """The same, but a row whose key is in the list stays. Returns the parents of which a row has changed."""
+        (links, keys, rows, owners), table = self._family(parents, lists), self._by_row
+        if not links:
+            return set()
         with self._blamed():
-            self._unlinked.insert(cursor, rows)
+            held = table.find(cursor, keys)
+            # Without a primary key, rows that share their key cannot be told apart, and are all replaced.
+            free = {link for link, count in Counter(chain(*held)).items() if count == 1}
+            kept: dict[int, str] = {}
+            found = table.find(cursor, rows.select([*keys.column_names, *self.item_key])) if len(rows) else []
+            for place, candidates in enumerate(found):
+                if (link := next((each for each in candidates if each in free), None)) is not None:
+                    free.remove(link)
+                    kept[place] = link
+            staying, new = set(kept.values()), [place for place in range(len(rows)) if place not in kept]
+            gone = {
+                link: parent for parent, own in zip(links, held, strict=True) for link in own if link not in staying
+            }
+            changed = {*gone.values(), *(links[owners[place]] for place in new)}
+            if gone:
+                table.clear(cursor, list(gone))
+            if kept:
+                values = rows.drop_columns(keys.column_names).take(list(kept))
+                answers = table.update(cursor, list(kept.values()), values, NO_WITNESS)
+                if any(answer.effect == "absent" for answer in answers):
+                    raise TransientError(f"Another program removed a row of {self._name} while it was being written.")
+                changed |= {links[owners[place]] for place, a in zip(kept, answers, strict=True) if a.effect != "equal"}
+            if new:
+                self._unlinked.insert(cursor, rows.take(new))
+        return changed
+
+    def _family(self, parents: Sequence[str | None], lists: pa.ChunkedArray) -> "_Family":
+        kept = {row: link for row, link in enumerate(parents) if link is not None}
+        held, key = lists.combine_chunks().take(pa.array(kept, pa.int64())), self._by_parent.key
+        parts = zip(key.names, key.columns(list(kept.values())), strict=True)
+        keys = pa.table({name: _key_values(texts, name, self.description) for name, texts in parts})
+        rows, owners = pa.Table.from_struct_array(held.flatten()), pc.list_parent_indices(held)
+        for name in key.names:
+            rows = rows.append_column(name, keys[name].take(owners))
+        return _Family(list(kept.values()), keys, rows, owners.to_pylist() if self.item_key else [])
 
     def fetch(self, cursor: Cursor, parents: Sequence[str], fields: Sequence[str]) -> pa.Array:
         """Each parent's rows, as a list."""

@@ -1,6 +1,6 @@
 """The writer of every SQL database. One refused row fails alone, and a row's children share its fate."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from typing import Generic
@@ -34,9 +34,9 @@ class SqlWriter(Generic[Cursor]):
         with self._table.transaction(writes=False) as cursor:
             return self._table.other(cursor, name).description
 
-    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str]) -> None:
+    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str], key: Sequence[str] = ()) -> None:
         with self._table.transaction(writes=False) as cursor:
-            self._children[name] = ChildTable(name, self._table.other(cursor, name), parent, self._table)
+            self._children[name] = ChildTable(name, self._table.other(cursor, name), parent, self._table, key)
         self._child_fields[name] = fields
 
     def watch(self, fields: Sequence[str]) -> Watch:
@@ -86,16 +86,12 @@ class SqlWriter(Generic[Cursor]):
     def update(self, links: Sequence[str], rows: pa.Table, witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         def update(cursor: Cursor, these: Sequence[str], given: pa.Table, expected: pa.Table) -> Sequence[Answer]:
             own, children = self._apart(given)
-            cleared = self._clear(cursor, list(children.values()), these, expected)
+            cleared = self._clear(cursor, [each for each in children.values() if not each.item_key], these, expected)
             self._require_free_links(cursor, these, own)
             answers = self._table.update(cursor, these, own, expected)
             _require_all_proven(these, answers, cleared)
             self._require_distinct_links(cursor, these, answers)
-            for name, child in children.items():
-                child.fill(cursor, [answer.link for answer in answers], given[name])
-            return (
-                [a._replace(effect="modified") if a.effect == "equal" else a for a in answers] if children else answers
-            )
+            return _with_children(cursor, children, these, given, answers) if children else answers
 
         return self._write(links, rows, witness, update)
 
@@ -179,6 +175,28 @@ class SqlWriter(Generic[Cursor]):
     def _apart(self, rows: pa.Table) -> tuple[pa.Table, dict[str, ChildTable[Cursor]]]:
         children = {name: child for name, child in self._children.items() if name in rows.column_names}
         return rows.drop_columns(list(children)), children
+
+
+def _with_children(
+    cursor: Cursor,
+    children: Mapping[str, ChildTable[Cursor]],
+    links: Sequence[str],
+    rows: pa.Table,
+    answers: Sequence[Answer],
+) -> list[Answer]:
+    """Writes those of the rows that were updated. A row counts as modified if one of its children may be."""
+    now = [answer.link for answer in answers]
+    given_up = list({link for link, new in zip(links, now, strict=True) if new is not None}.difference(now))
+    changed: set[str | None] = set()
+    for name, child in children.items():
+        if child.item_key:
+            if given_up:
+                child.clear(cursor, given_up)
+            changed.update(child.merge(cursor, now, rows[name]))
+        else:
+            child.fill(cursor, now, rows[name])
+            changed.update(now)
+    return [a._replace(effect="modified") if a.effect == "equal" and a.link in changed else a for a in answers]
 
 
 def _require_all_proven(links: Sequence[str], answers: Sequence[Answer], cleared: set[str]) -> None:

@@ -1,23 +1,24 @@
-"""Maps a record's list for a second table.
+"""Maps a record's list for a second table, a child resource, or a field of its counterpart.
 
 The mapped items return to their record as one value, a list of structs. So they are part of its fingerprint and its
 trace, and one bad item fails the whole record, with no further code.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from syncline_common.codes import RecordCode
 from syncline_common.specs import expressions
 from syncline_common.specs.children import Children, Constant
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
 from syncline_executor.mapping.columns import column_for
-from syncline_executor.mapping.faults import Fault, first_of
+from syncline_executor.mapping.faults import Fault, first_of, in_quotes, shortened
 from syncline_executor.mapping.items import ITEM_NUMBER, WHOLE_ITEM, Items
 from syncline_executor.mapping.mapper import field_of
-from syncline_executor.mapping.values import Value, Values
-from syncline_executor.names import find_name, find_spelled
+from syncline_executor.mapping.values import Value, Values, key_text
+from syncline_executor.names import find_name, find_spelled, require_name
 from syncline_executor.schema.target import Target
 from syncline_executor.values.sql import identifier, literal
 
@@ -51,8 +52,25 @@ class ChildMapper:
             # Within an item, nothing would tell a decimal's text from other text.
             meant = values.in_one_type(name, value) if field.kind == "any" else values.meant_for(field, value)
             written[field.name] = values.written(field, meant)
-        self.target.adopt(self.name, parents, list(written) or parents)
-        return self._gathered(parent, items, values, written)
+        # Without a mapping, a read that has no items does not tell their fields.
+        named = self.spec.key if written or items.count else []
+        key = [require_name(name, written, place=f"{place}.key", owner=f"what {place} writes") for name in named]
+        self.target.adopt(self.name, parents, list(written) or parents, key)
+        return self._gathered(parent, items, values, written, self._key_faults(values, {n: written[n] for n in key}))
+
+    def _key_faults(self, values: Values, key: Mapping[str, Value]) -> list[Fault]:
+        if not key:
+            return []
+        names, first = " and ".join(key), next(iter(key))
+        text = values.column_for(key_text([part.canonical for part in key.values()]))
+        number = values.column_for(f"row_number() OVER (PARTITION BY __row, {text} ORDER BY __number)")
+        shown = shortened(f"concat_ws(', ', {', '.join(values.shown(part) for part in key.values())})")
+        twice = f"concat({literal(f'An earlier item has the same {names}: ')}, {in_quotes(shown)}, '.')"
+        empty = literal(f"Its key, {names}, is empty.")
+        return [
+            Fault(f"{text} IS NULL", RecordCode.EMPTY_KEY, first, "CAST(NULL AS VARCHAR)", empty),
+            Fault(f"{number} > 1", RecordCode.DUPLICATE_KEY, first, shown, twice),
+        ]
 
     def _wanted(self, items: Items) -> list[str]:
         texts = [text for text in (self.spec.mapping or {}).values() if isinstance(text, str)]
@@ -65,10 +83,10 @@ class ChildMapper:
 
     def _same_names(self, items: Items, table: Description | None) -> list[str]:
         fields = {field.name: field for field in table.fields} if table else {}
-        names = []
+        names, takes_any = [], self.may_create or bool(table and table.open_ended)
         for name in items.own:
             known = find_name(name, fields, items.own)
-            if (fields[known].writable if known else self.may_create) and not find_name(name, self.spec.parent):
+            if (fields[known].writable if known else takes_any) and not find_name(name, self.spec.parent):
                 names.append(name)
         if not names and items.count:
             raise InvalidTask(f"No field of the items is a column of {self.name}. Give children.{self.name} a mapping.")
@@ -77,7 +95,7 @@ class ChildMapper:
     def _grown(self, table: Description | None, mapped: dict[str, Value], values: Values) -> Description:
         held = [field.name for field in table.fields] if table else []
         new = [column_for(n, v, values, self.spec.mapping) for n, v in mapped.items() if not find_name(n, held, mapped)]
-        if table and not (new and self.may_create):
+        if table and (table.open_ended or not (new and self.may_create)):
             return table
         return self.target.grow_child(self.name, new if table else [*self._parent_columns(), *new], self.spec.parent)
 
@@ -93,8 +111,10 @@ class ChildMapper:
             for name, part in zip(self.spec.parent, parent.primary_key, strict=True)
         ]
 
-    def _gathered(self, parent: Values, items: Items, values: Values, written: dict[str, Value]) -> Value:
-        faults = [fault for value in written.values() for fault in value.faults]
+    def _gathered(
+        self, parent: Values, items: Items, values: Values, written: dict[str, Value], of_key: Sequence[Fault]
+    ) -> Value:
+        faults = [*(fault for value in written.values() for fault in value.faults), *of_key]
         members = ", ".join(f"{identifier(name)} := {value.column}" for name, value in written.items())
         listed = f"__row, __number, struct_pack({members or 'nothing := true'}) AS item, {first_of(faults)} AS fault"
         column = parent.new_column()

@@ -107,10 +107,10 @@ class Target:
             return Description(name=name, fields=[*(before.fields if before else ()), *fields])
         return self._parent.describe_child(name)
 
-    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str]) -> None:
+    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str], key: Sequence[str]) -> None:
         made = self.child(name)
-        if made and {field.name for field in made.fields}.issuperset(fields):
-            self._parent.adopt(name, parent, fields)
+        if made and (made.open_ended or {field.name for field in made.fields}.issuperset(fields)):
+            self._parent.adopt(name, parent, fields, *([key] if key else []))
             self._adopted.add(name)
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:

@@ -86,13 +86,13 @@ Found = dict[str, Record]
 def matching_each(records: Iterable[Record], wanted: Sequence[Record]) -> list[list[Record]]:
     """For each wanted row, the records that have its values. No other record is kept in memory."""
     match = list(wanted[0])
-    index: dict[tuple[str, ...], list[Record]] = {_loosely(row, match): [] for row in wanted}
+    index: dict[tuple[str, ...], list[Record]] = {loosely(row, match): [] for row in wanted}
     for record in records:
-        index.get(_loosely(record, match), []).append(record)
-    return [matching(index[_loosely(row, match)], row) for row in wanted]
+        index.get(loosely(record, match), []).append(record)
+    return [matching(index[loosely(row, match)], row) for row in wanted]
 
 
-def _loosely(record: Record, match: Sequence[str]) -> tuple[str, ...]:
+def loosely(record: Record, match: Sequence[str]) -> tuple[str, ...]:
     """Equal for all values that `matching` may take for the same."""
     return tuple(map(_loose, picked(record, match).values()))
 

@@ -104,7 +104,7 @@ class StoreWriter:
         return [found if isinstance(found, Refusal) else list(found) for found in answers]
 
     def fetch(self, links: Sequence[str], fields: Sequence[str]) -> Batch:
-        records = [picked(record, fields) | {LINK: link} for link, record in self._store.fetch(links, fields).items()]
+        records = [picked(record, fields) | {LINK: link} for link, record in self._fetched(links, fields).items()]
         declared = {field.name: field.kind for field in self.description.fields if field.name in fields}
         batch, origin = Tabulator(declared).batch(records, ""), self.description.name
         if batch.bad_rows:
@@ -114,19 +114,22 @@ class StoreWriter:
         return Batch(rows, [kinds.get(name, Field(name=name)) for name in names], origin)
 
     def create(self, rows: pa.Table, tokens: Sequence[str]) -> Sequence[Answer]:
-        return self._write("create", [Item(r, token=t) for r, t in zip(self._records(rows), tokens, strict=True)])
+        return self.write("create", [Item(r, token=t) for r, t in zip(self._records(rows), tokens, strict=True)])
 
     def update(self, links: Sequence[str], rows: pa.Table) -> Sequence[Answer]:
-        return self._write("update", [Item(r, link) for r, link in zip(self._records(rows), links, strict=True)])
+        return self.write("update", [Item(r, link) for r, link in zip(self._records(rows), links, strict=True)])
 
     def delete(self, links: Sequence[str]) -> Sequence[Answer]:
-        return self._store.checked_deletions(links, self._write("delete", [Item({}, link) for link in links]))
+        return self._store.checked_deletions(links, self.write("delete", [Item({}, link) for link in links]))
+
+    def write(self, write: Write, items: Sequence[Item]) -> list[Answer]:
+        return answered(self._store.plan(write, items, self._match), partial(self._send, write))
+
+    def _fetched(self, links: Sequence[str], fields: Sequence[str]) -> Found:
+        return self._store.fetch(links, fields)
 
     def _records(self, rows: pa.Table) -> list[Record]:
         return list(map(self._store.outgoing, records_of(rows, self.description.fields)))
-
-    def _write(self, write: Write, items: Sequence[Item]) -> list[Answer]:
-        return answered(self._store.plan(write, items, self._match), partial(self._send, write))
 
     def _send(self, write: Write, items: Sequence[Item]) -> list[Answer]:
         calls = self._store.calls(write, items)

@@ -12,12 +12,12 @@ from syncline_connectors.kit.formats.series import Series
 from syncline_connectors.kit.http.session import Request, Session, required
 from syncline_connectors.kit.http.settings import Quota
 from syncline_connectors.kit.names import spelled_as_in
-from syncline_connectors.kit.records.writer import StoreWriter, Write
+from syncline_connectors.kit.records.writer import Write
 from syncline_connectors.kit.rest.finding import Finder
 from syncline_connectors.kit.rest.reading import Reader, cursor_values
 from syncline_connectors.kit.rest.resuming import Bookmark
 from syncline_connectors.kit.rest.settings import CURSOR_NAMES, RestObject, RestSettings
-from syncline_connectors.kit.rest.store import RestStore
+from syncline_connectors.kit.rest.writer import RestWriter
 from syncline_connectors.protocol import Batch, Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
 
@@ -122,7 +122,7 @@ class RestConnection:
                 f"{name} cannot be looked up by {' and '.join(match)}. "
                 f'In the channel, give it "list", or find: {{get: "/{name}?{example}"}}.'
             )
-        yield StoreWriter(RestStore(finder, described.model_copy(update={"can_find": can_find}), match), match)
+        yield RestWriter(finder, described.model_copy(update={"can_find": can_find}), match, self._describe)
 
     def _describe(self, name: str) -> Description:
         spec = self._objects[name]

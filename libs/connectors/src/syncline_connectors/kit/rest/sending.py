@@ -91,7 +91,8 @@ class Sender:
             return unconfirmed(f"{reply.call} answered about the record {link}, not about {item.link}.")
         # An id that the task chooses need not come back.
         chosen = {*self.match, *(spec.create.names if spec.create else ())}
-        link = link_of(result, spec.id, {name: value for name, value in item.record.items() if name in chosen})
+        known = {name: value for name, value in item.record.items() if name in chosen}
+        link = link_of(result, spec.id, {**self.finder.values, **known} if len(spec.id) > 1 else known)
         if link is None and alone and reply.status == 201 and len(spec.id) == 1:
             location = reply.headers.get("location", "").partition("?")[0].rstrip("/")
             link = unquote(location.rpartition("/")[2]) or None

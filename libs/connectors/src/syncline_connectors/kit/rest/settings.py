@@ -239,6 +239,8 @@ class RestObject(Spec):
     """The API never gives an id to another record, so a link is used without a call to prove it."""
     fields: dict[Name, TypeName] = {}
     """Types for some of its fields. It takes others too. A name with a dot is sent nested, unless it is listed here."""
+    item_ids: dict[Name, Name] = {}
+    """For a list inside its body, the field that has an item's id, as `Lines: LineItemID`. Unset: `id`."""
     parent: Parent | None = None
     listing: Retrieval | None = Field(None, alias="list")
     find: Listing | None = None

@@ -115,6 +115,15 @@ def to_store(value: Any, field: Field) -> Any:
     return ObjectId(value) if wants_object_id and _is_object_id(value) else value
 
 
+def with_json_within(value: Any, shape: Any) -> Any:
+    """`shape` is a column's mark `json_within`, which tells the texts that are JSON. Raises ValueError."""
+    if isinstance(value, list):
+        return [with_json_within(item, shape[0]) for item in value]
+    if isinstance(value, dict):
+        return value | {name: with_json_within(value[name], inner) for name, inner in shape.items()}
+    return None if value is None else json.loads(value, parse_float=_json_number)
+
+
 def _json_number(text: str) -> float | Decimal:
     return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 

@@ -1,8 +1,9 @@
 """Writes a chunk as one unordered bulk, in which the server refuses each document alone."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import repeat
 from typing import Any
@@ -16,22 +17,34 @@ from pymongo.errors import BulkWriteError
 
 from syncline_common.codes import RecordCode
 from syncline_connectors.errors import InvalidTask, TransientError
-from syncline_connectors.fields import BSON, Field
+from syncline_connectors.fields import BSON, Description, Field
 from syncline_connectors.json_records import MISSING
 from syncline_connectors.kit.records.isolation import sliced
+from syncline_connectors.kit.records.lists import Adopted
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.systems.mongodb.catalog import ID, Described
 from syncline_connectors.systems.mongodb.client import TEMPORARY, Document
+from syncline_connectors.systems.mongodb.lists import as_written, merged
 from syncline_connectors.systems.mongodb.refusals import refusal_for
 from syncline_connectors.systems.mongodb.tabulating import Tabulator
-from syncline_connectors.systems.mongodb.values import comparable, decoded, encoded, ids_of, link_of, suits, to_store
+from syncline_connectors.systems.mongodb.values import (
+    comparable,
+    decoded,
+    encoded,
+    ids_of,
+    link_of,
+    suits,
+    to_store,
+    with_json_within,
+)
 from syncline_connectors.watching import Watch
 
 LARGEST_DOCUMENT = 16 * 2**20 - 1024
 VALUES_AT_ONCE = 2_000
 _FILLED_IN = "is an empty timestamp, which MongoDB would replace with the present time"
 _AMBIGUOUS = Refusal("Several documents have an _id that is spelled so.", ID, RecordCode.AMBIGUOUS_MATCH)
+_LIST_EDITED = Refusal("Another program changed the list meanwhile.", code=RecordCode.DESTINATION_UNAVAILABLE)
 _OTHER_TYPE = Refusal(
     'A document has these match values, but as a number where the record has text, or the reverse, as 7 and "7". '
     "A new one would be its duplicate. Give the field the documents' type, in source.types or the mapping.",
@@ -45,6 +58,13 @@ class MongoWriter:
         self._has_collation, self._classed_errors = described.has_collation, classed_errors
         self._fields = {field.name: field for field in self.description.fields}
         self._watch = Watch()
+        self._lists: dict[str, Adopted] = {}
+
+    def describe_child(self, name: str) -> Description:
+        return Description(name=_storable_name(name), fields=[], open_ended=True)
+
+    def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str], key: Sequence[str] = ()) -> None:
+        self._lists[name] = Adopted(parent, [_storable_name(field) for field in fields], key)
 
     def watch(self, fields: Sequence[str]) -> Watch:
         self._watch = Watch(fields, is_sure=True)
@@ -94,6 +114,8 @@ class MongoWriter:
         ]
         for document in documents if set(self._watch.fields) <= set(fields) else ():
             self._watch.read(str(document[LINK]), document)
+        for name in self._lists.keys() & set(fields):
+            documents = [each | {name: as_written(each[name], self._lists[name].fields)} for each in documents]
         wanted = [*(self._fields.get(name, Field(name=name, kind="any")) for name in fields), Field(name=LINK)]
         return Tabulator(wanted, self.description.name).batch(documents)[0]
 
@@ -120,17 +142,19 @@ class MongoWriter:
         answers, operations, changes = [], {}, {}
         exact = [column.name for column in rows.schema if _carries_bson(column)]
         proven = self._proven(links, rows.column_names, witness)
+        keyed = {name: own.key for name, own in self._lists.items() if own.key and name in rows.column_names}
         for row, (link, stored, given) in enumerate(zip(links, proven, self._documents(rows), strict=True)):
             if isinstance(given, Refusal):
                 answers.append(Answer("refused", refusal=given))
             elif isinstance(stored, Answer):
                 answers.append(stored)
             else:
-                changed = _differing(given, stored, link, exact)
+                lists = {name: merged(given[name] or [], stored.get(name), key) for name, key in keyed.items()}
+                changed = _differing(given | lists, stored, link, exact)
                 answers.append(Answer("modified" if changed else "equal", link))
                 if changed:
                     operations[row], changes[row] = (
-                        UpdateOne(self._as_found(stored, witness), _operators(changed)),
+                        UpdateOne(self._as_found(stored, witness, keyed), _operators(changed)),
                         changed,
                     )
         written = self._write(operations, answers)
@@ -146,6 +170,8 @@ class MongoWriter:
             ):
                 assert not isinstance(before, Answer)
                 written[row] = written[row] if _agree(before, after[0], guarded) else Answer("changed")
+                if written[row].effect == "modified" and keyed:
+                    written[row] = Answer("unconfirmed", refusal=_LIST_EDITED)
             elif written[row].effect == "modified":
                 self._watch.wrote(links[row], dict.fromkeys(self._watch.fields) | after[0])
         return written
@@ -175,11 +201,12 @@ class MongoWriter:
 
         return list(map(proven, links, expected))
 
-    def _as_found(self, stored: Document, witness: pa.Table) -> Document:
-        """A filter that misses the document once somebody has changed what proved its link, or what is watched."""
+    def _as_found(self, stored: Document, witness: pa.Table, lists: Iterable[str] = ()) -> Document:
+        """A filter that misses the document once what proved its link, is watched, or was merged, has changed."""
         proof = {name: {"$eq": stored.get(name)} for name in (ID, *witness.column_names)}
         # A plain $eq would also fit an array that has the value among others.
-        same = [{"$eq": [{"$ifNull": [f"${n}", None]}, {"$literal": stored.get(n)}]} for n in self._watch.fields]
+        names = [*self._watch.fields, *lists]
+        same = [{"$eq": [{"$ifNull": [f"${name}", None]}, {"$literal": stored.get(name)}]} for name in names]
         return proof | ({"$expr": {"$and": same}} if same else {})
 
     def held(self, links: Sequence[str], fields: Sequence[str] | None) -> dict[str, list[Document]]:
@@ -214,11 +241,15 @@ class MongoWriter:
         fields = [self._fields.get(name) or Field(name=_storable_name(name), kind="any") for name in rows.column_names]
         marks = [(column.metadata, _carries_bson(column)) for column in rows.schema]
         columns = [(field, field.as_marked(mark), exact) for field, (mark, exact) in zip(fields, marks, strict=True)]
+        marked = {column.name: (column.metadata or {}).get(b"json_within") for column in rows.schema}
+        shapes = {name: json.loads(mark) for name, mark in marked.items() if mark}
         for row in rows.to_pylist(maps_as_pydicts="lossy"):
-            yield self._document(row, columns)
+            yield self._document(row, columns, shapes)
 
-    def _document(self, given: Document, columns: Sequence[tuple[Field, Field, bool]]) -> Document | Refusal:
-        """Each column is its field as declared, as marked, and whether it carries BSON."""
+    def _document(
+        self, given: Document, columns: Sequence[tuple[Field, Field, bool]], shapes: Document
+    ) -> Document | Refusal:
+        """Each column is its field as declared, as marked, and whether it carries BSON. Some have JSON within."""
         row = {}
         for field, marked, carries_bson in columns:
             value, data = given[field.name], None
@@ -227,6 +258,8 @@ class MongoWriter:
             if carries_bson and value is None and data is None and not field.required:
                 continue  # The source's document lacks the field.
             try:
+                if field.name in shapes and isinstance(value, list | dict):
+                    value = with_json_within(value, shapes[field.name])
                 row[field.name] = decoded(data) if data and suits(data, field) else to_store(value, marked)
             except ValueError as error:
                 return Refusal(f"{field.name} {error}.", field.name, RecordCode.INVALID_VALUE)

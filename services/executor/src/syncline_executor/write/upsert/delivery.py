@@ -191,6 +191,8 @@ class Delivery:
     def _take_in(self, answers: Iterable[tuple[Change, Answer]]) -> list[Setback]:
         setbacks = []
         for change, answer in answers:
+            if answer.link and answer.refusal and self.spec.children:
+                self._accept_without_children(change, answer.link)
             if answer.effect in ("unconfirmed", "unsent"):
                 why = answer.refusal.message if answer.refusal else "The destination did not confirm this record."
                 change.intent = change.intent if answer.effect == "unconfirmed" else None
@@ -262,6 +264,12 @@ class Delivery:
             if effect == "created" and change.link is not None:
                 # The chunk's plain records are looked for later, and one may find it under another spelling.
                 self.locator.claimed.setdefault(change.link, change.entry.key)
+
+    def _accept_without_children(self, change: Change, link: str) -> None:
+        """The counterpart is there, so the next attempt is an update."""
+        change.owed = "created" if change.intent == "create" else change.owed
+        change.link, change.witness, change.intent = link, change.next_witness, "update"
+        self.locator.claimed.setdefault(link, change.entry.key)
 
     def _may_pass(self, refusal: Refusal) -> bool:
         """Whether it is about a unique value. Most APIs tell that only by the field that they name."""
