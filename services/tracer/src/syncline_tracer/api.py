@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from syncline_common.bus.outcomes import FailureStatus, State
 from syncline_common.ids import TRACE_ID_BYTES
 from syncline_common.security.auth import Viewer
+from syncline_common.security.masks import mask_key
 from syncline_common.service.paging import Page
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import CurrentRuntime
@@ -18,7 +19,8 @@ from syncline_tracer.derive import trace_view
 from syncline_tracer.diff import diff
 from syncline_tracer.records import read_record
 from syncline_tracer.scopes import Selection, select
-from syncline_tracer.views import Diff, Failure, FailureCount, Record, Trace
+from syncline_tracer.search import finding
+from syncline_tracer.views import Diff, Failure, FailureCount, Record, Trace, TracePage
 
 router = APIRouter(prefix="/v1", tags=["traces"])
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -28,6 +30,13 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 async def list_traces(
     runtime: CurrentRuntime,
     caller: Viewer,
+    q: Annotated[
+        str | None,
+        Query(
+            max_length=finding.LONGEST_TEXT,
+            description="The start of a key, a link, or the value of a match field or of a field in `searchable`.",
+        ),
+    ] = None,
     task: str | None = None,
     channel: Annotated[str | None, Query(description="As source or destination.")] = None,
     record: str | None = None,
@@ -36,10 +45,18 @@ async def list_traces(
     mode: Mode = "production",
     cursor: str | None = None,
     limit: Limit = lists.PAGE_SIZE,
-) -> Page[Trace]:
-    """Newest first, by the time of each record's latest outcome."""
+) -> TracePage:
+    """Newest first, by the time of each record's latest outcome. With `q`, the closest matches are first."""
     selection = Selection(caller.workspace, mode, task, channel, record)
-    return await lists.list_traces(runtime.db, selection, key=key, state=state, cursor=cursor, limit=limit)
+    if q is None:
+        listed = await lists.list_traces(runtime.db, selection, key=key, state=state, cursor=cursor, limit=limit)
+        return TracePage(items=listed.items, next=listed.next)
+    if key is not None:
+        raise Problem(422, "Give either a text to search for or a whole key, not both.")
+    if not q.strip():
+        raise Problem(422, "The text to search for is empty.")
+    ways = finding.ways_for(q, mask_key(runtime.vault, caller.workspace))
+    return await finding.search(runtime.db, selection, ways, state=state, cursor=cursor, limit=limit)
 
 
 @router.get("/traces/{id}")

@@ -9,14 +9,18 @@ from syncline_common.service.app import Service, repeating
 from syncline_common.service.runtime import Runtime
 from syncline_common.time import clock
 from syncline_tracer import api
+from syncline_tracer.housekeeping import Housekeeping
 from syncline_tracer.outbox import Outbox
 
 
 @asynccontextmanager
 async def _running(runtime: Runtime) -> AsyncIterator[None]:
-    outbox = Outbox(runtime.db)
+    outbox, housekeeping, every = Outbox(runtime.db), Housekeeping(runtime.db), runtime.settings.sweep_every
     runtime.bus.subscribe(Subscription(RecordOutcomes, "tracer", outbox.receive))
-    async with repeating(lambda: outbox.sweep(clock.now()), runtime.settings.sweep_every):
+    async with (
+        repeating(lambda: outbox.sweep(clock.now()), every),
+        repeating(lambda: housekeeping.sweep(clock.now()), every),
+    ):
         yield
 
 

@@ -23,10 +23,14 @@ from syncline_common.stores.mongo import Database
 from syncline_common.stores.recipes import Recipes
 from syncline_common.stores.tasks import Tasks
 from syncline_common.stores.trace_summaries import Summaries
+from syncline_common.stores.trace_terms import Index, Indexes, TermPages
 from syncline_common.stores.traces import Traces
 from syncline_common.time import clock
 from syncline_tracer import new_traces, summaries
 from syncline_tracer.fold import Batch, Folded, fold, start
+from syncline_tracer.search.indexing import Additions, open_index
+from syncline_tracer.search.terms import RECORDS
+from syncline_tracer.search.upkeep import tend
 from syncline_tracer.stored import document, owner_fields
 
 SLICE = 500
@@ -35,6 +39,8 @@ SLICES_AT_ONCE = 2
 """One slice is prepared while MongoDB writes the other. With more writers than cores, it spins on its journal."""
 CALL_BYTES = 1 << 20
 """Of the documents in one call. MongoDB takes 16 MB, and logs a call that lasts over a tenth of a second."""
+ERASED_AT_ONCE_UP_TO = 5_000_000
+"""Entries of a search index. An erasure goes through all of it, so a larger one is left to the sweep."""
 
 Slice = TypeVar("Slice")
 
@@ -45,21 +51,28 @@ async def fold_event(db: Database, event: RecordOutcomes) -> None:
         records = await asyncio.to_thread(_with_trace_ids, event)
         await summaries.widen(db, event, records)
         recipe = event.recipe and await Recipes(db).keep(event.workspace, event.task_uid, event.recipe)
-        await _Folding(db, event, recipe).write(records)
+        while index := await open_index(db, event.task_uid, event.mode):
+            folding = _Folding(db, event, recipe, index)
+            await folding.write(records)
+            if await folding.additions.store(db):
+                if folding.additions.erased and index.entries <= ERASED_AT_ONCE_UP_TO:
+                    await tend(db, event.task_uid, event.mode, 0)
+                break
         for each in records["state"].filter(pc.equal(records["kind"], "checked")).value_counts().to_pylist():
             telemetry.RECORDS_FOLDED.labels(each["values"]).inc(each["counts"])
     # Deleting a task removes its document first. So either this sees it gone, or the deletion sees these writes.
     if not await Tasks(db).exists(event.task_uid, event.workspace):
-        for store in (Traces, Summaries, Recipes):
+        for store in (Traces, Summaries, Recipes, TermPages, Indexes):
             await store(db).delete_owned(event.workspace, task_uid=event.task_uid)
 
 
 class _Folding:
-    def __init__(self, db: Database, event: RecordOutcomes, recipe: str | None) -> None:
+    def __init__(self, db: Database, event: RecordOutcomes, recipe: str | None, index: Index) -> None:
         self._traces = Traces(db)
         self._owner = owner_fields(event.workspace, event.task_uid, event.mode)
         stamp = [event.token, event.sequence, clock.to_millis(event.at)]
         self._batch = Batch(stamp, event.run_id, event.task_version, recipe)
+        self.additions = Additions(index, stamp)
 
     async def write(self, records: pa.Table) -> None:
         documents, new = await asyncio.to_thread(new_traces.encode, records, self._owner, self._batch)
@@ -71,6 +84,7 @@ class _Folding:
         await _in_parallel(insert, _calls(documents))
         traces = records["trace"]
         rest = pc.or_(pc.invert(pc.is_in(traces, new)), pc.is_in(traces, pa.array(taken, pa.binary())))
+        self.additions.after.append(records.select(RECORDS.names).filter(pc.invert(rest)))
         await _in_parallel(self._fold_slice, iter(records.filter(rest).sort_by("trace").to_batches(SLICE)))
 
     async def _fold_slice(self, records: pa.RecordBatch) -> None:
@@ -79,22 +93,25 @@ class _Folding:
         waiting = dict(zip(records["trace"].to_pylist(), folding, strict=True))
         while waiting:
             found = await self._traces.with_ids(owner["workspace"], waiting)
-            missing, replacements, lost = waiting.copy(), {}, []
+            missing, replacements, lost, after = waiting.copy(), {}, [], {}
             for stored in found:
                 trace = stored["_id"]
                 folded = fold(cast(Folded, stored), missing.pop(trace), batch)
-                replacement = document(trace, owner, folded, stored["revision"])
+                replacement = after[trace] = document(trace, owner, folded, stored["revision"])
                 if replacement != stored:
                     replacement["revision"] += 1
                     replacements[trace] = bson.encode(replacement)
-            new = (bson.encode(document(trace, owner, start(outcome, batch), 0)) for trace, outcome in missing.items())
-            for some in _calls(new):
+            after |= {trace: document(trace, owner, start(outcome, batch), 0) for trace, outcome in missing.items()}
+            for some in _calls(bson.encode(after[trace]) for trace in missing):
                 lost += await self._traces.add_new(some)
             in_order = iter(replacements)
             for some in _calls(replacements.values()):
                 ids = list(islice(in_order, len(some)))
                 lost += [] if await self._traces.replace_revisions(ids, some) else ids
             waiting = {trace: waiting[trace] for trace in lost}
+            self.additions.folded(
+                *([it for it in side if it["_id"] not in waiting] for side in (found, after.values()))
+            )
 
 
 def _with_trace_ids(event: RecordOutcomes) -> pa.Table:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from syncline_common.bus.outcomes import Detail, FailureStatus, State
+from syncline_common.service.paging import Page
 from syncline_common.stores.documents import Mode
 
 Fields = dict[str, Any]
@@ -58,6 +59,10 @@ class Trace(View):
     changed_at: datetime | None
     history: list[Content]
     """Newest first."""
+
+
+class TracePage(Page[Trace]):
+    indexing: list[str] = Field([], description="Of a search: the tasks that are being indexed, and so may have more.")
 
 
 class FieldChange(View):

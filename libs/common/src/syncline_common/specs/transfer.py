@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -15,7 +15,7 @@ from syncline_common.specs.destination import UNLINKED, Destination
 from syncline_common.specs.parameters import Expression, SqlText
 from syncline_common.specs.source import Source
 from syncline_common.specs.transform import Transform
-from syncline_common.specs.values import Duration, Name, Names, Scalar, Spec
+from syncline_common.specs.values import Duration, Name, Names, Scalar, Spec, between
 
 Renewal = Literal["nightly"] | Duration
 ConflictRule = Literal["fail", "source", "destination", "newest"]
@@ -111,6 +111,10 @@ class Transfer(TaskBasics):
     """Source fields that are not read, and reach neither the destination nor a trace."""
     trace_fields: Names = []
     """Source fields that traces keep although the task does not use them."""
+    searchable: Names = Field([], max_length=20)
+    """Fields of the source or the destination by whose values a search finds a record, beside the match fields."""
+    keep_removed_for: Annotated[Duration, between("1s", "36500d")] | None = None
+    """How long the trace of a removed record is kept. Unset: for good."""
     debug: bool = False
     """Keep a run's first records as read and as written."""
     assertions: list[MinRows | QueryAssertion] = []
@@ -300,6 +304,7 @@ class Transfer(TaskBasics):
             raise ValueError("a sync or a transform takes no exclude_fields. Name the fields that are wanted instead")
         source = self.source
         used = [*self.key, *self.trace_fields, *source.types, source.version, source.cursor and source.cursor.field]
+        used += [name for name in self.searchable if name not in (self.mapping or ())]
         used += [] if self.mapping else self.match_fields
         for place, text in self.expression_texts.items():
             of_an_item = place.startswith("children.") and not place.endswith(".items")

@@ -227,6 +227,11 @@ class Tasks(NamedStore[Task]):
         """Of all workspaces."""
         return await self._docs.distinct("_id")
 
+    async def saved_at(self, uids: Collection[str] | None = None) -> dict[str, datetime]:
+        """By uid. None: of all workspaces."""
+        found = self._docs.find({} if uids is None else {"_id": among(uids)}, ["updated_at"], batch_size=10_000)
+        return {stored["_id"]: stored["updated_at"] for stored in await found.to_list(None)}
+
     async def is_job(self, uid: str) -> bool:
         """Whether the schedulers advance its runs."""
         return await self._has({"_id": uid, "$or": [{"channel_uid": None}, {"has_tables": True}]})

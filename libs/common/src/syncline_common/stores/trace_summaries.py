@@ -45,6 +45,9 @@ class Summaries(Store[Summary]):
     async def of_tasks(self, workspace: str, mode: Mode, task_uids: Collection[str]) -> list[Summary]:
         return await self._many({"workspace": workspace, "mode": mode, "task_uid": among(task_uids)})
 
+    async def of_uids(self, task_uids: Collection[str]) -> list[Summary]:
+        return await self._many({"task_uid": among(task_uids)})
+
     async def widen(self, scope: str, owner: Stored, millis: int, codes: Sequence[str], token: int | None) -> Summary:
         """With a token, its bounds in `earliest` and `latest` take in this time too."""
         update: Stored = {"$setOnInsert": owner, "$max": {"newest": millis}, "$addToSet": {"codes": {"$each": codes}}}

@@ -33,7 +33,7 @@ class Traces(Store[Stored]):
     deleted_with = ["task"]
     sharded = True
     # Every index slows a first load, so a trace that never failed is in just one besides `_id`.
-    # A key needs none, because it gives the `_id`. Lists over several tasks are merged on reading.
+    # A key needs none, because it gives the `_id`, and a search has `trace_terms`. Lists are merged on reading.
     indexes = [
         IndexModel(["task_uid", "mode", "standing", "order"], name=BY_STANDING),
         IndexModel(
@@ -93,6 +93,31 @@ class Traces(Store[Stored]):
             {"$group": {"_id": ["$task_uid", "$failure_code", "$failure_status"], "count": {"$sum": 1}}},
         ]
         return [(*group["_id"], group["count"]) async for group in self._docs.aggregate(pipeline, hint=BY_FAILURE)]
+
+    async def any_of(self, task_uid: str, mode: Mode) -> bool:
+        return await self._has({"task_uid": task_uid, "mode": mode})
+
+    async def lot(self, task_uid: str, mode: Mode, after: bytes, size: int) -> tuple[list[Stored], bytes | None]:
+        """For going through a scope, without tombstones. Takes b"" first, and then what it gave, until None."""
+        standing, _, order = after.partition(b" ")
+        own = {"task_uid": task_uid, "mode": mode}
+        for rest in {"standing": standing.decode(), "order": {"$gt": order}}, {"standing": {"$gt": standing.decode()}}:
+            ordered = self._docs.find(own | rest, sort={"standing": 1, "order": 1}, hint=BY_STANDING, limit=size)
+            if found := await ordered.batch_size(size).to_list(None):
+                return found, b" ".join([found[-1]["standing"].encode(), found[-1]["order"]])
+        return [], None
+
+    async def removed(
+        self, task_uid: str, mode: Mode, before: bytes, below_token: int | None, limit: int
+    ) -> list[bytes]:
+        """The ids of those whose record was removed before this place."""
+        query = {"task_uid": task_uid, "mode": mode, "standing": "removed", "order": {"$lt": before}}
+        query |= {} if below_token is None else {"latest.stamp.0": {"$lt": below_token}}
+        return [trace["_id"] async for trace in self._docs.find(query, ["_id"], hint=BY_STANDING, limit=limit)]
+
+    async def delete_removed(self, ids: Collection[bytes], before: bytes) -> None:
+        """One whose record has come back meanwhile stays."""
+        await self._docs.delete_many({"_id": among(ids), "standing": "removed", "order": {"$lt": before}})
 
     async def runs_of_failures(
         self, task_uid: str, mode: Mode, keys: list[str] | None, code: str | None, status: str | None

@@ -1,17 +1,15 @@
 """Fields under `mask` are stored only as a keyed hash."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 
 from syncline_common.names import folded
+from syncline_common.security import masks
 from syncline_common.security.vault import Vault
 from syncline_common.specs import expressions
 from syncline_common.specs.transfer import Transfer
 from syncline_executor.values.sql import literal
 
-_PREFIX = "masked:"
-_LENGTH = 16
 _SEALED = b"\x01"
 _SHORT = 3
 _DIGEST = r"\b[0-9a-f]{64}\b"
@@ -39,7 +37,7 @@ def _texts_within(value: str) -> list[str]:
 class Masking:
     def __init__(self, vault: Vault, workspace: str, fields: Iterable[str]) -> None:
         self._vault, self._workspace = vault, workspace
-        self._key = vault.keyed_hash(workspace, "mask")
+        self._key = masks.mask_key(vault, workspace)
         self._fields = {folded(name) for name in fields}
 
     def __bool__(self) -> bool:
@@ -55,18 +53,18 @@ class Masking:
         """SQL for the text, or for its hash if it is made from a masked field."""
         if not self.covers(fields):
             return text
-        return f"({literal(_PREFIX)} || left(sha256({literal(self._key)} || {text}), {_LENGTH}))"
+        return f"({literal(masks.PREFIX)} || left(sha256({literal(self._key)} || {text}), {masks.LENGTH}))"
 
     def digest(self, text: str) -> str:
         """SQL for 128 bits that tell nothing about the text."""
         return f"left(sha256({literal(self._key)} || {text}), 32)"
 
     def hashed(self, text: str) -> str:
-        return _PREFIX + hashlib.sha256((self._key + text).encode()).hexdigest()[:_LENGTH]
+        return masks.masked(self._key, text)
 
     @staticmethod
     def is_hash(text: str) -> bool:
-        return text.startswith(_PREFIX)
+        return text.startswith(masks.PREFIX)
 
     def scrubbed(self, message: str, values: Iterable[str]) -> str:
         """A destination's message may quote a masked value: also trimmed, in another case, in part or hashed."""
