@@ -36,7 +36,7 @@ def test_any_two_contents_are_compared_and_a_restart_sends_the_record_again(site
         shop.deliver(site.folder, {"SKU-1": (name, "21.00")})
         site.run("import")
     page.goto("/tasks/import/traces")
-    page.get_by_label("A record's whole key").press_sequentially("SKU-1\n")
+    page.get_by_label("Key, link or value").press_sequentially("SKU-1\n")
     expect(page.locator("#results tbody tr")).to_have_count(1)
     page.get_by_role("link", name="SKU-1").click()
     expect(page.locator(".diff .old").first).to_contain_text("Ash stool")

@@ -178,6 +178,7 @@ class Client(Api):
 
     def traces(
         self,
+        q: str | None = None,
         *,
         task: str | None = None,
         channel: str | None = None,
@@ -189,7 +190,7 @@ class Client(Api):
         cursor: str | None = None,
     ) -> Page[replies.Trace]:
         filters = {"task": task, "channel": channel, "record": record, "key": key, "state": state, "mode": mode}
-        return self._page("/v1/traces", limit, cursor=cursor, **filters)
+        return self._page("/v1/traces", limit, cursor=cursor, q=q, **filters)
 
     def trace(self, task: str, key: str, *, mode: Mode = "production") -> replies.Trace:
         """A composite key is a JSON array, as text."""

@@ -1,6 +1,6 @@
 """traces, trace and record."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -21,9 +21,16 @@ from syncline.commands.options import (
     report_list,
 )
 from syncline.render import traces as views
+from syncline.render.text import show
 
 
 def traces(
+    text: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[TEXT]", help="Search for the start of a key, a link, or a match or searchable field's value."
+        ),
+    ] = None,
     task: OfTask = None,
     channel: Annotated[str | None, typer.Option(metavar="ID", help="Only from or to this channel.")] = None,
     record: Annotated[str | None, typer.Option(metavar="TYPE", help="Only of this record type.")] = None,
@@ -36,12 +43,14 @@ def traces(
     data: Data = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what happened to records, newest first."""
+    """List what happened to records, newest first, or search for a record."""
     with connect(local=local, data=data) as api:
         page = api.traces(
-            task=task, channel=channel, record=record, key=key, state=state, mode=mode, limit=limit, cursor=cursor
+            text, task=task, channel=channel, record=record, key=key, state=state, mode=mode, limit=limit, cursor=cursor
         )
     report_list(page, as_json, views.trace_list, "There are no such traces.")
+    if (indexing := dict(page).get("indexing")) and not as_json:
+        show(views.still_indexing(cast(list[str], indexing)))
 
 
 def trace(

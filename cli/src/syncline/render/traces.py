@@ -53,6 +53,10 @@ def trace_list(traces: list[Json]) -> Iterator[RenderableType]:
         yield table(headers, rows, prose="message")
 
 
+def still_indexing(tasks: list[str]) -> Text:
+    return plain(f"There may be more: the traces of {counted(len(tasks), 'task')} are still being indexed.", "dim")
+
+
 def _trace_row(trace: Json) -> list[Cell]:
     note = trace["error"]["message"] if trace["error"] else trace["reason"] or ""
     return [trace["key"], _state_of(trace), relative(trace["executed_at"]), relative(trace["changed_at"]), note]
@@ -65,6 +69,7 @@ def one_trace(trace: Json, diff: Json) -> Iterator[RenderableType]:
             [
                 ("task", f"{trace['task']} ({flow(trace)})"),
                 ("link", trace["link"]),
+                *((name, value(held)) for name, held in (trace.get("searchable") or {}).items()),
                 ("executed", _when(trace["executed_at"])),
                 ("changed", _when(trace["changed_at"])),
                 ("reason", trace["reason"]),

@@ -129,6 +129,7 @@ def _as_tested(task: Transfer) -> Transfer:
             "mask": [],
             "change_guard": ChangeGuard(percent=100),
             "trace_fields": [],
+            "searchable": [],
             "assertions": [],
         }
     )

@@ -8,7 +8,7 @@ from syncline_common.bus.outcomes import HISTORY_LENGTH
 from syncline_common.stores.ledger_heads import CompleteRun
 from syncline_common.stores.store import Stored
 from syncline_common.time import clock
-from syncline_tracer.fold import MILLIS, TOKEN, Entry, Error, Folded, Stamp
+from syncline_tracer.fold import MILLIS, TOKEN, Entry, Error, Folded, Stamp, searched_since
 from syncline_tracer.scopes import Scope
 from syncline_tracer.stored import failure_status
 from syncline_tracer.views import Content, Failure, Fields, RecordError, Trace
@@ -36,6 +36,7 @@ def trace_view(stored: Stored, scope: Scope) -> Trace:
         executed_at=rechecked.at if rechecked else _executed_at(trace),
         changed_at=_time(trace["changed"]) if "changed" in trace else None,
         history=[_content(entry) for entry in trace.get("history", [])[:HISTORY_LENGTH]],
+        searchable=_fields(searched_since(trace)),
     )
 
 

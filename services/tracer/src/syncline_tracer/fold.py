@@ -68,6 +68,10 @@ class FailedContent(Stamped):
     number: int
 
 
+class SearchedValues(Stamped):
+    read: str
+
+
 class Folded(TypedDict, total=False):
     """Without `latest` this is a tombstone, and holds nothing but `erased`."""
 
@@ -80,10 +84,11 @@ class Folded(TypedDict, total=False):
     history: list[Entry]
     failed: LastFailure
     failed_content: FailedContent
+    searched: SearchedValues
 
 
 _STAMPS = ("checked", "pinned", "changed")
-_STAMPED = ("latest", "failed", "failed_content")
+_STAMPED = ("latest", "failed", "failed_content", "searched")
 COPIED = ("key", "link", "origin", "read", "written")
 """The fields of an outcome that `start` passes on without looking at them."""
 
@@ -120,6 +125,8 @@ def start(outcome: Outcome, batch: Batch) -> Folded:
                 "written": outcome.written,
             }
         ]
+    elif outcome.read is not None:
+        trace["searched"] = {"stamp": stamp, "read": outcome.read}
     if outcome.error_code:
         error = latest["error"] = Error(
             code=outcome.error_code,
@@ -155,6 +162,12 @@ def fold(trace: Folded, outcome: Outcome, batch: Batch) -> Folded:
     if "latest" in merged:
         merged["key"] = outcome.key
     return cast(Folded, merged)
+
+
+def searched_since(trace: Folded) -> str | None:
+    """The searchable fields that the task does not send, if they were read after the newest content."""
+    searched, history = trace.get("searched"), trace.get("history")
+    return searched["read"] if searched and not (history and history[0]["stamp"] > searched["stamp"]) else None
 
 
 def _kept(entries: list[Entry]) -> list[Entry]:

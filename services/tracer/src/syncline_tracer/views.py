@@ -59,6 +59,8 @@ class Trace(View):
     changed_at: datetime | None
     history: list[Content]
     """Newest first."""
+    searchable: Fields | None = None
+    """The `searchable` fields that the task does not send, if they were read after the newest content."""
 
 
 class TracePage(Page[Trace]):

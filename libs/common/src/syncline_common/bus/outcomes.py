@@ -38,7 +38,8 @@ class Outcome(NamedTuple):
     content: int | None = None
     """The content's number, when this outcome sets the history's entry of that number."""
     read: str | None = None
-    """JSON. Past MAX_CONTENT_BYTES it is `{"$cut": {"start", "bytes", "sha256"}}`."""
+    """JSON. Past MAX_CONTENT_BYTES it is `{"$cut": {"start", "bytes", "sha256"}}`.
+    Without a `content`, it has just the `searchable` fields that the task does not send."""
     written: str | None = None
     origin: str | None = None
     error_code: str | None = None

@@ -160,6 +160,12 @@ class Transfer(TaskBasics):
         return self.record or self.destination.object
 
     @property
+    def searchable_in_source(self) -> list[str]:
+        """Those of `searchable` that are not the mapping's own."""
+        mapped = set(map(folded, [*(self.mapping or ()), *self.children]))
+        return [name for name in self.searchable if folded(name) not in mapped]
+
+    @property
     def expression_texts(self) -> dict[str, str]:
         """Every expression, by its place in the task."""
         places = {f"mapping.{name}": value for name, value in (self.mapping or {}).items()}
@@ -304,7 +310,7 @@ class Transfer(TaskBasics):
             raise ValueError("a sync or a transform takes no exclude_fields. Name the fields that are wanted instead")
         source = self.source
         used = [*self.key, *self.trace_fields, *source.types, source.version, source.cursor and source.cursor.field]
-        used += [name for name in self.searchable if name not in (self.mapping or ())]
+        used += self.searchable_in_source
         used += [] if self.mapping else self.match_fields
         for place, text in self.expression_texts.items():
             of_an_item = place.startswith("children.") and not place.endswith(".items")

@@ -78,18 +78,19 @@ async def resume_executors(visit: Visit) -> Response:
 
 @router.get("/search")
 async def search(visit: Visit, q: str = "") -> Response:
-    """A key must be whole, since it is looked up by its hash. That takes no longer for more traces."""
+    """If all that is found is one record, its page opens."""
     api, wanted = visit.api, q.strip()
-    if not q:
+    if not wanted:
         return visit.go("/traces")
     tasks, channels, traces = await asyncio.gather(
-        api.every("/v1/tasks"), api.every("/v1/channels"), api.get("/v1/traces", key=q, limit=200)
+        api.every("/v1/tasks"), api.every("/v1/channels"), api.get("/v1/traces", q=q)
     )
     run = await api.find(route("runs", wanted)) if re.fullmatch("[a-z0-9]{8}", wanted) else None
     tasks, channels = ([each for each in listed if wanted and is_named(each, wanted)] for listed in (tasks, channels))
-    types = {trace["record"] for trace in traces["items"]}
-    if len(types) == 1 and not (tasks or channels or run):
-        return visit.go(url("record", type=types.pop(), key=q))
+    records = {(trace["record"], trace["key"]) for trace in traces["items"]}
+    if len(records) == 1 and not (tasks or channels or run or traces["next"] or traces["indexing"]):
+        record, key = records.pop()
+        return visit.go(url("record", type=record, key=key))
     return await visit.page_with_tasks(
         "search.html", q=q, tasks=tasks[:50], channels=channels[:50], run=run, traces=traces
     )

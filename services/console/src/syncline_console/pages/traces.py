@@ -11,7 +11,7 @@ from syncline_console.rendering import url
 from syncline_console.visit import Visit
 
 router = APIRouter()
-_FILTERS = ("task", "channel", "record", "key", "state", "mode")
+_FILTERS = ("q", "task", "channel", "record", "key", "state", "mode")
 
 
 @router.get("/traces")
@@ -19,6 +19,8 @@ _FILTERS = ("task", "channel", "record", "key", "state", "mode")
 async def list_traces(visit: Visit, cursor: str = "") -> Response:
     api, own = visit.api, await task_of_the_path(visit)
     filters = {name: visit.request.query_params.get(name, "") for name in _FILTERS}
+    if not filters["q"].strip():
+        filters["q"] = ""
     traces, tasks = await asyncio.gather(
         api.get("/v1/traces", **filters | ({"task": own["id"]} if own else {}), cursor=cursor),
         api.every("/v1/tasks") if own is None else asyncio.sleep(0, [own]),

@@ -117,6 +117,7 @@ def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
         "source.cursor": [task.source.cursor.field] if task.source.cursor else [],
         "source.filter": [condition.field for condition in task.source.filter],
         "trace_fields": [] if task.destination.action == "sync" else task.trace_fields,
+        "searchable": [] if task.destination.action == "sync" else task.searchable_in_source,
         "mask": [name for name in task.mask if folded(name) not in map(folded, task.mapping or ())],
     }
     for place, names in named.items():

@@ -33,6 +33,7 @@ _OF_ONE_TABLE = (
         "unmask",
         "exclude_fields",
         "trace_fields",
+        "searchable",
         "loop_by",
         "on_mapping_change",
     ),
@@ -322,6 +323,8 @@ def _rules(wizard: Wizard) -> Sections:
             _key("unmask", "Unmasked fields", "names", "Personal data that a channel masks by default."),
             _key("exclude_fields", "Fields to leave out", "names", "They are not read, written or traced."),
             _key("trace_fields", "Further fields in traces", "names", "Source fields that the task does not use."),
+            _key("searchable", "Searchable fields", "names", "A search finds records by them, as by the match."),
+            _key("keep_removed_for", "Keep traces of removed records for", "code", placeholder="For good"),
             _key("max_attempts", "Set a record aside after", "number", "So many failures.", placeholder="Never"),
             _key("chunk_size", "Records in a chunk", "number", placeholder="5000"),
             _key("retries", "Retries of a chunk", "number", placeholder="3"),
@@ -404,7 +407,7 @@ def step_of(path: list[str | int], has_tables: bool = False) -> str:
         "destination": "destination record",
         "mapping": "mapping reverse_mapping",
         "rules": "where checks on_missing duplicates renew on_mapping_change on_schema_change "
-        "delete_when removal_guard mask "
+        "delete_when removal_guard mask searchable keep_removed_for "
         "unmask exclude_fields change_guard trace_fields max_attempts chunk_size retries debug conflict",
         "schedule": "schedule enabled not_before timeout depends_on notify",
         "steps": "steps",

@@ -46,6 +46,8 @@ class Entry(NamedTuple):
     """JSON: a pushed record's version field, and the highest value seen in it."""
     slices: str | None = None
     """The slices of the source that hold its record, between spaces: see `plan.vanished`."""
+    searched: int | None = None
+    """A hash of the values that the tracer was told apart from any content: see `write.searched`."""
 
     witness: bytes | None = None
     """The match values that were last written at the link, by which the link is proven. None: it needs no proof."""
@@ -74,7 +76,7 @@ class Entry(NamedTuple):
 
 _TYPES = (
     dict.fromkeys(("present", "open"), pa.bool_())
-    | dict.fromkeys(("fingerprint", "digest", "intended"), pa.uint64())
+    | dict.fromkeys(("fingerprint", "digest", "intended", "searched"), pa.uint64())
     | dict.fromkeys(("content", "transferred_at", "token", "attempts", "failing_since", "attempted_at"), pa.int64())
     | dict.fromkeys(("witness", "match", "recheck", "payload"), pa.binary())
 )

@@ -88,6 +88,10 @@ class Mapper:
             values.name_of(name, "exclude_fields")
         for name in spec.trace_fields:
             values.name_of(name, "trace_fields")
+        sent = {name for value in (*key.values(), *self.mapped.values()) for name in value.inputs}
+        searched = [values.name_of(name, "searchable") for name in spec.searchable_in_source]
+        self.only_searched = {name: values.as_read[name] for name in searched if name not in sent}
+        """The `searchable` fields that neither the key nor a mapped value is made from."""
         self.faults: list[Fault] = []
         self.unreadable_key = any_of(fault for part in key.values() for fault in part.faults)
         self._judge(key)

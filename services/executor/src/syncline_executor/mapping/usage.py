@@ -52,5 +52,5 @@ def needed(spec: Transfer, destination: Description) -> Uses:
 
 
 def used(spec: Transfer, destination: Description) -> Uses:
-    is_needed, is_traced = needed(spec, destination), among(spec.trace_fields)
+    is_needed, is_traced = needed(spec, destination), among([*spec.trace_fields, *spec.searchable_in_source])
     return lambda name: is_needed(name) or is_traced(name)

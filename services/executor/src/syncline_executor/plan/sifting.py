@@ -37,7 +37,8 @@ def digests_for(mapper: Mapper, params: Params) -> Digests | None:
     parsed = [expressions.parse(text) for text in spec.expression_texts.values()]
     if not spec.key or spec.children or any(each.reads_the_clock for each in parsed):
         return None
-    mapping = query.giving("__key", "__verdict", "__fingerprint")
+    searched = [value.column for value in mapper.only_searched.values()]
+    mapping = " ".join([query.giving("__key", "__verdict", "__fingerprint", *searched), *searched])
     links = [name for name in mapper.values.references if name in mapping]
     inputs = [*sorted(set(_SOURCE_COLUMN.findall(mapping)) & set(query.engine.sql(f"FROM {STAGED}").columns)), *links]
     types = query.types(*inputs)

@@ -76,7 +76,7 @@ def wanted_fields(spec: Transfer) -> list[str]:
     used = [column for text in texts for column in expressions.parse(text).columns]
     position = [spec.source.cursor.field] if spec.source.cursor else []
     more = [*spec.source.types, *position, *filter(None, [spec.source.version]), *spec.trace_fields]
-    return list(dict.fromkeys([*spec.key, *used, *more]))
+    return list(dict.fromkeys([*spec.key, *used, *more, *spec.searchable_in_source]))
 
 
 def stage(

@@ -47,6 +47,7 @@ from syncline_executor.values.digests import salt_of
 from syncline_executor.values.masking import Masking, masked_fields
 from syncline_executor.write.correcting import Corrector
 from syncline_executor.write.recorder import Recorder
+from syncline_executor.write.searched import note_searched
 from syncline_executor.write.strategy import PhaseCounts, TransferRun
 
 FEWEST_TO_SIFT = 100
@@ -198,6 +199,7 @@ class OneWay(ABC):
     def finish(self, changes: Planned, counts: PhaseCounts) -> None:
         staged, mapper, planned, position = changes
         spec, ledger, report = self.spec, self.ledger, self.report
+        note_searched(planned, mapper, staged.spool)
         planned.store_digests()
         if self._vanishing:
             report.warn(*self._vanishing.store(spec.removal_guard, report.loop.value if report.loop else None))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.store import Stored
 from syncline_common.stores.trace_terms import Searched
-from syncline_tracer.fold import Entry, Folded
+from syncline_tracer.fold import Entry, Folded, searched_since
 
 KEY, VALUE = "k", "v"
 """What a term begins with. Keys are apart, so that a search for their start passes over no values."""
@@ -23,7 +23,11 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 def searched_by(spec: Transfer) -> Searched:
-    return Searched(read=sorted(set(spec.searchable)), written=sorted({*spec.searchable, *spec.match_fields}))
+    is_sync = spec.destination.action == "sync"
+    return Searched(
+        read=sorted(set(spec.searchable if is_sync else spec.searchable_in_source)),
+        written=sorted({*spec.searchable, *spec.match_fields}),
+    )
 
 
 def spelled(kind: str, texts: pa.Array) -> pa.Array:
@@ -48,8 +52,18 @@ def records_of(traces: Iterable[Stored]) -> pa.Table:
         if latest := stored.get("latest"):
             own = {"trace": stored["_id"], "key": stored["key"], "link": latest["link"]}
             contents = _present_contents(cast(Folded, stored).get("history", []))
-            rows += [own | {"read": each["read"], "written": each["written"]} for each in contents] or [own]
+            since = searched_since(cast(Folded, stored))
+            rows += [own | {"read": _without(each["read"], since), "written": each["written"]} for each in contents]
+            rows += [own | {"read": since}] if since or not contents else []
     return pa.Table.from_pylist(rows, RECORDS)
+
+
+def _without(read: str | None, since: str | None) -> str | None:
+    """Without the fields that have been read again since."""
+    if read is None or since is None or read.startswith(_CUT):
+        return read
+    fields, replaced = json.loads(read, parse_int=str, parse_float=str), json.loads(since)
+    return json.dumps({name: value for name, value in fields.items() if name not in replaced}, ensure_ascii=False)
 
 
 def _present_contents(history: Sequence[Entry]) -> Sequence[Entry]:

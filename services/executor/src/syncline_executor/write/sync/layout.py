@@ -128,6 +128,8 @@ def layout_of(spec: Transfer, described: Mapping[Side, Description], read: Mappi
     for place, listed in (("mask", spec.mask), ("trace_fields", spec.trace_fields)):
         for name in listed:
             require_name(name, known, place=place, owner="either side")
+    for name in spec.searchable:
+        require_name(name, [*used[SOURCE], *used[DESTINATION]], place="searchable", owner="what the sync keeps in step")
     return Layout(
         units,
         _one_way_specs(spec, written, link_fields[DESTINATION]),
@@ -195,7 +197,7 @@ def _reversed(forward: Expressions, source: _Names) -> Expressions:
 
 
 def _one_way_specs(spec: Transfer, written: Mapping[Side, Expressions], link: list[str]) -> dict[Side, Transfer]:
-    of_both: dict[str, object] = {"reverse_mapping": None, "mask": [], "trace_fields": []}
+    of_both: dict[str, object] = {"reverse_mapping": None, "mask": [], "trace_fields": [], "searchable": []}
     forward = spec.model_copy(update={"mapping": written[DESTINATION], **of_both})
     there, here = spec.destination, spec.source
     back = {
