@@ -9,6 +9,14 @@ kafka:
   sasl: SCRAM-SHA-512
   tls: {enabled: true, caSecret: kafka-ca, clientSecret: kafka-client}
 
+sso:
+  issuer: https://login.shop.example/realms/staff
+  clientId: syncline
+  roles:
+    platform: {default: admin}
+    "cn=support,ou=groups": {default: viewer}
+  caSecret: login-ca
+
 outbound:
   deny: [10.0.0.0/8]
   allow: ["10.1.2.3:5432"]

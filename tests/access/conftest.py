@@ -46,6 +46,7 @@ async def names(client, db):
         "run_id": await start(client, "own-task"),
         "request_id": (await client.post("/v1/tasks/own-task/restart", json={"all": True})).json()["id"],
         "token_id": (await client.post("/v1/tokens", json={"name": "own-token"})).json()["id"],
+        "session_id": (await client.post("/v1/sessions")).json()["id"],
         "id": (await get(client, "/v1/traces"))["items"][0]["id"],
         "type": "own-record",
         "workspace_id": "default",

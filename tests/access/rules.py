@@ -66,6 +66,14 @@ RULES = {
     "POST /v1/tokens": ADMIN,
     "GET /v1/tokens": ADMIN,
     "DELETE /v1/tokens/{token_id}": ADMIN,
+    "GET /v1/sso": ANYONE,
+    "POST /v1/sso/start": ANYONE,
+    "POST /v1/sso/finish": ANYONE,
+    "POST /v1/sessions": VIEWER,
+    "POST /v1/signout": VIEWER,
+    "GET /v1/sessions": ADMIN,
+    "DELETE /v1/sessions/{session_id}": ADMIN,
+    "POST /v1/sessions/end": ADMIN,
     "GET /v1/audit": ADMIN,
     "POST /v1/workspaces": INSTALLATION,
     "GET /v1/workspaces": INSTALLATION,
@@ -103,6 +111,7 @@ BODIES = {
     "PUT /v1/tasks/{task_id}/cursor": {"value": None},
     "PUT /v1/notifications/rules/{rule_id}": {"email": "ops@example.com"},
     "POST /v1/tokens": {"name": "new"},
+    "POST /v1/sessions/end": {"of": "own-token"},
     "PUT /v1/channels/{channel_id}": {"type": "sqlite", "url": "/srv/other.db"},
 }
 """A valid body, for a route that does not take `{}`."""

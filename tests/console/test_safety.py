@@ -16,7 +16,7 @@ from tests.console.browser import press
 from tests.console.shop import MARKUP, SCRIPT
 from tests.console.site import routes
 
-NO_PAGES = {"/requests", "/export"}
+NO_PAGES = {"/requests", "/export", "/signin/sso", "/signin/callback"}
 PHONE = {"width": 390, "height": 800}
 CHANGES = {
     "/workspace/{change}": ["/workspace/pause", "/workspace/resume"],
@@ -46,6 +46,7 @@ def ids(site):
         "run_id": run,
         "trace_id": site.get("traces", task="import", key=SCRIPT)["items"][0]["id"],
         "token_id": site.get("tokens")["items"][0]["id"],
+        "session_id": site.api.post("/v1/sessions").json()["id"],
         "job": job,
         "dry": dry,
     }
@@ -139,7 +140,7 @@ def test_a_viewer_is_offered_no_change_on_any_page(site, pages):
         before = everything(site)
         replies = {address: viewer.get(address, follow_redirects=True) for address in pages}
     closed = {address.split("?")[0].split("/")[-1] for address, reply in replies.items() if reply.status_code != 200}
-    assert closed == {"edit", "new-task", "new-channel", "rule", "tokens", "audit", "parked"}
+    assert closed == {"edit", "new-task", "new-channel", "rule", "tokens", "sessions", "audit", "parked"}
     assert {reply.status_code for reply in replies.values()} == {200, 403}
     offers = r'(?:method="post" action|hx-post|formaction)="([^"]*)"'
     assert {found for reply in replies.values() for found in re.findall(offers, reply.text)} == {"/signin", "/signout"}

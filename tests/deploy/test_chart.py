@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.deploy.chart import PRODUCTION, Refused, containers, of_kind, pod_templates, render
@@ -11,6 +13,19 @@ def test_the_console_gets_no_secret():
         ("SYNCLINE_TRACES_URL", "http://syncline-tracer:8700"),
     }
     assert not any("secret" in volume for volume in console["volumes"])
+
+
+def test_both_apis_get_the_roles_and_only_the_scheduler_the_providers_secret():
+    found = containers(render(*PRODUCTION))
+    given = {name: {each["name"]: each.get("value") for each in it["env"]} for name, it in found.items()}
+    roles = {
+        name: json.loads(env["SYNCLINE_OIDC_ROLES"]) for name, env in given.items() if "SYNCLINE_OIDC_ROLES" in env
+    }
+    mapping = {"platform": {"default": "admin"}, "cn=support,ou=groups": {"default": "viewer"}}
+    assert roles == {"scheduler": mapping, "tracer": mapping}
+    assert [name for name, env in given.items() if "SYNCLINE_OIDC_CLIENT_SECRET" in env] == ["scheduler"]
+    mounts = [each["mountPath"] for each in found["scheduler"]["volumeMounts"]]
+    assert given["scheduler"]["SYNCLINE_OIDC_CA_FILE"].removesuffix("/ca.crt") in mounts
 
 
 def test_a_service_mounts_only_the_secret_files_that_it_reads():
@@ -44,6 +59,7 @@ def test_an_upgrade_does_not_reset_what_keda_scales():
         ("executor.pools[0].size=3", "size"),
         ("kafka.brokers={user:password@kafka:9092}", "brokers"),
         ("ingress.enabled=true", "needs ingress.host"),
+        ("sso.issuer=https://login.example", "needs sso.issuer, sso.clientId and sso.roles"),
         ("keda.enabled=true", "needs keda.prometheusUrl"),
         ("backup.enabled=true", "needs backup.existingClaim"),
         ("settings.SYNCLINE_BUS_PREFIX=other", "has a value of its own"),

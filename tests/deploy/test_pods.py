@@ -5,6 +5,7 @@ import signal
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from pymongo import MongoClient
 
@@ -16,6 +17,7 @@ from tests.deploy.collector import collector
 from tests.deploy.pods import Pod
 from tests.deploy.shop import Shop, price_list
 from tests.servers import databases
+from tests.servers.oidc import OLD_AUTHLIB, oidc_provider, query_of
 from tests.servers.secure_kafka import PASSWORD, USERNAME, secure_kafka, write_certificate
 from tests.servers.settings import ADMIN_TOKEN, SECRET_KEY, settings_on
 from tests.waiting import eventually
@@ -40,7 +42,10 @@ def release(mongo_server, redis_url, tmp_path_factory):
     services = {name: pod for name, pod in pods.items() if pod.container["args"][0] == "serve"}
     with ExitStack() as stack:
         mongo_url, spans = stack.enter_context(databases.in_mongo(mongo_server)), stack.enter_context(collector())
+        provider = stack.enter_context(oidc_provider())
+        client = provider.settings(f"{pods['webhook-gateway'].url}/signin/callback")
         secret = {
+            "SYNCLINE_OIDC_CLIENT_SECRET": client["oidc_client_secret"],
             "SYNCLINE_MONGO_URL": mongo_url,
             "SYNCLINE_REDIS_URL": redis_url,
             "SYNCLINE_SECRET_KEY": SECRET_KEY,
@@ -49,6 +54,8 @@ def release(mongo_server, redis_url, tmp_path_factory):
             "SYNCLINE_KAFKA_PASSWORD": PASSWORD,
         }
         addresses = {
+            "SYNCLINE_OIDC_ISSUER": provider.url,
+            "SYNCLINE_OIDC_CLIENT_ID": client["oidc_client_id"],
             "SYNCLINE_BUS_URL": stack.enter_context(secure_kafka(certificates)),
             "SYNCLINE_KAFKA_REPLICATION": "1",  # that address has one broker
             "SYNCLINE_URL": pods["scheduler"].url,
@@ -94,6 +101,16 @@ def test_the_console_is_given_no_secret_and_shows_what_both_apis_know(release, c
     assert console.http.post("/signin", data={"token": ADMIN_TOKEN}, headers={"Origin": console.url}).status_code == 303
     assert call.run_id in console.http.get("/runs").text
     eventually(lambda: console.http.get("/tasks/prices/traces").text.count("data-row") == 3)
+
+
+@OLD_AUTHLIB
+def test_a_person_signs_in_at_the_console_and_both_apis_know_their_role(release, call):
+    provider, console = release.provider, release.pods["console"]
+    with httpx.Client(base_url=console.url, timeout=30, trust_env=False) as browser:
+        there = browser.get("/signin/sso").headers["location"]
+        back = provider.authorize(there, provider.person("agent", "cn=support,ou=groups"))
+        assert browser.get("/signin/callback", params=query_of(back)).status_code == 303
+        assert [browser.get(page).status_code for page in ("/tasks/prices/traces", "/tokens")] == [200, 403]
 
 
 def test_the_setup_job_makes_every_index_that_the_services_need(release):

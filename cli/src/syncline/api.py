@@ -8,7 +8,8 @@ from urllib.parse import quote
 
 import httpx
 
-from syncline.errors import CommandError, Refused, Unreachable, WrongCall
+from syncline.errors import CommandError, NotSignedIn, Refused, Unreachable, WrongCall
+from syncline_common.security.bearers import WORKSPACE_HEADER, is_session
 
 Json = Mapping[str, Any]
 PAGE_SIZE = 1_000
@@ -27,17 +28,23 @@ class Api:
     outage_seconds: float = 60
     """How long a server may be away, as when it restarts, before a wait ends."""
 
-    def __init__(self, url: str, token: str, traces_url: str | None = None) -> None:
+    def __init__(
+        self, url: str, token: str | None, traces_url: str | None = None, workspace: str | None = None
+    ) -> None:
+        """Without a token, only the routes for signing in answer."""
         self.url = _checked(url, "The URL")
         self._traces_url = _checked(traces_url or url, "The URL of the traces")
-        if not token or not (token.isascii() and token.isprintable()):
-            raise WrongCall(f"Set SYNCLINE_TOKEN to a token for {self.url}.")
+        if token is not None and not _fits_a_header(token):
+            raise WrongCall(f"Set SYNCLINE_TOKEN to a token for {self.url}, or sign in with `syncline login`.")
+        if workspace and not _fits_a_header(workspace):
+            raise WrongCall("A workspace's id has only small letters, digits, _ and -.")
+        headers = {"Authorization": token and f"Bearer {token}", WORKSPACE_HEADER: workspace}
         addresses = [httpx.URL(address) for address in (self.url, self._traces_url)]
         # A proxy must not see the token of a server on this machine. Only TLS needs certificates, which load slowly.
         remote = any(address.host not in ("127.0.0.1", "localhost", "::1") for address in addresses)
         tls = any(address.scheme == "https" for address in addresses)
         self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {token}"},
+            headers={name: value for name, value in headers.items() if value},
             timeout=httpx.Timeout(120, connect=5),
             trust_env=remote or tls,
             verify=remote or tls,
@@ -95,6 +102,10 @@ class Api:
         return _content(reply, base)
 
 
+def _fits_a_header(text: str) -> bool:
+    return bool(text) and text.isascii() and text.isprintable()
+
+
 def _content(reply: httpx.Response, base: str) -> dict[str, Any]:
     if reply.status_code == 204:
         return {}
@@ -107,8 +118,10 @@ def _content(reply: httpx.Response, base: str) -> dict[str, Any]:
     detail = content.get("detail") if isinstance(content, dict) else None
     if reply.status_code in (502, 503, 504):
         raise Unreachable(detail or f"{base} is not available ({reply.status_code}). Try again shortly.")
-    if reply.status_code == 401:
-        raise CommandError(f"{base} does not accept the token. Set SYNCLINE_TOKEN to a valid one.")
+    if reply.status_code == 401 and (sent := reply.request.headers.get("Authorization")):
+        if is_session(sent.removeprefix("Bearer ")):
+            raise NotSignedIn(f"Your session at {base} has ended. Sign in again with `syncline login`.")
+        raise NotSignedIn(f"{base} does not accept the token. Set SYNCLINE_TOKEN to a valid one.")
     if not isinstance(content, dict) or not isinstance(detail, str) or detail == "Not Found":
         raise (WrongCall if reply.status_code == 404 else CommandError)(
             f"{base} answers {reply.request.url.path} with {reply.status_code}, but not as Syncline does. "

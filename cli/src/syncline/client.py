@@ -8,11 +8,12 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self, cast
 
-from syncline import replies
+from syncline import logins, replies
 from syncline.api import Api, route, url_in
 from syncline.errors import CommandError, Refused, RunFailed, WrongCall
 from syncline.replies import FailureStatus, Mode, Page, Run, State, Status
 from syncline.stack import discovery
+from syncline.stack.data import DEFAULT_NAME, has_been_used
 
 StrPath = str | os.PathLike[str]
 Param = str | int | float | bool | date | None
@@ -21,9 +22,18 @@ _CANCEL_SECONDS = 20
 
 class Client(Api):
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, traces_url: str | None = None, near: StrPath = "."
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        traces_url: str | None = None,
+        near: StrPath = ".",
+        workspace: str | None = None,
     ) -> None:
-        """Without `url`, it takes SYNCLINE_URL and SYNCLINE_TOKEN, or else finds the `up` whose project is `near`."""
+        """Without `url`, it takes SYNCLINE_URL and SYNCLINE_TOKEN, or else finds the `up` whose project is `near`.
+
+        Without a token, it uses what `syncline login` has saved.
+        """
         self.folder: Path | None = None
         """The project of the `up` or `local` that it found."""
         self._started: set[str] | None = None
@@ -32,12 +42,18 @@ class Client(Api):
         """False for services that `local` has started."""
         if url is None:
             url, traces_url = url_in("SYNCLINE_URL"), traces_url or url_in("SYNCLINE_TRACES_URL")
-        token = token or os.environ.get("SYNCLINE_TOKEN", "").strip()
+        if not token:
+            token = os.environ.get("SYNCLINE_TOKEN", "").strip()
+            workspace = workspace or os.environ.get("SYNCLINE_WORKSPACE", "").strip()
+        if url is None and not token:
+            url = _signed_in_at(Path(near).resolve())
         if url is None:
             found = discovery.choose(discovery.running(), Path(near).resolve())
-            url, token, self.folder = found.url, token or found.token, Path(found.folder)
+            url, self.folder = found.url, Path(found.folder)
+        if not token and (login := logins.find(url)):
+            token, workspace = login.secret, workspace or login.workspace
         token = token or next((up.token for up in discovery.running() if up.url == url.rstrip("/")), "")
-        super().__init__(url, token, traces_url)
+        super().__init__(url, token, traces_url, workspace)
 
     @classmethod
     @contextmanager
@@ -233,6 +249,18 @@ class Client(Api):
                     self.cancel(run_id)
             for run_id in unfinished:
                 self.wait(run_id, timeout=_CANCEL_SECONDS)
+
+
+def _signed_in_at(near: Path) -> str | None:
+    """The latest login's address, unless an `up` runs. A project whose `up` has stopped must not go there."""
+    if (login := logins.find()) is None or discovery.running():
+        return None
+    if own := next((folder for folder in (near, *near.parents) if has_been_used(folder / DEFAULT_NAME)), None):
+        raise CommandError(
+            f"Syncline is not running for {own}, which has data of its own. Start it with `syncline up`, or use "
+            f"--local. To use your login instead, set SYNCLINE_URL to {login.url}."
+        )
+    return login.url
 
 
 def _as_json(values: Mapping[str, Param]) -> dict[str, Any]:

@@ -38,6 +38,10 @@ class RunFailed(CommandError):
         self.run = run
 
 
+class NotSignedIn(CommandError):
+    """The server does not accept the token or the session."""
+
+
 class Unreachable(CommandError):
     """The server did not answer, or cannot for now."""
 

@@ -8,7 +8,7 @@ image:
 
 # A Secret that you make. Each key is a variable's name.
 #   required: SYNCLINE_MONGO_URL, SYNCLINE_REDIS_URL, SYNCLINE_SECRET_KEY
-#   optional: SYNCLINE_ADMIN_TOKEN, SYNCLINE_OLD_SECRET_KEYS, SYNCLINE_SMTP_URL
+#   optional: SYNCLINE_ADMIN_TOKEN, SYNCLINE_OLD_SECRET_KEYS, SYNCLINE_SMTP_URL, SYNCLINE_OIDC_CLIENT_SECRET
 #   with kafka.sasl: SYNCLINE_KAFKA_USERNAME, SYNCLINE_KAFKA_PASSWORD
 existingSecret: syncline
 
@@ -24,6 +24,18 @@ kafka:
     enabled: false
     caSecret: ""         # a Secret with ca.crt. Empty: the system's authorities
     clientSecret: ""     # a Secret with tls.crt and tls.key
+
+# Single sign-on by OpenID Connect. docs/sso.md says what to register at the provider.
+sso:
+  issuer: ""             # empty: people sign in with tokens
+  clientId: ""           # its secret is SYNCLINE_OIDC_CLIENT_SECRET in the Secret. Only the scheduler gets that
+  roles: {}              # such as {platform: {default: admin}, support: {north: viewer}}. Nobody else gets in
+  scopes: [openid, email, profile]
+  groupsClaim: groups
+  nameClaim: email
+  sessionFor: 12h
+  consoleUrl: ""         # where people reach the console. Default: publicUrl
+  caSecret: ""           # a Secret with ca.crt. Empty: the public authorities
 
 mongo:
   shard: false           # shard the large collections. SYNCLINE_MONGO_URL must name mongos

@@ -15,10 +15,10 @@ workspace = typer.Typer(help="Create, list or delete workspaces.", no_args_is_he
 
 
 def whoami(as_json: AsJson = False) -> None:
-    """Show the token's workspace and role, and the admins."""
+    """Show your workspace and role, and the admins."""
     with connect() as api:
         reply = api.get("/v1/me")
-    report(reply, as_json, views.caller(reply))
+    report(reply, as_json, views.caller(reply, api.url))
 
 
 @workspace.command("create")
@@ -56,8 +56,8 @@ def delete_workspace(
 
 
 def audit(
-    by: Annotated[str | None, typer.Option(metavar="TOKEN", help="Only calls by this token's name or id.")] = None,
-    by_id: Annotated[str | None, typer.Option(metavar="ID", help="Only calls by the token with this id.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Only calls by this person or token.")] = None,
+    by_id: Annotated[str | None, typer.Option(metavar="ID", help="Only calls by the one with this id.")] = None,
     limit: Limit = 50,
     cursor: After = None,
     as_json: AsJson = False,

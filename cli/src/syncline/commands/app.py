@@ -18,6 +18,7 @@ from syncline.commands import (
     runs,
     scheduling,
     servers,
+    sessions,
     testing,
     traces,
 )
@@ -63,7 +64,10 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "token": catalog.token,
     },
     "Administer": {
+        "login": sessions.login,
+        "logout": sessions.logout,
         "whoami": access.whoami,
+        "session": sessions.session,
         "workspace": access.workspace,
         "audit": access.audit,
         "reseal": access.reseal,

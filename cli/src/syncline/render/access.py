@@ -1,4 +1,4 @@
-"""The caller, workspaces, the audit log and key rotation."""
+"""The caller, sessions, workspaces, the audit log and key rotation."""
 
 from collections.abc import Iterator
 
@@ -9,16 +9,49 @@ from syncline.api import Json
 from syncline.render.text import counted, done, facts, line, moment, table
 
 
-def caller(me: Json) -> Iterator[RenderableType]:
+def caller(me: Json, url: str) -> Iterator[RenderableType]:
     yield facts(
         [
+            ("at", url),
             ("workspace", me["workspace"]),
-            ("token", f"{me['name']} ({me['id']})"),
+            ("person" if me["subject"] else "token", f"{me['name']} ({me['id']})"),
             ("role", me["role"]),
             ("expires", me["expires_at"] and moment(me["expires_at"])),
-            ("admins", ", ".join(me["admins"]) or None),
+            ("also in", _other_workspaces(me)),
+            ("admins", ", ".join([*me["admins"], *(f"the group {group}" for group in me["admin_groups"])]) or None),
         ]
     )
+
+
+def _other_workspaces(me: Json) -> str | None:
+    return ", ".join(f"{name} ({role})" for name, role in me["workspaces"].items() if name != me["workspace"]) or None
+
+
+def signed_in(url: str, made: Json) -> Iterator[RenderableType]:
+    yield done(f"Signed in to {url} as {made['name']}.")
+    yield facts(
+        [
+            ("workspace", made["workspace"]),
+            ("role", made["role"]),
+            ("expires", moment(made["expires_at"])),
+            ("also in", _other_workspaces(made)),
+        ]
+    )
+
+
+def session_list(sessions: list[Json]) -> Iterator[RenderableType]:
+    rows = (
+        [
+            each["id"],
+            each["name"],
+            each["role"],
+            f"{each['via']}, by {'sign-on' if each['subject'] else 'token'}",
+            moment(each["created_at"]),
+            moment(each["expires_at"]),
+        ]
+        for each in sorted(sessions, key=lambda each: each["created_at"], reverse=True)
+    )
+    yield table(["session", "name", "role", "via", "signed in", "expires"], rows)
 
 
 def workspace_list(workspaces: list[Json]) -> Iterator[RenderableType]:
@@ -42,7 +75,7 @@ def audit_list(entries: list[Json]) -> Iterator[RenderableType]:
     rows = (
         [moment(e["at"]), e["by"]["name"], e["by"]["id"], f"{e['method']} {e['path']}", _outcome(e)] for e in entries
     )
-    yield table(["time", "by", "token", "call", "outcome"], rows, prose="outcome")
+    yield table(["time", "by", "id", "call", "outcome"], rows, prose="outcome")
 
 
 def resealed(reply: Json) -> Iterator[RenderableType]:

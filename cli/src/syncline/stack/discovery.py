@@ -88,6 +88,7 @@ def choose(candidates: list[Local], near: Path) -> Local:
     if not candidates:
         raise CommandError(
             "Syncline is not running here. Start it with `syncline up`, or set SYNCLINE_URL and SYNCLINE_TOKEN. "
+            "A person can use `syncline login URL` instead. "
             "`run` and the commands that look at runs also work without it, with --local."
         )
     for folder in (near, *near.parents):

@@ -21,6 +21,28 @@
 {{- end }}
 {{- end }}
 
+{{/* For the scheduler and the tracer, which both work out a person's role. */}}
+{{- define "syncline.sso" -}}
+{{- $sso := .Values.sso }}
+{{- if or $sso.issuer $sso.clientId $sso.roles }}
+{{- if not (and $sso.issuer $sso.clientId $sso.roles) }}{{ fail "Single sign-on needs sso.issuer, sso.clientId and sso.roles." }}{{ end }}
+{{- if and .Values.console.enabled (not (or $sso.consoleUrl .Values.publicUrl .Values.ingress.enabled)) }}
+{{- fail "Single sign-on needs the console's address: set ingress.host, publicUrl or sso.consoleUrl." }}
+{{- end }}
+{{- include "syncline.plain" (dict
+  "SYNCLINE_OIDC_ISSUER" $sso.issuer
+  "SYNCLINE_OIDC_CLIENT_ID" $sso.clientId
+  "SYNCLINE_OIDC_ROLES" (toJson $sso.roles)
+  "SYNCLINE_OIDC_SCOPES" (join " " $sso.scopes)
+  "SYNCLINE_OIDC_GROUPS_CLAIM" $sso.groupsClaim
+  "SYNCLINE_OIDC_NAME_CLAIM" $sso.nameClaim
+  "SYNCLINE_OIDC_SESSION_FOR" $sso.sessionFor
+  "SYNCLINE_OIDC_CONSOLE_URL" $sso.consoleUrl
+  "SYNCLINE_OIDC_CA_FILE" (and $sso.caSecret "/etc/syncline/sso-ca/ca.crt")
+) }}
+{{- end }}
+{{- end }}
+
 {{/* For whatever connects to the servers. */}}
 {{- define "syncline.env" -}}
 {{- $kafka := .Values.kafka }}
@@ -58,6 +80,7 @@
 }}
 {{- range $name, $_ := .Values.settings }}
 {{- if hasKey $own $name }}{{ fail (printf "settings.%s has a value of its own in values.yaml. Set that." $name) }}{{ end }}
+{{- if contains "_OIDC_" $name }}{{ fail (printf "settings.%s belongs under sso in values.yaml, or into the Secret." $name) }}{{ end }}
 {{- end }}
 {{- include "syncline.plain" (merge $own .Values.settings) }}
 {{- end }}

@@ -6,11 +6,17 @@
 
 {{- $hooked := dict "volumes" (concat $volumes (include "syncline.secretVolumes" .Values.webhookSecrets | fromYamlArray)) }}
 {{- $mail := include "syncline.secret" (list . "SYNCLINE_SMTP_URL" true) }}
-{{- $scheduler := dict "name" "scheduler" "args" (list "scheduler") "env" (print $env $mail) }}
+{{- $sso := include "syncline.sso" . }}
+{{- $client := include "syncline.secret" (list . "SYNCLINE_OIDC_CLIENT_SECRET" true) }}
+{{- $scheduler := dict "name" "scheduler" "args" (list "scheduler") "env" (print $env $mail $sso $client) }}
+{{- with .Values.sso.caSecret }}
+{{- $authority := dict "name" "sso-ca" "mountPath" "/etc/syncline/sso-ca" "readOnly" true "secret" (dict "secretName" .) }}
+{{- $_ := set $scheduler "volumes" (append $hooked.volumes $authority) }}
+{{- end }}
 {{- include "syncline.deployment" (merge $scheduler $hooked .Values.scheduler $common) }}
 
 {{- $lag := printf `max(syncline_backlog{namespace=%q,kind="outcomes"})` .Release.Namespace }}
-{{- $tracer := dict "name" "tracer" "args" (list "tracer") "scaled" .Values.keda.enabled "load" $lag "loadPerPod" .Values.keda.batchesPerTracer }}
+{{- $tracer := dict "name" "tracer" "args" (list "tracer") "env" (print $env $sso) "scaled" .Values.keda.enabled "load" $lag "loadPerPod" .Values.keda.batchesPerTracer }}
 {{- include "syncline.deployment" (merge $tracer .Values.tracer $common) }}
 
 {{- include "syncline.deployment" (merge (dict "name" "webhook-gateway" "args" (list "webhook-gateway")) $hooked .Values.gateway $common) }}

@@ -1,4 +1,4 @@
-"""The console's only way to know or change anything: the two APIs, called with the reader's own token."""
+"""The console's only way to know or change anything: the two APIs, called with the reader's own session."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
+from syncline_common.security.bearers import WORKSPACE_HEADER
 from syncline_common.service.faults import Fault
 from syncline_console.advice import in_console
 
@@ -44,9 +45,10 @@ class Apis:
 
 
 class Api:
-    def __init__(self, apis: Apis, credential: str) -> None:
+    def __init__(self, apis: Apis, credential: str | None, workspace: str | None = None) -> None:
         self._apis = apis
-        self._headers = {"Authorization": f"Bearer {credential}"}
+        self._headers = {"Authorization": f"Bearer {credential}"} if credential else {}
+        self._headers |= {WORKSPACE_HEADER: workspace} if workspace else {}
 
     async def get(self, path: str, /, **query: Any) -> Json:
         return await self.call("GET", path, None, **query)

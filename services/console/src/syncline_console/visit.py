@@ -12,6 +12,7 @@ from starlette.datastructures import FormData
 
 from syncline_common.service.bodies import read_body
 from syncline_console.apis import Api, Json, Refused
+from syncline_console.cookies import session_cookie, sessions
 from syncline_console.rendering import NOTICE, Notice, render
 from syncline_console.workspaces import named_in, within
 
@@ -20,23 +21,10 @@ MAX_FORM_FIELDS = 50_000
 _ROLES = ("viewer", "operator", "admin")
 
 
-def session_cookie(request: Request, workspace: str | None = None) -> str:
-    """Each workspace has one. The one without a workspace holds the latest sign-in, for addresses that name none.
-
-    A browser shares cookies between the ports of a host, and several Synclines may run on one.
-    """
-    return f"syncline_{request.url.port or 'session'}" + (f".{workspace}" if workspace else "")
-
-
-def sessions(request: Request) -> dict[str, str]:
-    """The credentials that the browser holds, by their cookies' names."""
-    return {name: held for name, held in request.cookies.items() if name.split(".")[0] == session_cookie(request)}
-
-
-def api_for(request: Request, credential: str) -> Api:
+def api_for(request: Request, credential: str, workspace: str | None = None) -> Api:
     if not re.fullmatch(r"[ -~]{1,1000}", credential) or credential != credential.strip():
         raise Refused(401, "Sign in first.")
-    return Api(request.app.state.apis, credential)
+    return Api(request.app.state.apis, credential, workspace)
 
 
 def local(address: str | None) -> str:
@@ -89,6 +77,9 @@ class Reader:
     name: str
     role: str
     admins: Sequence[str]
+    session_id: str | None = None
+    workspaces: Sequence[str] = ()
+    """All of a person's."""
 
     def has(self, role: str) -> bool:
         return _ROLES.index(self.role) >= _ROLES.index(role)
@@ -135,12 +126,19 @@ async def _visit(request: Request) -> Visiting:
     workspace, held = named_in(request.url.path), sessions(request)
     if request.method == "POST" and not workspace and len(set(held.values())) > 1:
         raise Refused(409, "This form names no workspace, so nothing was changed. Load the page again.")
-    api = api_for(request, held.get(session_cookie(request, workspace)) or held.get(session_cookie(request), ""))
-    me = await api.get("/v1/me")
-    if workspace not in (None, me["workspace"]):
-        raise Refused(401, "Sign in first.")
-    request.state.me = Reader(me["workspace"], me["name"], me["role"], me["admins"])
-    return Visiting(request, api, request.state.me)
+    for secret in dict.fromkeys(filter(None, (held.get(session_cookie(request, each)) for each in (workspace, None)))):
+        try:
+            me = await api_for(request, secret, workspace).get("/v1/me")
+        except Refused as refusal:
+            if refusal.status in (401, 403):
+                continue
+            raise
+        admins = [*me["admins"], *(f"the group {group}" for group in me["admin_groups"])]
+        request.state.me = Reader(
+            me["workspace"], me["name"], me["role"], admins, me["session_id"], [*me["workspaces"]]
+        )
+        return Visiting(request, api_for(request, secret, me["workspace"]), request.state.me)
+    raise Refused(401, "Sign in first.")
 
 
 Visit = Annotated[Visiting, Depends(_visit)]

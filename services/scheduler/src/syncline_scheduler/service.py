@@ -37,7 +37,10 @@ from syncline_scheduler.runs.settler import settle_ended, settle_task
 from syncline_scheduler.runs.triggers import queue_deliveries, sweep_deliveries
 from syncline_scheduler.schedules import api as schedules_api
 from syncline_scheduler.schedules.timer import fire_due
+from syncline_scheduler.sessions import api as sessions_api
+from syncline_scheduler.sessions.keeping import end_unmapped
 from syncline_scheduler.settings import SchedulerSettings
+from syncline_scheduler.sso import api as sso_api
 from syncline_scheduler.tokens import api as tokens_api
 from syncline_scheduler.workspaces import api as workspaces_api
 
@@ -50,6 +53,7 @@ CLEAN_EVERY = timedelta(minutes=10)
 async def _running(runtime: Runtime) -> AsyncIterator[None]:
     db, settings, sweep = runtime.db, SchedulerSettings(), runtime.settings.sweep_every
     await create_indexes(db, declared(stores.__name__))
+    await end_unmapped(runtime)
 
     async def triggered(event: RunTriggered) -> None:
         await queue_deliveries(runtime, event.workspace, event.task_uid)
@@ -102,6 +106,8 @@ SERVICE = Service(
         requests_api.router,
         notify_api.router,
         tokens_api.router,
+        sessions_api.router,
+        sso_api.router,
         webhook_api.router,
         workspaces_api.router,
         audit_api.router,

@@ -3,12 +3,24 @@
 import re
 from datetime import timedelta
 from pathlib import Path
+from typing import Annotated, Self
 
-from pydantic import Field, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, SecretStr, TypeAdapter, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from syncline_common.security.bearers import is_private_way
 from syncline_common.security.policy.addresses import parse_ranges
-from syncline_common.specs.values import Duration
+from syncline_common.security.roles import GroupRoles
+from syncline_common.specs.values import Duration, between
+
+
+def _group_roles(value: object) -> object:
+    try:
+        return TypeAdapter(GroupRoles).validate_json(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError(
+            'write JSON such as {"GROUP": {"WORKSPACE": "ROLE"}}, with viewer, operator or admin'
+        ) from None
 
 
 class EnvSettings(BaseSettings):
@@ -41,6 +53,20 @@ class Settings(EnvSettings):
     outbound_allow: str = Field("", description="Exceptions, such as `10.1.2.3:5432`. The narrowest range decides.")
     singer_folder: Path | None = Field(None, description="WORKSPACE/NAME in it is a Singer or Airbyte program.")
     secrets_folder: Path | None = Field(None, description="`{secret_file: NAME}` reads WORKSPACE/NAME in it.")
+    oidc_issuer: str | None = Field(None, description="The OpenID provider. Unset: no single sign-on.")
+    oidc_client_id: str | None = Field(None, description="What the provider calls Syncline.")
+    oidc_client_secret: SecretStr | None = Field(None, description="For the scheduler. Unset: a public client.")
+    oidc_roles: Annotated[GroupRoles, NoDecode, BeforeValidator(_group_roles)] = Field(
+        {}, description="Each group's role in each workspace. Nobody else gets in."
+    )
+    oidc_scopes: str = Field("openid email profile", description="What is asked of the provider.")
+    oidc_groups_claim: str = Field("groups", description="The claim that lists a person's groups.")
+    oidc_name_claim: str = Field("email", description="The claim that names a person.")
+    oidc_session_for: Annotated[Duration, between("1m", "30d")] = Field(
+        timedelta(hours=12), description="How long a person stays signed in."
+    )
+    oidc_console_url: str | None = Field(None, description="Where people reach the console. Unset: `public_url`.")
+    oidc_ca_file: Path | None = Field(None, description="The authorities of the provider's certificate, as PEM.")
 
     @property
     def old_keys(self) -> list[str]:
@@ -53,6 +79,29 @@ class Settings(EnvSettings):
     def _lists_ranges(cls, text: str) -> str:
         parse_ranges(text)
         return text
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _is_private(cls, url: str | None) -> str | None:
+        if url and (not is_private_way(url) or re.search(r"[?#@\s]", url)):
+            raise ValueError("write an https address without a query, such as https://login.example.com/realms/staff")
+        return url
+
+    @field_validator("oidc_console_url")
+    @classmethod
+    def _is_an_origin(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[^/?#@\s]+/?", url):
+            raise ValueError("write an address without a path, such as https://syncline.example.com")
+        return url
+
+    @model_validator(mode="after")
+    def _has_all_for_sign_on(self) -> Self:
+        given = (self.oidc_issuer, self.oidc_client_id, self.oidc_roles)
+        if any(given) and not all(given):
+            raise ValueError(
+                "Single sign-on needs SYNCLINE_OIDC_ISSUER, SYNCLINE_OIDC_CLIENT_ID and SYNCLINE_OIDC_ROLES together."
+            )
+        return self
 
     @field_validator("bus_url")
     @classmethod

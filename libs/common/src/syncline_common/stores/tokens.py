@@ -1,15 +1,13 @@
 """API tokens. Only a token's digest is stored."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import Field
 from pymongo import IndexModel
 
+from syncline_common.security.roles import Role as Role
 from syncline_common.stores.documents import Document
 from syncline_common.stores.store import Backup, Erasure, Store
-
-Role = Literal["viewer", "operator", "admin"]
 
 
 class Token(Document):
@@ -31,6 +29,9 @@ class Tokens(Store[Token]):
 
     async def page(self, workspace: str, after: str | None, limit: int) -> list[Token]:
         return await self._page_by_id({"workspace": workspace}, after, limit)
+
+    async def with_id(self, workspace: str, token_id: str) -> Token | None:
+        return await self._one({"workspace": workspace, "id": token_id})
 
     async def valid_admins(self, workspace: str, now: datetime) -> list[Token]:
         return await self._many({"workspace": workspace, "role": "admin", "expires_at": {"$not": {"$lte": now}}})

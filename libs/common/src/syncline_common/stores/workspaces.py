@@ -1,6 +1,6 @@
 """A workspace and its settings."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from datetime import datetime
 from typing import Annotated
 
@@ -36,6 +36,12 @@ class Workspaces(Store[Workspace]):
     async def ids(self) -> list[str]:
         stored = {DEFAULT_WORKSPACE, *await self._docs.distinct("_id")}
         return sorted(stored - await Tombstones(self._db).deleted_workspaces(stored))
+
+    async def living(self, names: Collection[str]) -> set[str]:
+        """Those of them that exist, and are not being deleted."""
+        if others := set(names) - {DEFAULT_WORKSPACE}:
+            others = await self.existing(others) - await Tombstones(self._db).deleted_workspaces(others)
+        return others | {DEFAULT_WORKSPACE}.intersection(names)
 
     async def in_maintenance(self, now: datetime) -> list[str]:
         return [workspace.id for workspace in await self._many({}) if workspace.spec.in_maintenance(now)]

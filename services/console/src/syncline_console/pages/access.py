@@ -1,4 +1,4 @@
-"""What only admins see: tokens, the audit log, and parked messages."""
+"""What only admins see: tokens, sessions, the audit log, and parked messages."""
 
 from datetime import datetime
 
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from syncline_common.time import clock
 from syncline_console.apis import Json, Refused, route
 from syncline_console.visit import Form, Visit, Visiting, text
+from syncline_console.wording import counted
 
 router = APIRouter()
 
@@ -39,6 +40,24 @@ async def _tokens(visit: Visiting, made: Json | None) -> Response:
 async def revoke_token(visit: Visit, token_id: str) -> Response:
     await visit.api.call("DELETE", route("tokens", token_id))
     return visit.back("The token is revoked.")
+
+
+@router.get("/sessions")
+async def list_sessions(visit: Visit) -> Response:
+    visit.require("admin", "see who is signed in")
+    return visit.page("sessions.html", sessions=await visit.api.every("/v1/sessions"))
+
+
+@router.post("/sessions/{session_id}/end")
+async def end_session(visit: Visit, session_id: str) -> Response:
+    await visit.api.call("DELETE", route("sessions", session_id))
+    return visit.back("The session is ended.")
+
+
+@router.post("/sessions/end")
+async def end_sessions(visit: Visit, form: Form) -> Response:
+    ended = (await visit.api.post("/v1/sessions/end", {"of": text(form, "of")}))["ended"]
+    return visit.back(f"Ended {counted(ended, 'session')}.")
 
 
 @router.get("/audit")

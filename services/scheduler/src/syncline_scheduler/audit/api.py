@@ -17,8 +17,8 @@ router = control_router("audit")
 async def list_audit(
     caller: Admin,
     runtime: CurrentRuntime,
-    by: Annotated[str | None, Query(description="A token's name, in any letter case, or its id.")] = None,
-    by_id: Annotated[str | None, Query(description="Only the token with this id. Several may share a name.")] = None,
+    by: Annotated[str | None, Query(description="A person or a token: its id, or its name in any case.")] = None,
+    by_id: Annotated[str | None, Query(description="Only the one with this id. Several may share a name.")] = None,
     limit: Limit = 100,
     cursor: str | None = None,
 ) -> Page[AuditView]:

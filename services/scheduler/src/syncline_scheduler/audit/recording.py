@@ -10,9 +10,9 @@ from functools import cache
 from fastapi import Request
 
 from syncline_common import ids
+from syncline_common.security.auth import Caller
 from syncline_common.service.problems import status_of
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.tokens import Token
 from syncline_common.time import clock
 from syncline_scheduler.settings import SchedulerSettings
 from syncline_scheduler.stores.audit import Actor, AuditEntry, AuditLog, Change
@@ -49,18 +49,27 @@ def is_kept(call: Call) -> bool:
     return not (call.idle or mistaken)
 
 
-@asynccontextmanager
-async def audited(db: Database, caller: Token, request: Request) -> AsyncIterator[Call]:
+def _entry(by: Actor, request: Request) -> AuditEntry:
     now, query = clock.now(), request.scope["query_string"].decode("latin-1")
-    entry = AuditEntry(
-        workspace=caller.workspace,
+    return AuditEntry(
+        workspace=by.workspace,
         id=f"{time.time_ns():016x}{ids.new_uid()[:8]}",
         at=now,
         expires_at=now + _settings().keep_audit_for,
-        by=Actor(**dict(caller)),
+        by=by,
         method=request.method,
         path=(request.scope["path"] + (f"?{query}" if query else ""))[:_LONGEST_PATH],
     )
+
+
+async def record(db: Database, by: Actor, request: Request, status: int, changes: Iterable[Change] = ()) -> None:
+    """For a call whose caller is known only at its end."""
+    await AuditLog(db).add(_entry(by, request).model_copy(update={"status": status, "changes": list(changes)}))
+
+
+@asynccontextmanager
+async def audited(db: Database, caller: Caller, request: Request) -> AsyncIterator[Call]:
+    entry = _entry(Actor.model_validate(caller, from_attributes=True), request)
     await AuditLog(db).add(entry)
     call = Call()
     before = _call.set(call)

@@ -16,6 +16,7 @@ from syncline_common.stores.log_slots import LogSlots
 from syncline_common.time import clock
 from syncline_scheduler.operations.backlog import Backlog, Kind, measure
 from syncline_scheduler.operations.slots import concern
+from syncline_scheduler.sso.checking import check_sign_on
 
 CHECK_SECONDS = 12
 MOST_SKEW = timedelta(seconds=5)
@@ -116,6 +117,8 @@ async def check_up(runtime: Runtime) -> Checkup:
     findings = await asyncio.gather(*(_find(runtime, name, *check) for name, check in _SERVERS.items()))
     if findings[0].status != "failed":
         findings += [await _find(runtime, name, check, "SYNCLINE_MONGO_URL") for name, check in _IN_MONGO.items()]
+        if runtime.settings.oidc_issuer:
+            findings.append(await _find(runtime, "sign-on", check_sign_on, "SYNCLINE_OIDC_ISSUER"))
         findings += [judge_backlog(*backlog) for backlog in (await measure(runtime.db, clock.now())).items()]
         concerns = filter(None, map(concern, await LogSlots(runtime.db).all()))
         findings += [Finding(check="log slot", status="warning", message=message) for message in concerns]

@@ -12,18 +12,24 @@ from syncline_common.stores.tokens import Role
 
 
 class Actor(BaseModel):
-    """The token, as it was at the time."""
+    """The token or the person, as they were at the time."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     workspace: str
     id: str
     name: str
-    role: Role
+    role: Role | None
+    """Null for a person who was refused because no group of theirs has one."""
+    subject: str | None = None
+    """What the provider calls the person. Null for a token."""
+    session_id: str | None = None
 
 
 class Change(BaseModel):
-    kind: Literal["workspace", "channel", "task", "token"]
+    kind: Literal["workspace", "channel", "task", "token", "session"]
     id: str
-    effect: Literal["created", "changed", "archived", "deleted"]
+    effect: Literal["created", "changed", "archived", "deleted", "started", "ended"]
     detail: str | None = None
 
 
@@ -61,7 +67,7 @@ class AuditLog(Store[AuditEntry]):
     async def page(
         self, workspace: str, by: str | None, by_id: str | None, before: str | None, limit: int
     ) -> list[AuditEntry]:
-        """Newest first. `by` is a token's name, in any letter case, or its id."""
+        """Newest first. `by` is the name of a token or a person, in any letter case, or its id."""
         query = given(workspace=workspace, _id=None if before is None else {"$lt": before}, **{"by.id": by_id})
         if by is not None:
             logged = await self._docs.distinct("by.name", {"workspace": workspace})

@@ -30,7 +30,7 @@ class CreatedToken(TokenView):
     """Shown this once. Only its digest is stored."""
 
 
-class Caller(BaseModel):
+class CallerView(BaseModel):
     """`GET /v1/me`."""
 
     workspace: str
@@ -40,3 +40,10 @@ class Caller(BaseModel):
     expires_at: datetime | None
     admins: list[str]
     """The names of the workspace's valid admin tokens."""
+    admin_groups: list[str]
+    """The groups whose members are its admins."""
+    session_id: str | None
+    subject: str | None
+    """What the provider calls the person. Null for a token."""
+    workspaces: dict[str, Role]
+    """A person's role in each of their workspaces. Empty for a token."""

@@ -1,0 +1,1 @@
+"""Starting, listing and ending the sessions of browsers and of `syncline login`."""
