@@ -66,6 +66,13 @@ PASSING = {
         ENDS + "key: id\nmapping: {id: id, parent: \"ref('products', up)\"}",
         "refs: {products: {9: 90}}\ngiven: [{id: 1, up: 9}]\nexpect: [{id: 1, parent: 90}]",
     ),
+    "checks with previous": (
+        FROM_CSV.replace("list.csv", "list.csv, types: {price: decimal}")
+        + "key: sku\nchecks: ['previous.price is null or price < previous.price * 2', previous.name.lower() is null]",
+        "previous: [{sku: A, price: 10.00}, {sku: B, price: 1}, {sku: D, name: Desk}]\n"
+        "given: [{sku: A, price: 11}, {sku: B, price: 11}, {sku: C, price: 11}, {sku: D, price: 11}]\n"
+        "expect: [{sku: A, price: 11}, {failed: check_failed}, {sku: C, price: 11}, {failed: check_failed}]",
+    ),
     "children of an update": (
         ENDS.replace("products", "products, action: update")
         + "key: id\nmapping: {id: id}\nchildren: {lines: {items: lines, parent: [order_id]}}",
