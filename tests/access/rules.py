@@ -37,6 +37,7 @@ RULES = {
     "GET /v1/activity": VIEWER,
     "GET /v1/runs/{run_id}": VIEWER,
     "POST /v1/runs/{run_id}/cancel": OPERATOR,
+    "POST /v1/runs/{run_id}/approve": OPERATOR,
     "GET /v1/runs/{run_id}/failures": VIEWER,
     "GET /v1/runs/{run_id}/preview": VIEWER,
     "GET /v1/runs/{run_id}/tables": VIEWER,

@@ -44,8 +44,8 @@ class Copying:
         return await self.finish(await start(self.client, task, **options))
 
     async def finish(self, run_id):
-        # A job above the task learns of its end one sweep later.
-        while await self.work() or await self.work():
+        # Each job above the task learns of its end one sweep later.
+        while await self.work() or await self.work() or await self.work():
             pass
         await settle_ended(self.runtime.db, clock.now(), SchedulerSettings())
         return await get(self.client, f"/v1/runs/{run_id}")

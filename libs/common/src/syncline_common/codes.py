@@ -33,6 +33,7 @@ class RunCode(StrEnum):
     UNREADABLE_SOURCE = "unreadable_source"
     REMOVAL_GUARD = "removal_guard"
     CHANGE_GUARD = "change_guard"
+    APPROVAL_OUTDATED = "approval_outdated"
     SCHEMA_CHANGED = "schema_changed"
     RECORDS_FAILED = "records_failed"
     DESTINATION_LOST = "destination_lost"

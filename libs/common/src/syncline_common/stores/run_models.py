@@ -164,6 +164,37 @@ class StepRun(BaseModel):
     result: StepResult = StepResult()
 
 
+Lift = Literal["allow_removals", "allow_changes"]
+
+
+class Stopped(BaseModel):
+    """A run that has a preview, somewhere below a job's run or one of many tables."""
+
+    run_id: str
+    task_uid: str
+    lifts: list[Lift]
+    step: str | None = None
+    """The run directly below, which is this one or leads to it."""
+
+
+class ApprovalState(BaseModel):
+    state: Literal["pending", "approved", "expired"] = "pending"
+    """`expired`: later runs have overtaken the preview, and it is deleted."""
+    counts: Counts
+    """What the preview would do."""
+    by: str | None = None
+    at: datetime | None = None
+    run: str | None = None
+    """The one that carries it out."""
+
+
+class Approval(ApprovalState):
+    """Of a run that a guard has stopped, and that has kept a preview."""
+
+    lifts: list[Lift] = []
+    parts: list[Stopped] = []
+
+
 class JobState(BaseModel):
     spec: Annotated[Job, FromJsonText, ToJsonText]
     """As it was when the run began. An edit changes only later runs."""
@@ -173,6 +204,8 @@ class JobState(BaseModel):
     files: list[str] | None = None
     steps: list[StepRun] = []
     """Of the present slice."""
+    approved: list[StepRun] = []
+    """The stopped steps of an earlier run, which this one carries out in its first slice."""
 
 
 class TablesProgress(BaseModel):
@@ -216,6 +249,9 @@ class Run(Document):
     following: Following | None = None
     previewed: str | None = None
     """The dry run that this one carries out, or that its job does. It removes nothing that was not shown there."""
+    exact: bool = False
+    """It carries an approval out, and sends nothing that `previewed` did not show. A dry run notes all for that."""
+    approval: Approval | None = None
     given: Given = Given()
     parent: Parent | None = None
     work: Annotated[Work, FromJsonText, ToJsonText] | None = None

@@ -47,6 +47,11 @@ class RunPages(Store[RunPage]):
     async def delete_of_runs(self, task_uid: str, run_ids: Collection[str]) -> None:
         await self._docs.delete_many({"task_uid": task_uid, "run_id": among(run_ids)})
 
+    async def delete_preview(self, run: Run) -> None:
+        await self._docs.delete_many(
+            {"task_uid": run.task_uid, "run_id": run.id, "listing": among(["preview", "shown"])}
+        )
+
     def read_listing(self, task_uid: str, run_ids: Collection[str], listing: str) -> Iterator[RunPage]:
         return self._read_many({"task_uid": task_uid, "run_id": among(run_ids), "listing": listing})
 

@@ -76,7 +76,19 @@ _ENDED = {"status": among(status for status in Status if status.ended)}
 _LAPSED = _FOR_EXECUTORS | _RUNNING | has_passed("lease_until")
 _WAITING_CALL = {"status": Status.QUEUED, "trigger": "webhook", "started_at": None}
 _LATEST, _EARLIEST = {"number": -1}, {"number": 1}
-_JOB_PROGRESS = {"job", "schema_changes", "tables", "loop", "counts", "warnings", "status", "error", "ended_at", "idle"}
+_JOB_PROGRESS = {
+    "approval",
+    "job",
+    "schema_changes",
+    "tables",
+    "loop",
+    "counts",
+    "warnings",
+    "status",
+    "error",
+    "ended_at",
+    "idle",
+}
 _DELETED_AT_ONCE = 1_000
 _FIELDS = TypeAdapter(dict[str, Any])
 
@@ -321,6 +333,23 @@ class Runs(Store[Run]):
     def read_under(self, task_uid: str, run_id: str | None) -> list[str]:
         """The ids of the task's runs that are this run, or that it invoked at any depth."""
         return self._blocking.distinct("_id", {"task_uid": task_uid, "$or": [{"_id": run_id}, {"parent.runs": run_id}]})
+
+    # Approvals
+
+    async def previewed_under(self, run_id: str) -> list[Run]:
+        return await self._many({"parent.run_id": run_id, "approval": {"$ne": None}})
+
+    async def awaiting_approval(self, task_uid: str) -> list[Run]:
+        return await self._many(_ENDED | {"task_uid": task_uid, "approval.state": "pending"}, sort=_LATEST)
+
+    async def close_approvals(self, run_ids: Collection[str], **fields: object) -> bool:
+        """False if none of them was pending."""
+        closed = {f"approval.{name}": value for name, value in fields.items()}
+        pending = {"_id": among(run_ids), "approval.state": "pending"}
+        return bool((await self._docs.update_many(pending, {"$set": closed})).matched_count)
+
+    async def note_approved_run(self, run: Run) -> None:
+        await self._set({"_id": run.previewed, "approval.state": "approved"}, {"approval.run": run.id})
 
     # After a run's end
 

@@ -6,6 +6,7 @@ from pymongo.errors import ConnectionFailure
 
 from syncline_common.stores.run_models import Status
 from syncline_executor.engine import open_engine
+from syncline_executor.host.approvals import after_a_stop, run_exactly
 from syncline_executor.host.following import follow_tables
 from syncline_executor.host.messages import Ending
 from syncline_executor.host.steps import run_step
@@ -40,12 +41,14 @@ def _execute(context: RunContext) -> Ending:
         elif context.run.kind == "step":
             run_step(context, report)
         else:
-            run_slices(context, report)
+            (run_exactly if context.run.exact else run_slices)(context, report)
             report.forget_mended_rows()
     except (HandBack, LeaseLost, ConnectionFailure):
         raise
     except Exception as fault:
         error = explained(fault, context.run.id, report.secrets)
+    if error:
+        after_a_stop(context, report, error)
     report.save()
     if error:
         return Ending(Status.FAILED, error)

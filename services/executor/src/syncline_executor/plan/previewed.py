@@ -4,11 +4,11 @@ Each dry run stores a digest of every record that it would remove or empty. Coun
 others, may be missing by the time of the real run.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel
 
 from syncline_common.codes import RunCode
 from syncline_common.stores.run_models import FieldChange
@@ -16,22 +16,18 @@ from syncline_executor.engine import lent, scalar
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import RunFailed
+from syncline_executor.ports.previews import Harm, Shown, outdated
 from syncline_executor.ports.report import Report
 from syncline_executor.values.comparison import EMPTY, Cell, equal
 from syncline_executor.values.masking import Masking
+from syncline_executor.values.sql import literal
 
-Harm = Literal["remove", "empty", "change"]
 _AT_ONCE = 50_000
 _REFUSALS: dict[Harm, tuple[RunCode, str]] = {
     "remove": (RunCode.REMOVAL_GUARD, "Records that would now be removed"),
     "empty": (RunCode.CHANGE_GUARD, "Fields that would now be written empty"),
     "change": (RunCode.CHANGE_GUARD, "Records that would now be changed"),
 }
-
-
-class Shown(BaseModel):
-    harm: Harm
-    digests: list[int]
 
 
 def field_changes(
@@ -50,23 +46,38 @@ def hold_to_preview(ledger: Ledger, report: Report, harm: Harm, harmed: str) -> 
     """`harmed` is a query for one text, such as the key, for each thing that the run would harm. Call it before any
     write, once the task's own guard has let the run pass.
     """
-    run, digests = ledger.context.run, f"SELECT md5_number_lower(it) AS digest FROM ({harmed}) AS harmed (it)"
+    run = ledger.context.run
     if run.options.dry_run:
-        for batch in ledger.snapshot(digests, _AT_ONCE):
-            report.add("shown", [Shown(harm=harm, digests=batch["digest"].to_pylist())])
+        note_shown(ledger, report, harm, harmed)
     elif run.previewed is not None:
-        with lent(ledger.engine, "shown", _shown(ledger.context, harm)):
-            unshown = scalar(ledger.engine, f"SELECT count(*) FROM ({digests}) ANTI JOIN shown USING (digest)")
-        if unshown:
+        with unshown(ledger, harm, harmed) as others:
+            count = scalar(ledger.engine, f"SELECT count(*) FROM {others}")
+        if count and run.exact:
+            raise outdated(ledger.context, "What would be written has changed")
+        if count:
             code, what = _REFUSALS[harm]
             raise RunFailed(
                 code,
-                f"{what}, and that the dry run {run.previewed} did not show: {unshown:,}. Nothing was written. "
+                f"{what}, and that the dry run {run.previewed} did not show: {count:,}. Nothing was written. "
                 "Check that the source is complete, and make another dry run.",
             )
 
 
-def _shown(context: RunContext, harm: Harm) -> pa.Table:
-    parts = map(Shown.model_validate, context.installation.shown())
-    digests = [pa.array(part.digests, pa.uint64()) for part in parts if part.harm == harm]
-    return pa.table({"digest": pa.chunked_array(digests, pa.uint64())})
+def note_shown(ledger: Ledger, report: Report, harm: Harm, harmed: str) -> None:
+    for batch in ledger.snapshot(f"SELECT digest FROM {_digested(ledger.context, harm, harmed)}", _AT_ONCE):
+        report.add("shown", [Shown(harm=harm, digests=batch["digest"].to_pylist())])
+
+
+@contextmanager
+def unshown(ledger: Ledger, harm: Harm, harmed: str) -> Iterator[str]:
+    """A subquery for the rows of `harmed` whose first column the preview did not have."""
+    parts = (part for part in ledger.context.installation.shown() if part["harm"] == harm)
+    digests = pa.chunked_array([pa.array(part["digests"], pa.uint64()) for part in parts], pa.uint64())
+    with lent(ledger.engine, "shown", pa.table({"digest": digests})):
+        yield f"(FROM {_digested(ledger.context, harm, harmed)} ANTI JOIN shown USING (digest))"
+
+
+def _digested(context: RunContext, harm: Harm, harmed: str) -> str:
+    """A digest of values is keyed, or it would confirm a guess at a masked one."""
+    key = literal(context.vault.keyed_hash(context.run.workspace, "preview") if harm == "send" else "")
+    return f"(SELECT *, md5_number_lower({key} || it) AS digest FROM ({harmed}) AS harmed (it))"

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypedDict
 from pydantic import BaseModel
 
 from syncline_common.bus.events import RecordOutcomes
-from syncline_common.stores.run_models import Chunks, Counts, FailedRecord, Loop, Phase
+from syncline_common.stores.run_models import Approval, Chunks, Counts, FailedRecord, Loop, Phase
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.time.lag import Following
 
@@ -27,6 +27,7 @@ class Progress(TypedDict):
     phases: list[Phase]
     warnings: list[str]
     schema_changes: list[SchemaChange]
+    approval: Approval | None
 
 
 class Outcomes(Protocol):

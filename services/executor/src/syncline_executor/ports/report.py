@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from syncline_common.security.redaction import redact
 from syncline_common.service import spans
-from syncline_common.stores.run_models import Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed
+from syncline_common.stores.run_models import Approval, Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.unkeyed_rows import MOST_UNKEYED, unkeyed_id
 from syncline_common.time.clock import MILLISECOND
@@ -43,13 +43,17 @@ class Report:
         """A rescued run does not make those again."""
         self.secrets: list[str] = []
         """What must not appear in anything that the run reports."""
+        self.approval: Approval | None = None
         self.following = context.run.following
         self.loop = context.run.loop
         """With a loop, the counts, chunks and phases above are those of the present slice."""
         # A rescued run lists its records afresh, from the slice at which it goes on.
         self._pages.update(self.loop.pages if self.loop else {})
-        kept = [self._page_id(listing, number) for listing, count in self._pages.items() for number in range(count)]
-        context.outcomes.keep_only_pages(kept)
+        context.outcomes.keep_only_pages(self.page_ids)
+
+    @property
+    def page_ids(self) -> list[str]:
+        return [self._page_id(listing, number) for listing, count in self._pages.items() for number in range(count)]
 
     @property
     def totals(self) -> tuple[Counts, Chunks]:
@@ -147,6 +151,7 @@ class Report:
             "phases": self.phases,
             "warnings": self.warnings,
             "schema_changes": self.schema_changes,
+            "approval": self.approval,
         }
         context.outcomes.save(progress)
         self._saved_at = time.monotonic()

@@ -43,7 +43,7 @@ def run_slices(context: RunContext, report: Report) -> None:
     else:
         _run_loop(context, spec, whole, report)
     options = context.run.options
-    if spec.retries_apart and options.limit is None and not options.dry_run:
+    if spec.retries_apart and options.limit is None and not (options.dry_run or context.run.exact):
         for stored, payloads in leftovers(context):
             values = with_tmp_dir(context, {**whole.values(), **stored, "run_id": context.run.id})
             _run_again(replace(context, leftovers=payloads, workdir=context.workdir / "again"), spec, values, report)

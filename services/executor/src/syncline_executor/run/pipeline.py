@@ -85,7 +85,9 @@ def run_transfer(
                 apply_requests(context, ledger)
                 adopt_revision(ledger, context.task, context.params)
             if thorough:
-                due = Due.at(context.now(), spec, context.run.trigger, context.installation.timezone())
+                # A preview and its approved run must find the same records due, whenever each of them runs.
+                trigger = "manual" if context.run.exact else context.run.trigger
+                due = Due.at(context.now(), spec, trigger, context.installation.timezone())
             channels = [] if ends.source and ends.destination else _channels(context, report)
         with report.phase("connect_source"):
             source = ends.source = ends.source or ends.enter_context(channels[0].connect(context))

@@ -18,6 +18,7 @@ from syncline_connectors.protocol import Readable
 from syncline_connectors.structure import Alterable, Defining
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.interruptions import RunFailed
+from syncline_executor.ports.previews import hold_to_approval
 from syncline_executor.ports.report import Report
 from syncline_executor.schema import completion, memory, text_columns
 from syncline_executor.schema.design import Design, Extent, Place, Written, design
@@ -232,6 +233,8 @@ class Shaper:
         gated = [step for step in plan.steps if step.kind in _FOR_A_PERSON]
         if gated and self._spec.on_schema_change == "fail" and not (self._is_new or self._options.allow_changes):
             raise self._stopped(gated, ON_FAIL)
+        statements = (sql for step in plan.steps for sql in step.statements)
+        hold_to_approval(self._ledger.context, self._report, "alter", statements, "The source's columns have changed")
         self._send_again_after(plan, wanted)
         last = self._memory or {}
         if self._is_new:

@@ -19,6 +19,7 @@ from syncline_connectors.structure import Adopting, Alterable, Buildable
 from syncline_executor.ledger import transitions
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.interruptions import RunFailed
+from syncline_executor.ports.previews import hold_to_approval
 from syncline_executor.ports.report import Report
 from syncline_executor.schema.design import Written
 from syncline_executor.schema.shaper import ON_FAIL, Shaper
@@ -176,6 +177,8 @@ class Target:
         ):
             self._report.changed_schema(change.model_copy(update={"state": "needed"}))
             raise RunFailed(RunCode.SCHEMA_CHANGED, f"{name}: {change.message}{ON_FAIL}")
+        made = (f"{name}.{field.name} {field.kind}" for field in fields)
+        hold_to_approval(self._ledger.context, self._report, "alter", made, "The source's fields have changed")
         if not self._dry_run:
             self._connection.build(name, fields, key, index)
         elif fields:

@@ -22,6 +22,7 @@ from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.query import Query
 from syncline_executor.mapping.values import Values
 from syncline_executor.mapping.versions import remember_versions
+from syncline_executor.plan.approved import approved_part
 from syncline_executor.plan.assertions import assert_destination, assert_source
 from syncline_executor.plan.change_guard import check_filled, empty_fields, filled_now
 from syncline_executor.plan.changed_share import check_by_ledger, may_change_too_many
@@ -74,6 +75,8 @@ class OneWay(ABC):
         self.passing_warnings: list[str] = []
         """They are about this run alone, and not about what it read."""
         self.held: Held | None = None
+        self.leaves_records = False
+        """An approved run has left some for the next, which must read all that this one did."""
         self._signature: str | None = None
         self._unparsed: dict[str, Tally] = {}
         self._filled: Filled | None = None
@@ -152,6 +155,9 @@ class OneWay(ABC):
         while changes.due and run.links.prove(f'SELECT "row" FROM {changes.due_records}', corrector):
             mapper = self.mapper_for(staged)
             changes = self._changes(staged, mapper)
+        if self.context.run.exact:
+            whole, changes = changes, approved_part(changes, mapper, report, is_live=self._is_live(staged))
+            self.leaves_records = changes is not whole
         counts |= changes.reasons | {"unchanged": changes.unchanged, "missing": changes.missing}
         return Planned(staged, mapper, changes, highest_position(spec, mapper.values, staged.present_time))
 
@@ -199,6 +205,8 @@ class OneWay(ABC):
     def finish(self, changes: Planned, counts: PhaseCounts) -> None:
         staged, mapper, planned, position = changes
         spec, ledger, report = self.spec, self.ledger, self.report
+        if self.leaves_records:
+            return
         note_searched(planned, mapper, staged.spool)
         planned.store_digests()
         if self._vanishing:
@@ -253,6 +261,11 @@ class OneWay(ABC):
             uses,
             keeps_codes=self.context.keeps_codes,
         )
+
+    def _is_live(self, staged: Staged) -> bool:
+        source = self.spec.source
+        moves_on = source.incremental or source.capture or source.consume or staged.pushed or self.context.task.table
+        return bool(moves_on and self.spec.key) and self.spec.destination.action != "replace"
 
     def _vanishing_of(self, staged: Staged, mapper: Mapper) -> Vanishing | None:
         turn = self.context.turn

@@ -22,6 +22,7 @@ from syncline_common.stores.runs import Runs
 from syncline_common.time.loops import Slice, slices_of
 from syncline_scheduler.jobs import subtasks
 from syncline_scheduler.jobs.progress import JobProgress, follow, numbered
+from syncline_scheduler.runs.approvals import of_job
 from syncline_scheduler.runs.queue import CANCELLED, announce
 from syncline_scheduler.tables.advancing import advance_tables
 
@@ -99,6 +100,7 @@ class _Advance:
             job.steps += [await subtasks.begin(self.runtime, run, *ready, self.now) for ready in progress.ready]
         # What has just begun is counted by the next pass, which follows at once.
         if not progress.waiting and len(job.steps) == begun:
+            run.approval = await of_job(self.runtime.db, job) if progress.failed else None
             self._end_slice(progress)
         return None
 
@@ -123,7 +125,7 @@ class _Advance:
         if progress.stopped or not loop or loop.done == loop.total:
             self._succeed()
         else:
-            loop.counts, self.job.steps = run.counts, []
+            loop.counts, self.job.steps, self.job.approved = run.counts, [], []
 
     def _told(self, failed: StepRun) -> str:
         step, loop = dict(numbered(self.job.spec.steps))[failed.place], self.run.loop

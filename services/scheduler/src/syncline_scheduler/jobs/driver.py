@@ -48,7 +48,7 @@ async def start_next(runtime: Runtime, task_uid: str, now: datetime) -> None:
         task = saved.in_mode(run.mode)
         job: JobState | TablesState = TablesState(timeout_ms=task.timeout_ms)
         if isinstance(task.spec, Job):
-            job = JobState(spec=task.spec, zone=(await Workspaces(db).load(run.workspace)).spec.timezone)
+            job = run.job or JobState(spec=task.spec, zone=(await Workspaces(db).load(run.workspace)).spec.timezone)
         if not await Runs(db).start_job(run, task.version, job, now):
             return
         await advance(runtime, run.id, now)

@@ -16,6 +16,7 @@ from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_scheduler.jobs.family import MAX_LEVELS
 from syncline_scheduler.runs import queue
+from syncline_scheduler.runs.approvals import carrying_out
 
 
 class Refused(Exception):
@@ -28,6 +29,10 @@ async def begin(runtime: Runtime, job: Run, place: str, step: Step, values: RunP
     try:
         if step.invoke:
             task = await _invoked(runtime.db, job, step.invoke)
+            if approved := next((each for each in job.job.approved if each.place == place), None) if job.job else None:
+                return await queue_step(
+                    runtime, job, place, task.uid, now, **await _approved(runtime.db, approved, task)
+                )
             given = values.passed() if step.pass_params else Given()
             return await queue_step(runtime, job, place, task.uid, now, given=given)
         if isinstance(step.assign, dict):
@@ -66,6 +71,14 @@ async def _invoked(db: Database, job: Run, name: str) -> Task:
     return task
 
 
+async def _approved(db: Database, step: StepRun, task: Task) -> dict[str, Any]:
+    stopped = await Runs(db).get(step.run_id, task.workspace)
+    edited = stopped and stopped.mode == "production" and stopped.task_version != task.version
+    if stopped is None or stopped.task_uid != task.uid or edited:
+        raise Refused(f'"{task.id}" has been edited since the approved preview, or that is no longer kept.')
+    return carrying_out(stopped)
+
+
 async def _chain(db: Database, uids: list[str]) -> str:
     names = await Tasks(db).ids(uids=uids)
     return " → ".join(names.get(uid, "a deleted task") for uid in uids)
@@ -84,10 +97,8 @@ def parent_of(job: Run, place: str) -> Parent:
 async def queue_step(runtime: Runtime, job: Run, place: str, task_uid: str, now: datetime, **fields: Any) -> StepRun:
     parent = parent_of(job, place)
     inherited = {"mode": job.mode, "options": job.options, "trigger_date": job.trigger_date, "parent": parent}
-    fields["previewed"] = job.previewed
-    run = await queue.queue_run(
-        runtime, job.workspace, task_uid, trigger="invoked", queued_at=now, **inherited, **fields
-    )
+    fields = inherited | {"previewed": None if job.exact else job.previewed} | fields
+    run = await queue.queue_run(runtime, job.workspace, task_uid, trigger="invoked", queued_at=now, **fields)
     return _as_step(place, run)
 
 

@@ -18,6 +18,7 @@ from syncline_scheduler.catalog.loading import find_task
 from syncline_scheduler.jobs.starting import accept_params
 from syncline_scheduler.routing import BY_ID, Limit, control_router, id_after
 from syncline_scheduler.runs import queue, views
+from syncline_scheduler.runs.approvals import carrying_out, take_approval
 from syncline_scheduler.runs.models import RunList, RunView, StartRun
 from syncline_scheduler.runs.repeating import repeated
 from syncline_scheduler.runs.triggers import run_id_of
@@ -85,6 +86,20 @@ async def cancel_run(run_id: str, caller: Operator, runtime: CurrentRuntime) -> 
     return await _show(runtime, changed, task_id)
 
 
+@router.post("/runs/{run_id}/approve", status_code=202)
+async def approve_run(run_id: str, caller: Operator, runtime: CurrentRuntime, response: Response) -> RunView:
+    """For a run that a guard has stopped. Queues a run that sends what its preview shows, and nothing else."""
+    (stopped, task_id), now = await _find(runtime, caller.workspace, run_id), clock.now()
+    task = await find_task(runtime.db, caller.workspace, task_id)
+    queue.require_runnable(task, stopped.mode)
+    await queue.require_current(runtime.db, task, stopped.mode)
+    await take_approval(runtime.db, stopped, task, caller.name, now)
+    run = await queue.queue_manual(runtime, task, now=now, **carrying_out(stopped))
+    await Runs(runtime.db).note_approved_run(run)
+    response.headers["Location"] = f"/v1/runs/{run.id}"
+    return await _show(runtime, run, task.id)
+
+
 @router.get("/runs/{run_id}/tables")
 async def list_tables(
     run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 1_000, cursor: str | None = None
@@ -108,7 +123,7 @@ async def list_failed_records(
 async def list_preview(
     run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 100, cursor: str | None = None
 ) -> Page[Any]:
-    """What a dry run would do."""
+    """What a dry run would do, or a run that a guard has stopped."""
     run, _ = await _find(runtime, caller.workspace, run_id)
     return await views.list_items(runtime.db, run, "preview", limit, cursor)
 

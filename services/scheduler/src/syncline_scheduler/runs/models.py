@@ -8,6 +8,7 @@ from syncline_common.specs.parameters import ParamValues
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.run_models import (
+    ApprovalState,
     Chunks,
     Counts,
     Error,
@@ -58,7 +59,9 @@ class RunView(BaseModel):
     mode: Mode
     options: RunOptions
     previewed: str | None
-    """The dry run that this one carries out."""
+    """The dry run that this one carries out, or the stopped run whose preview was approved."""
+    approval: ApprovalState | None
+    """Of a run that a guard has stopped. `GET /v1/runs/{id}/preview` lists what there is to approve."""
     params: dict[str, Scalar]
     """What the run was given, by whoever started it or by its parent."""
     task_version: int | None

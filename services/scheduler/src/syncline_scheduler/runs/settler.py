@@ -7,6 +7,7 @@ from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Finished, LastRun, Tasks
 from syncline_scheduler.periodic import isolated
+from syncline_scheduler.runs.approvals import expire_previews
 from syncline_scheduler.schedules.backoff import next_attempt, next_start
 from syncline_scheduler.settings import SchedulerSettings
 
@@ -37,6 +38,8 @@ async def settle_task(db: Database, workspace: str, task_uid: str, settings: Sch
     """All of the task's ended runs, oldest first, because their events may come in any order."""
     while run := await Runs(db).next_to_settle(workspace, task_uid):
         task = await Tasks(db).get(task_uid, workspace)
+        if task and (run.approval or (task.last_run and task.last_run.status == Status.FAILED)):
+            await expire_previews(db, run, task.spec)
         if task and (after := last_run_after(task.last_run, run)) and after != task.last_run:
             goes_on = task.spec.schedule == "manual" or (run.tables and task.timetable and not run.backs_off)
             retry_at = None if goes_on else next_attempt(after, settings)

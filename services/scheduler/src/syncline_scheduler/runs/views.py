@@ -11,6 +11,7 @@ from syncline_common.stores.mongo import Database
 from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.run_pages import RunPages
 from syncline_common.stores.runs import RunFilter, Runs
+from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_scheduler.jobs.views import step_views, with_unfolded_subtasks
 from syncline_scheduler.runs.models import RunList, RunView, Totals
@@ -64,14 +65,19 @@ async def list_items(db: Database, run: Run, listing: str, limit: int, cursor: s
     """A page of the API is cut from the stored pages, whatever their size."""
     first_page, skip = decode_cursor(_ITEM_POSITION, cursor) if cursor else ("", 0)
     items: list[dict[str, Any]] = []
+    tables = await tables_of(db, run)
     # A table's later pass tries its failed records again, and so lists those that are left.
-    rows = {row.runs[-1 if listing == "failures" else 0]: row for row in await tables_of(db, run) if row.runs}
+    rows = {row.runs[-1 if listing == "failures" else 0]: row for row in tables if row.runs}
     runs = {run_id: row.task_uid for run_id, row in rows.items()} or {run.id: run.task_uid}
+    labels: dict[str, dict[str, Any]] = {run_id: {"table": row.name, "task": row.task} for run_id, row in rows.items()}
+    if listing == "preview" and run.approval and run.approval.parts:
+        runs = {part.run_id: part.task_uid for part in run.approval.parts}
+        names, tasks = {row.task_uid: row.name for row in tables}, await Tasks(db).ids(run.workspace, runs.values())
+        labels = {run_id: {"table": names.get(uid), "task": tasks.get(uid)} for run_id, uid in runs.items()}
     async for page in RunPages(db).pages(run.workspace, runs, listing, first_page):
         start = skip if page.id == first_page else 0
         end = start + limit - len(items)
-        of_table = {"table": row.name, "task": row.task} if (row := rows.get(page.run_id)) else {}
-        items += [item | of_table for item in page.items[start:end]]
+        items += [item | labels.get(page.run_id, {}) for item in page.items[start:end]]
         if end < len(page.items):
             return Page(items=items, next=encode_cursor(_ITEM_POSITION, (page.id, end)))
     return Page(items=items)

@@ -23,6 +23,7 @@ from syncline_common.tables import order
 from syncline_common.time import clock
 from syncline_scheduler.jobs import subtasks
 from syncline_scheduler.runs.queue import CANCELLED, announce
+from syncline_scheduler.tables.approvals import approved_tables, gather_previews
 from syncline_scheduler.tables.views import progress_of, rows_of
 
 MOST_QUEUED = 32
@@ -88,8 +89,10 @@ class _Advance:
             await self._end(*self.stop or (Status.FAILED, (survey.error if survey else None) or _NO_LIST), [])
             return
         progress = await progress_of(db, run, plan)
+        approved = await approved_tables(db, run)
         for table, part in [] if self.stop else progress.ready[: max(0, room)]:
-            fields = {"given": run.given, "part": part, "kind": "transfer"}
+            fields = {"given": run.given, "part": part, "kind": "transfer", "exact": run.exact}
+            fields |= approved.get(table.uid, {})
             await subtasks.queue_step(self.runtime, run, part.place(table.name), table.uid, self.now, **fields)
         rows = rows_of(plan, progress, ended=self.stop is not None)
         finish = await self._step("link") if progress.done and plan.has_foreign_keys else None
@@ -98,6 +101,8 @@ class _Advance:
         if self.stop:
             await self._end(*self.stop, rows)
         elif progress.done and (finish is None or finish.status.ended):
+            if not await gather_previews(self.runtime, run, rows, room, self.now):
+                return
             error = _failure(rows) or (finish.error if finish else None)
             through = Status.PARTIAL_SUCCESS if run.counts.failed else Status.SUCCESS
             await self._end(Status.FAILED if error else through, error, rows)

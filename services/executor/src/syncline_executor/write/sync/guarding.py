@@ -67,6 +67,8 @@ class Guards:
     def check(self) -> None:
         """Raises RunFailed."""
         options, ledger = self.options, self.plan.ledger
+        if ledger.context.run.exact:
+            hold_to_preview(ledger, self.report, "send", self.plan.contents)
         if self._spec.on_missing != "keep":
             for side in () if options.allow_removals else SIDES:
                 self._check_removals(side)

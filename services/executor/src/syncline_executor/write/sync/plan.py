@@ -168,6 +168,15 @@ class Plan:
             self.ledger.change(transitions.erased, f"{is_unborn} AND key NOT IN (SELECT unborn FROM {self.unheld})")
 
     @property
+    def contents(self) -> str:
+        """A query for a text for each record that is looked at, which stands for what both sides hold of it."""
+        sides = 'LEFT JOIN seen s USING ("row") LEFT JOIN there d ON d."row" = due.counterpart_row'
+        return (
+            f"SELECT json_array(due.key, s.digest, d.digest) FROM due {sides} WHERE why IS NOT NULL "
+            f'UNION ALL SELECT json_array(key, digest) FROM there SEMI JOIN {self.unheld} USING ("row")'
+        )
+
+    @property
     def unheld(self) -> str:
         """A subquery for the destination's records that no key links to, less those that this run removed."""
         held = f"SELECT link FROM {self.ledger.sql} WHERE link IS NOT NULL UNION ALL SELECT link FROM removed"

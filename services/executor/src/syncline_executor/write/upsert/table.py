@@ -102,7 +102,9 @@ class TableUpsert(Upsert):
         counts |= {what: count for what, count in self._left.items() if count}
         if waiting := self._left[order.WAITING]:
             self.report.warn(f"Records that wait for rows of other tables, and are tried by the next run: {waiting:,}.")
-        whole = changes.changes.sees_absences and not (self.part.unchecked or any(self._left.values()))
+        whole = changes.changes.sees_absences and not (
+            self.part.unchecked or self.leaves_records or any(self._left.values())
+        )
         records, excluded = changes.changes.counted()
         read = Counts(read=self.report.counts.read, neutral=records, skipped=excluded)
         self._remember(list(changes.mapper.mapped), read, whole=whole)
