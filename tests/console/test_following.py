@@ -118,7 +118,7 @@ def test_run_for_real_removes_only_what_the_preview_showed(site, page, feed, sql
     site.run("dozen")
     deliver(*lines[:5])
     page.goto(f"/runs/{site.run('dozen')}")
-    expect(page.locator("main .note.bad")).to_contain_text('If they should go, press "Preview the removals"')
+    expect(page.locator("main .note.bad")).to_contain_text("If they should go, approve the preview")
     press(page, "Preview the removals")
     expect(stat(page, "To remove")).to_have_text("7")
     deliver("other,1")
@@ -211,12 +211,15 @@ def test_a_blanked_column_is_previewed_before_it_is_let_through(site, page, feed
     site.run("blanked")
     deliver(*(f"S{number}," for number in range(8)))
     page.goto(f"/runs/{site.run('blanked')}")
-    expect(page.locator("main .note.bad")).to_contain_text('press "Preview the changes"')
-    press(page, "Preview the changes")
-    expect(stat(page, "To modify")).to_have_text("8")
-    press(page, "Run for real")
+    stopped = page.url
+    expect(page.locator("#approval")).to_contain_text("8 to modify")
+    expect(page.locator(".changes del")).to_have_count(8)
+    press(page, "Approve")
+    press(page.get_by_role("dialog"), "Approve")
     expect(stat(page, "Modified")).to_have_text("8")
     assert sql("SELECT count(price) FROM blanked").fetchone() == (0,)
+    page.goto(stopped)
+    expect(page.locator("#approval")).to_contain_text("Approved by")
 
 
 def test_a_row_that_was_renamed_is_said_to_be_the_same_record(site, page, feed, sql):

@@ -160,6 +160,15 @@ class Client(Api):
             self._started.discard(run_id)
         return run
 
+    def approve(self, run_id: str) -> Run:
+        """For a run that a guard has stopped. Queues the run that sends its preview, and returns at once."""
+        if self.is_local:
+            self.refuse_if_paused(self.get_run(run_id)["task"])
+        run = cast(Run, self.post(route("runs", run_id, "approve")))
+        if self._started is not None:
+            self._started.add(run["id"])
+        return run
+
     def cancel(self, run_id: str) -> Run:
         return cast(Run, self.post(route("runs", run_id, "cancel")))
 

@@ -50,6 +50,15 @@ class RunOptions(TypedDict):
     purpose: Literal["transfer", "verify", "undo"]
 
 
+class Approval(TypedDict):
+    state: Literal["pending", "approved", "expired"]
+    counts: Counts
+    """What the preview would do."""
+    by: str | None
+    at: str | None
+    run: str | None
+
+
 class Run(TypedDict):
     id: str
     task: str
@@ -67,6 +76,8 @@ class Run(TypedDict):
     schema_changes: list[Fields]
     mode: Mode
     options: RunOptions
+    approval: Approval | None
+    """Of a run that a guard has stopped."""
     params: Fields
     task_version: int | None
     trigger_date: str

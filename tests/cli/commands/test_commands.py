@@ -113,6 +113,16 @@ def test_a_partial_run_exits_with_3_and_its_failures_can_be_ignored_or_resolved(
         assert [failure["key"] for failure in listed["items"]] == keys
 
 
+def test_a_stopped_run_shows_its_preview_and_can_be_approved(syncline, task):
+    task.edit("checks:", "change_guard: {changed_percent: 50}\nchecks:")
+    syncline("apply", task.folder)
+    syncline("run", task)
+    task.deliver("A,3", "B,4")
+    stopped = syncline("run", task, code=1).out
+    assert "waits for approval 2 to modify" in stopped and "→ 8" in stopped
+    assert "2 modified" in syncline("approve", stopped.split()[-1]).out
+
+
 def test_a_failed_run_exits_with_1_and_says_why(syncline, task):
     (task.folder / f"inbox/{task}.csv").unlink()
     output = syncline("run", task, code=1).out

@@ -52,6 +52,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Steer": {
         "restart": ledgers.restart,
         "cursor": ledgers.cursor,
+        "approve": runs.approve,
         "cancel": runs.cancel,
         "pause": scheduling.pause,
         "resume": scheduling.resume,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import RenderableType
@@ -29,7 +29,10 @@ from syncline.errors import FAILED, PARTIAL, WrongCall
 from syncline.render import runs as views
 from syncline.render import tables as table_views
 from syncline.render.text import err, hint, line, show, show_json
-from syncline.replies import Status
+from syncline.replies import Run, Status
+
+if TYPE_CHECKING:
+    from syncline.client import Client
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 _EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
@@ -63,8 +66,6 @@ def run(
 
     Exits with 0 on success, 1 if the run failed, 2 on a wrong call, and 3 if only some records failed.
     """
-    from syncline.waiting import follow_run
-
     params = _params(param or [])
     if local and no_wait:
         raise WrongCall("With --local nothing would be left to carry the run out. Leave out --no-wait.")
@@ -85,16 +86,23 @@ def run(
         if no_wait:
             report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
             return
-        try:
-            ended = follow_run(api, queued)
-        except KeyboardInterrupt:
-            cancelling = line(f"Cancelling the run {queued['id']}. What it has not sent stays due.")
-            err.print(cancelling if local else hint("The run goes on. To stop it", "cancel", queued["id"]))
-            raise
-        report(ended, as_json, views.summary(ended))
-        if not as_json:
-            show_first_records(api, ended)
+        ended = follow_and_show(api, queued, local=local, as_json=as_json)
     raise typer.Exit(_EXIT_CODES.get(ended["status"], FAILED))
+
+
+def follow_and_show(api: "Client", queued: Run, *, local: bool, as_json: bool) -> Run:
+    from syncline.waiting import follow_run
+
+    try:
+        ended = follow_run(api, queued)
+    except KeyboardInterrupt:
+        cancelling = line(f"Cancelling the run {queued['id']}. What it has not sent stays due.")
+        err.print(cancelling if local else hint("The run goes on. To stop it", "cancel", queued["id"]))
+        raise
+    report(ended, as_json, views.summary(ended))
+    if not as_json:
+        show_first_records(api, ended)
+    return ended
 
 
 def _params(pairs: list[str]) -> dict[str, str]:
@@ -115,13 +123,19 @@ def show_first_records(api: Api, run: Json, limit: int = _FIRST_RECORDS, *, samp
         show(*table_views.of_run(first, dry_run=run["options"]["dry_run"]) if first else ())
         if len(first) < len(notable):
             show(line("  ", hint("More", "runs", run["id"], "--tables")))
-    wanted = {"preview": run["options"]["dry_run"], "failures": run["counts"]["failed"], "samples": samples}
+    wanted = {
+        "preview": run["options"]["dry_run"] or views.is_pending(run),
+        "failures": run["counts"]["failed"],
+        "samples": samples,
+    }
     for name in filter(wanted.get, wanted):
         page = api.listing(route("runs", run["id"], name), limit)
         if page["items"]:
             show(*_LISTINGS[name](page["items"]))
         if page["next"]:
             show(line("  ", hint("More", "runs", run["id"], f"--{name}")))
+    if views.is_pending(run):
+        show(line(""), hint("To send exactly this", "approve", run["id"]))
 
 
 def _time(text: str) -> datetime:
@@ -146,7 +160,7 @@ def runs(
     until: Annotated[datetime | None, typer.Option(parser=_time, metavar="TIME", help="Before this time.")] = None,
     parent: Annotated[str | None, typer.Option(metavar="RUN", help="Only those that this job's run invoked.")] = None,
     failures: Annotated[bool, typer.Option("--failures", help="List the run's failed records.")] = False,
-    preview: Annotated[bool, typer.Option("--preview", help="List what the dry run would do.")] = False,
+    preview: Annotated[bool, typer.Option("--preview", help="List what a dry or stopped run would do.")] = False,
     samples: Annotated[bool, typer.Option("--samples", help="List the run's debug samples.")] = False,
     tables: Annotated[bool, typer.Option("--tables", help="List the run's tables.")] = False,
     limit: Limit = 50,
@@ -181,6 +195,24 @@ def runs(
             one = api.get_run(run_id)
             show(*views.summary(one, in_detail=True), *views.details(one))
             show_first_records(api, one, min(limit, _FIRST_RECORDS), samples=True)
+
+
+def approve(
+    run_id: RunId, no_wait: NoWait = False, local: Local = False, data: Data = None, as_json: AsJson = False
+) -> None:
+    """Send the preview of a run that a guard has stopped, and nothing else.
+
+    Look at it first, with `syncline runs RUN --preview`. Exits as `run` does.
+    """
+    if local and no_wait:
+        raise WrongCall("With --local nothing would be left to carry the run out. Leave out --no-wait.")
+    with connect(local=local, data=data) as api:
+        queued = api.approve(run_id)
+        if no_wait:
+            report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
+            return
+        ended = follow_and_show(api, queued, local=local, as_json=as_json)
+    raise typer.Exit(_EXIT_CODES.get(ended["status"], FAILED))
 
 
 def cancel(run_id: RunId, local: Local = False, data: Data = None, as_json: AsJson = False) -> None:

@@ -29,7 +29,25 @@ from syncline.render.text import (
 _MARKS = {"success": "✓", "partial_success": "!", "failed": "✗", "cancelled": "✗"}
 
 
+def is_pending(run: Json) -> bool:
+    return bool(run["status"] == "failed" and run["approval"] and run["approval"]["state"] == "pending")
+
+
+def _approval(approval: Json) -> Text:
+    if approval["state"] == "pending":
+        counts, words = approval["counts"], DRY_WORDS.items()
+        planned = " · ".join(f"{counts[name]:,} {word}" for name, word in words if counts.get(name))
+        return line(("waits for approval ", "yellow"), planned)
+    if approval["state"] == "expired":
+        return line(("Later runs have overtaken its preview.", "dim"))
+    return line(
+        f"approved by {approval['by']}, {relative(approval['at'])}", f": run {approval['run']}" * bool(approval["run"])
+    )
+
+
 def _status(run: Json) -> Text:
+    if is_pending(run):
+        return line(("needs approval", "yellow"))
     if not run["options"]["dry_run"]:
         return state(run["status"])
     return line(("dry run", "dim")) if run["status"] == "success" else line(("dry, ", "dim"), state(run["status"]))
@@ -66,6 +84,8 @@ def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
     yield from tables.progress(run)
     if error := fault(run["error"]):
         yield line("  ", error)
+    if run["approval"] and run["status"] == "failed":
+        yield line("  ", _approval(run["approval"]))
     for warning in run["warnings"]:
         yield line("  ", ("warning ", "yellow"), warning)
     if not in_detail:
@@ -124,7 +144,7 @@ def run_list(reply: Json) -> Iterator[RenderableType]:
 
 
 def _of_table(record: Json) -> str:
-    return f"{record['table']} " if "table" in record else ""
+    return f"{name} " if (name := record.get("table") or record.get("task")) else ""
 
 
 def failed_records(records: list[Json]) -> Iterator[RenderableType]:

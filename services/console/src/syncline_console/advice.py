@@ -1,6 +1,8 @@
 """The APIs' messages name the command's flags. Where the console shows one, it names its own buttons instead."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 _PHRASES = {
     r"say so with same_system \(--same-system\)": 'choose "It is the same system" under "If its address changes"',
@@ -22,7 +24,9 @@ _PHRASES = {
 }
 
 
-def in_console(message: str) -> str:
+def in_console(message: str, run: Mapping[str, Any] | None = None) -> str:
+    if run and run["approval"] and run["status"] == "failed":
+        message = re.sub("run once with --allow-(removals|changes)", "approve the preview on the run's page", message)
     for phrase, instead in _PHRASES.items():
         message = re.sub(phrase, instead, message)
     return message

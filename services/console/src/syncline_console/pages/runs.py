@@ -69,12 +69,17 @@ async def show_run(
         return visit.go(url("tasks", of_task, "runs"), "That run is no longer kept. These are its task's runs.")
     task = await visit.api.get(route("tasks", run["task"]))
     has = {
-        "preview": run["options"]["dry_run"] and task["channel"],
+        "preview": (run["options"]["dry_run"] and task["channel"])
+        or (run["approval"] and run["approval"]["state"] != "expired"),
         "failures": run["counts"]["failed"] and task["channel"],
         "samples": task["spec"].get("debug"),
     }
     listings = [name for name, held in has.items() if held]
-    if has["failures"] and not any(run["counts"][name] for name in ("created", "modified", "removed")):
+    if (
+        has["failures"]
+        and not run["approval"]
+        and not any(run["counts"][name] for name in ("created", "modified", "removed"))
+    ):
         listings.sort(key=lambda name: name != "failures")
     shown = show or (listings[0] if listings else None)
     listed, subtasks = await asyncio.gather(
@@ -101,6 +106,11 @@ async def show_run(
 async def cancel_run(visit: Visit, run_id: str) -> Response:
     run = await visit.api.post(route("runs", run_id, "cancel"))
     return visit.back("The run is cancelled." if run["status"] == "cancelled" else "The run is being stopped.")
+
+
+@router.post("/runs/{run_id}/approve")
+async def approve_run(visit: Visit, run_id: str) -> Response:
+    return visit.go(url("runs", (await visit.api.post(route("runs", run_id, "approve")))["id"]))
 
 
 @router.post("/runs/{run_id}/repeat")

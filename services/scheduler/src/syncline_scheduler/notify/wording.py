@@ -46,6 +46,7 @@ class Wording:
             f"Run: {run.id} ({run.trigger}), ended {self._moment(run.ended_at or self.now)}",
             *([f"Records: {records}"] if records else []),
             *([f"Error: {run.error.code}: {one_line(run.error.message)}"] if run.error else []),
+            *([f"It has a preview. To send that: syncline approve {run.id}"] if run.approval else []),
         ]
         subject, summary = f"{task.id} {_HEADLINES[event]}", RunSummary(**dict(run) | {"schema_changes": []})
         return self._message(event, subject, lines, f"/runs/{run.id}?task={task.id}", task=task.id, run=summary)
