@@ -94,7 +94,7 @@ def parent_of(job: Run, place: str) -> Parent:
     )
 
 
-async def queue_step(runtime: Runtime, job: Run, place: str, task_uid: str, now: datetime, **fields: Any) -> StepRun:
+async def queue_step(runtime: Runtime, job: Run, place: str, task_uid: str, now: datetime, /, **fields: Any) -> StepRun:
     parent = parent_of(job, place)
     inherited = {"mode": job.mode, "options": job.options, "trigger_date": job.trigger_date, "parent": parent}
     fields = inherited | {"previewed": None if job.exact else job.previewed} | fields
