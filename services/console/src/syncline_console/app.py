@@ -25,6 +25,7 @@ from syncline_console.pages import (
     channels,
     exports,
     failures,
+    flow,
     notifications,
     overview,
     runs,
@@ -39,7 +40,21 @@ from syncline_console.visit import came_from, redirect, to_sign_in
 from syncline_console.wizard import routes as wizard
 from syncline_console.workspaces import WorkspacePrefix
 
-_PAGES = (signin, overview, tasks, wizard, webhooks, runs, traces, failures, channels, notifications, access, exports)
+_PAGES = (
+    signin,
+    overview,
+    tasks,
+    flow,
+    wizard,
+    webhooks,
+    runs,
+    traces,
+    failures,
+    channels,
+    notifications,
+    access,
+    exports,
+)
 _OF_THE_APIS = re.compile(r"/(v1|hooks|healthz|readyz|metrics|openapi\.json|asyncapi\.json)(/|$)")
 # Longer than the control API waits for a channel.
 _TIMEOUT = httpx.Timeout(60, connect=5)
