@@ -20,8 +20,10 @@ from syncline_executor.host.probes import tending
 from syncline_executor.host.probes.answers import ask
 from syncline_executor.host.stored import load_channel
 from syncline_executor.source.capture import await_changes
+from syncline_executor.write.back.writing import WriteBack
 from tests.connectors.databases import Mongo, Mysql, Postgres
 from tests.executor.bench import VAULT
+from tests.executor.faults import Crash
 from tests.servers import databases, logged
 from tests.waiting import eventually
 
@@ -128,6 +130,21 @@ def sql(request):
 @pytest.fixture(params=["my", "maria"])
 def binlog(request):
     return request.getfixturevalue(request.param)
+
+
+def test_a_write_back_outlives_a_crash_and_its_echo_in_the_log_sends_nothing(pg):
+    table = "create table items (id integer primary key, n integer, seen timestamptz, copy_id integer, at timestamptz)"
+    stamp = "create function stamp() returns trigger language plpgsql as 'begin new.seen = now(); return new; end'"
+    trigger = "create trigger stamp before update on items for each row execute function stamp()"
+    pg.start(
+        table, stamp, trigger, "insert into items values (1, 1)", write_back={"copy_id": "link", "at": "synced_at"}
+    )
+    assert [pg.follow(), pg.follow()] == [(1, {}), (0, {})]
+    pg.source.run("insert into items values (2, 2)")
+    with patch.object(WriteBack, "write", side_effect=Crash), pytest.raises(Crash):
+        pg.run()
+    assert [pg.follow(), pg.follow(), pg.follow()] == [(1, {}), (1, {}), (0, {})]
+    assert pg.source.rows("select copy_id from items order by id") == [(1,), (2,)]
 
 
 def test_only_the_rows_that_the_log_names_are_read_and_one_that_is_not_found_is_removed(sql):

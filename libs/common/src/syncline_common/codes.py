@@ -22,6 +22,7 @@ class RecordCode(StrEnum):
     DESTINATION_UNAVAILABLE = "destination_unavailable"
     OUTCOME_UNKNOWN = "outcome_unknown"
     CONFLICT = "conflict"
+    WRITE_BACK_FAILED = "write_back_failed"
 
 
 class RunCode(StrEnum):

@@ -107,6 +107,8 @@ class Description(BaseModel):
     """The records in a chunk unless the task says otherwise, where each chunk waits long for its answers."""
     personal_links: Annotated[bool, _UNLISTED] = False
     """A link is made of what identifies a person, so traces get only its hash."""
+    updates_in_part: Annotated[bool, _UNLISTED] = True
+    """False: an update may empty the fields that it is not given."""
     takes_bson: Annotated[bool, _UNLISTED] = False
     primary_key: list[str] = []
     unique: list[list[str]] = []

@@ -80,6 +80,8 @@ def unsupported(task: Transfer, source_type: str, destination_type: str) -> dict
     else:
         needs = '"parent" is missing. Name the columns that hold the primary key of the parent row'
         faults |= {("children", name): needs for name, child in task.children.items() if not child.parent}
+    if task.write_back and "sync" not in source.actions:
+        faults["write_back",] = f"the records of a {source_type} channel cannot be updated where they were read"
     if task.lacks_key and (task.transform or not source.has_keys or (source.runs_sql and task.source.query)):
         needs = f'The action "{task.destination.action}" needs the source fields that identify a record'
         faults["key",] = f'"key" is missing. {needs}'

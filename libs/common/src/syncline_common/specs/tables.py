@@ -16,6 +16,7 @@ MOST_TABLES = 10_000
 _OF_ONE_TABLE = {
     *("key", "record", "transform", "where", "mapping", "reverse_mapping", "conflict", "children", "checks"),
     *("delete_when", "field_groups", "mask", "unmask", "exclude_fields", "trace_fields", "assertions"),
+    "write_back",
     "searchable",
 }
 """The keys of a transfer that name fields, and so cannot hold for all tables."""

@@ -16,6 +16,7 @@ from syncline_common.specs.parameters import Expression, SqlText
 from syncline_common.specs.source import Source
 from syncline_common.specs.transform import Transform
 from syncline_common.specs.values import Duration, Name, Names, Scalar, Spec, between
+from syncline_common.specs.write_back import faults as write_back_faults
 
 Renewal = Literal["nightly"] | Duration
 ConflictRule = Literal["fail", "source", "destination", "newest"]
@@ -81,7 +82,10 @@ class Transfer(TaskBasics):
     conflict: ConflictRule = "fail"
     """In a sync: which side wins when both have changed one field."""
     children: dict[Name, Children] = {}
-    """The lists that go to further tables, by table."""
+    """The lists that go to further tables, child resources or fields, by their names there."""
+    write_back: dict[Name, Expression | Constant] = {}
+    """Source fields that get the record's outcome: expressions over `link`, `state`, `error`, `synced_at` and the
+    mapped values."""
     checks: list[Expression] = []
     """Conditions on the values about to be written. `previous.FIELD` is what the counterpart has now."""
     duplicates: Literal["fail", "first", "last"] = "fail"
@@ -170,6 +174,7 @@ class Transfer(TaskBasics):
         """Every expression, by its place in the task."""
         places = {f"mapping.{name}": value for name, value in (self.mapping or {}).items()}
         places |= {f"reverse_mapping.{name}": value for name, value in (self.reverse_mapping or {}).items()}
+        places |= {f"write_back.{name}": value for name, value in self.write_back.items()}
         places |= {f"checks.{number}": check for number, check in enumerate(self.checks)}
         places |= {".".join(place): given for place, given in self._children_places.items()}
         optional = {"where": self.where, "delete_when": self.delete_when}
@@ -184,10 +189,10 @@ class Transfer(TaskBasics):
         return places
 
     def own_fields(self, names: Iterable[str]) -> list[str]:
-        """Those of a source's fields that are neither excluded nor the lists of `children`."""
+        """Those of a source's fields that are neither excluded, written back, nor the lists of `children`."""
         lists = {folded(name) for child in self.children.values() for name in expressions.parse(child.items).columns}
         kept = {folded(name) for name in self.match_fields}
-        left_out = (lists - kept).union(map(folded, self.exclude_fields))
+        left_out = (lists - kept).union(map(folded, [*self.exclude_fields, *self.write_back]))
         return [name for name in names if folded(name) not in left_out]
 
     @property
@@ -275,6 +280,12 @@ class Transfer(TaskBasics):
         return self
 
     @model_validator(mode="after")
+    def _can_write_back(self) -> Self:
+        if self.write_back and (fault := next(write_back_faults(self), None)):
+            raise ValueError(fault)
+        return self
+
+    @model_validator(mode="after")
     def _schema_can_change(self) -> Self:
         if self.on_schema_change == "fail" and not self.destination.create_table:
             raise ValueError("on_schema_change is about the table that create_table makes. Add create_table: true")
@@ -314,7 +325,7 @@ class Transfer(TaskBasics):
         used += [] if self.mapping else self.match_fields
         for place, text in self.expression_texts.items():
             of_an_item = place.startswith("children.") and not place.endswith(".items")
-            used += () if of_an_item else expressions.parse(text).columns
+            used += () if of_an_item or place.startswith("write_back.") else expressions.parse(text).columns
         for name in self.exclude_fields:
             if folded(name) in map(folded, filter(None, used)):
                 raise ValueError(f'"{name}" is in exclude_fields, but the task uses it. Remove it from one of the two')

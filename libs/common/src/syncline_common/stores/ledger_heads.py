@@ -184,6 +184,8 @@ class Head(Document):
     """The match fields under which links that lacked a witness were last given one."""
     hides_links: bool = False
     """A link holds a masked value, so traces get its hash."""
+    write_back: str | None = None
+    """A digest of what the task writes back. When it changes, every record owes that again."""
     secret_keys: bool = False
     """The task has no key, and had personal fields when it got its first entries."""
     relinks: int = 0

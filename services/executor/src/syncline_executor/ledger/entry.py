@@ -48,6 +48,8 @@ class Entry(NamedTuple):
     """The slices of the source that hold its record, between spaces: see `plan.vanished`."""
     searched: int | None = None
     """A hash of the values that the tracer was told apart from any content: see `write.searched`."""
+    write_back: Literal["due", "held", "refused"] | None = None
+    """Set while the source lacks its outcome. `held`: the source record seemed to have changed since it was sent."""
 
     witness: bytes | None = None
     """The match values that were last written at the link, by which the link is proven. None: it needs no proof."""
@@ -83,7 +85,9 @@ _TYPES = (
 SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Entry._fields])
 
 
-UNSETTLED = "(open OR status IN ('failed', 'waiting') OR intent IS NOT NULL OR recheck IS NOT NULL)"
+UNSETTLED = (
+    "(open OR status IN ('failed', 'waiting') OR intent IS NOT NULL OR recheck IS NOT NULL OR write_back IS NOT NULL)"
+)
 """SQL for an entry that a run has to look at even if its record is unchanged, or is not read."""
 LINKED = "l.link IS NOT NULL AND (l.status <> 'removed' OR l.open)"
 """SQL for an entry `l` that has a counterpart."""
@@ -94,7 +98,7 @@ def are_settled(entries: pa.Table) -> bool:
     return (
         not pc.any(entries["open"]).as_py()
         and {"failed", "waiting"}.isdisjoint(pc.unique(entries["status"]).to_pylist())
-        and entries["intent"].null_count == entries["recheck"].null_count == entries.num_rows
+        and all(entries[name].null_count == entries.num_rows for name in ("intent", "recheck", "write_back"))
     )
 
 

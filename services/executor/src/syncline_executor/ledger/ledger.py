@@ -20,6 +20,7 @@ from syncline_executor.columns import among
 from syncline_executor.engine import Engine, rows, scalar, table
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger import index as indexing
+from syncline_executor.ledger import write_backs
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.merging import to_merge
 from syncline_executor.ledger.sealing import opened, sealed
@@ -61,6 +62,7 @@ class Ledger:
         # Upkeep opens no channel, so it cannot know which fields those mask by default.
         stays_secret = context.run.kind == "upkeep" and any(segment.sealed for segment in self._head.segments)
         self.is_secret = stays_secret or (isinstance(spec, Transfer) and bool(spec.mask or spec.personal))
+        self._writes_back = isinstance(spec, Transfer) and bool(spec.write_back)
 
     def __enter__(self) -> Self:
         return self
@@ -74,6 +76,12 @@ class Ledger:
         """Whatever reads or writes the ledger comes through here, and so after the last commit."""
         self.wait()
         return self._head
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether a chunk is in doubt, whose commit has to be the next."""
+        self.wait()
+        return bool(self._in_doubt)
 
     @property
     def sql(self) -> str:
@@ -235,6 +243,8 @@ class Ledger:
 
     def _commit(self, update: Update, head: dict[str, Any]) -> None:
         entries, kept = update.entries, [each for each in self._head.segments if each.id not in self._in_doubt]
+        if self._writes_back and update.outcomes.num_rows:
+            entries = write_backs.marked(update)
         if entries["link"].null_count < entries.num_rows:
             head["written"] = True
         if entries.num_rows:

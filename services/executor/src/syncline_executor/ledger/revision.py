@@ -34,6 +34,16 @@ def _development_addresses(context: RunContext) -> list[str]:
     return [context.installation.channel(uid).settings.address() for uid in linked]
 
 
+def _adopt_write_back(ledger: Ledger, spec: Transfer) -> None:
+    """Records that were sent before get it too, and are not sent again for that."""
+    digest = _of(spec, {"write_back": True}) if spec.write_back else None
+    if digest != ledger.head.write_back:
+        owing = "present AND status NOT IN ('new', 'excluded') OR status = 'excluded' AND link IS NOT NULL"
+        mark, which = ("'due'", owing) if digest else ("CAST(NULL AS VARCHAR)", "write_back IS NOT NULL")
+        ledger.store(f"SELECT * REPLACE ({mark} AS write_back) FROM {ledger.where(which)}")
+        ledger.commit(write_back=digest)
+
+
 def adopt_revision(ledger: Ledger, task: Task, params: Params) -> None:
     head, spec = ledger.head, task.transfer
     ends = [task.source_channel_uid, task.channel_uid, *_development_addresses(ledger.context)]
@@ -52,6 +62,7 @@ def adopt_revision(ledger: Ledger, task: Task, params: Params) -> None:
             f"The task's source channel, destination, action or key changed after it had written.{now} "
             'Change it back, or create a new task. If the source\'s own key has changed, name the former one in "key".'
         )
+    _adopt_write_back(ledger, spec)
     values = _of(spec, {"mapping": True, "reverse_mapping": True, "children": True, "source": _NOTATION})
     revision = f"{values}:{_of(spec, {'where': True, 'delete_when': True, 'source': _SELECTION})}"
     if spec.source.incremental and spec.read_params:

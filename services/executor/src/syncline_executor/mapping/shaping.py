@@ -17,6 +17,10 @@ def shaped_mapper(spec: Transfer, new_values: Callable[[], Values], writer: Targ
     values, creates = new_values(), spec.destination.create_table
     if creates:
         _grow(spec, new_values(), writer, in_full)
+    return mapper_with_children(spec, values, writer, creates=creates, in_full=in_full)
+
+
+def mapper_with_children(spec: Transfer, values: Values, writer: Target, *, creates: bool, in_full: bool) -> Mapper:
     children = {
         name: ChildMapper(name, child, writer, creates, in_full).mapped(values) for name, child in spec.children.items()
     }

@@ -41,12 +41,13 @@ def computed_from(spec: Transfer) -> list[str]:
 
 def needed(spec: Transfer, destination: Description) -> Uses:
     """The fields without which a record cannot be sent. Without a mapping, the destination's fields decide."""
-    names, is_excluded = [*computed_from(spec), *checked_fields(spec)], among(spec.exclude_fields)
+    names, is_excluded = [*computed_from(spec), *checked_fields(spec)], among([*spec.exclude_fields, *spec.write_back])
     if spec.mapping is None:
         names += spec.match_fields
         if spec.destination.action not in ("link", "delete"):
             if destination.open_ended or spec.destination.create_table:
-                return (lambda name: not is_excluded(name)) if spec.exclude_fields else every_field
+                is_named, leaves_out = among(names), spec.exclude_fields or spec.write_back
+                return (lambda name: is_named(name) or not is_excluded(name)) if leaves_out else every_field
             names += [field.name for field in destination.fields if field.writable and not is_excluded(field.name)]
     return among(names)
 
@@ -54,3 +55,9 @@ def needed(spec: Transfer, destination: Description) -> Uses:
 def used(spec: Transfer, destination: Description) -> Uses:
     is_needed, is_traced = needed(spec, destination), among([*spec.trace_fields, *spec.searchable_in_source])
     return lambda name: is_needed(name) or is_traced(name)
+
+
+def read(spec: Transfer, destination: Description) -> Uses:
+    """The fields of `write_back` are read to see whether they have been emptied, and are no part of a record."""
+    is_used, is_written = used(spec, destination), among(spec.write_back)
+    return lambda name: is_used(name) or is_written(name)

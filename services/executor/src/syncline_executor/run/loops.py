@@ -132,7 +132,7 @@ def _has_failures(context: RunContext) -> bool:
 
 def _require_development_settings(context: RunContext, spec: Transfer) -> None:
     run, task = context.run, context.task
-    writes_back = spec.source.consume or spec.destination.action == "sync"
+    writes_back = spec.source.consume or spec.write_back or spec.destination.action == "sync"
     if run.mode == "development":
         for uid in (task.channel_uid, *([task.source_channel_uid] if writes_back else [])):
             context.installation.channel(uid).require_writable(run)

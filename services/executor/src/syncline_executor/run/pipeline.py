@@ -1,7 +1,7 @@
 """The one pipeline that every transfer goes through."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,9 @@ from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer
 from syncline_executor.ports.report import Report
 from syncline_executor.run.requests import apply_requests
+from syncline_executor.write.back.writing import WriteBack
 from syncline_executor.write.loop import write_chunks
+from syncline_executor.write.one_way import OneWay
 from syncline_executor.write.replace.strategy import Replace
 from syncline_executor.write.strategy import Strategy, TransferRun
 from syncline_executor.write.sync.strategy import Sync
@@ -124,11 +126,15 @@ def _transfer(run: TransferRun, strategy: Strategy[Any, Any, Any]) -> None:
         return
     with report.phase("plan") as counts:
         changes = strategy.plan(rows, counts)
+        back = WriteBack(strategy, changes) if run.spec.write_back and isinstance(strategy, OneWay) else None
         strategy.guard(changes)
-    with report.phase("apply") as counts:
+    with report.phase("apply") as counts, back.even_if_cut_short(counts) if back else nullcontext():
         counts["chunks"] = write_chunks(run, strategy, changes)
     with report.phase("finish") as counts:
         strategy.finish(changes, counts)
+        if back:
+            back.mark_emptied()
+            back.write(counts)
         if run.context.store.lasts:
             compact(run.ledger)
         if not run.context.run.options.dry_run:

@@ -42,7 +42,8 @@ def with_due(asked: Collection[Key], spec: Transfer, ledger: Ledger, due: Due) -
     """With those that the ledger has to send whether or not they have changed. None: all rows are to be read."""
     most = min(MOST_KEYS, max(FEW, sum(segment.entries for segment in ledger.head.segments) // 5))
     owed: list[str] = []
-    for entries in ledger.unsettled(f"open OR status IN ('failed', 'waiting') AND {due.retry}"):
+    unwritten = "write_back = 'due'" if due == Due.nothing() else "write_back IS NOT NULL"
+    for entries in ledger.unsettled(f"open OR status IN ('failed', 'waiting') AND {due.retry} OR {unwritten}"):
         owed += [entry.key for entry in entries]
         if len(owed) > most:
             return None

@@ -71,7 +71,11 @@ class Staged:
 
 
 def wanted_fields(spec: Transfer) -> list[str]:
-    texts = [text for place, text in spec.expression_texts.items() if not place.startswith(("checks.", "children."))]
+    texts = [
+        text
+        for place, text in spec.expression_texts.items()
+        if not place.startswith(("checks.", "children.", "write_back."))
+    ]
     texts += [child.items for child in spec.children.values()]
     used = [column for text in texts for column in expressions.parse(text).columns]
     position = [spec.source.cursor.field] if spec.source.cursor else []
@@ -102,7 +106,7 @@ def stage(
     items, flawed = dict[str, str](), set[str]()
     work_list, consumed = WorkList(context, spec.source, source), spec.source.consume is not None
     indexed = [name for text in spec.expression_texts.values() for name in expressions.parse(text).indexed]
-    uses = usage.used(spec, destination)
+    uses = usage.read(spec, destination)
     request = ReadRequest(
         spec.source, context.workdir, wanted, params=context.params, indexed=indexed, uses=uses, left_out=left_out
     )

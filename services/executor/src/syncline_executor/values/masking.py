@@ -8,6 +8,7 @@ from syncline_common.security import masks
 from syncline_common.security.vault import Vault
 from syncline_common.specs import expressions
 from syncline_common.specs.transfer import Transfer
+from syncline_common.specs.write_back import names_in
 from syncline_executor.values.sql import literal
 
 _SEALED = b"\x01"
@@ -18,7 +19,10 @@ _JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"\s*(:?)')
 
 
 def masked_fields(spec: Transfer) -> list[str]:
-    return with_inputs(spec, [*spec.mask, *spec.personal])
+    """With those that `write_back` may fill with a masked value. A link can be one."""
+    masked, plain = [*spec.mask, *spec.personal], {"state", "error", "synced_at"}
+    masked += [name for name, given in spec.write_back.items() if masked and not names_in(given) <= plain]
+    return with_inputs(spec, masked)
 
 
 def with_inputs(spec: Transfer, masked: list[str]) -> list[str]:

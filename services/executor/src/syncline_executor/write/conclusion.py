@@ -106,7 +106,7 @@ def conclude(before: pa.Table, results: pa.Table, now: int, token: int, max_atte
         effects = computed(pa.table(given), {"effect": _MEANT})["effect"]
     given |= columns_of(_TRANSITIONS.take(pc.index_in(effects, _TRANSITIONS["effect"].combine_chunks())))
     after = computed(pa.table(given | {n: repeated(v, pa.int64(), count) for n, v in same.items()}), *_STEPS)
-    kept = columns_of(before.select(["key", "version", "slices", "searched", "recheck"]))
+    kept = columns_of(before.select(["key", "version", "slices", "searched", "recheck", "write_back"]))
     entries = as_schema(SCHEMA, columns_of(after) | kept, {"open": False})
     told = {name: only_where(after["told"], after[name]) for name in ("content", "read", "origin")}
     told |= {"written": only_where(after["wrote"], after["written"]), "changed": after["changed"]}

@@ -20,6 +20,7 @@ from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.equal_rows import number_equal_rows
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.query import Query
+from syncline_executor.mapping.usage import Uses, used
 from syncline_executor.mapping.values import Values
 from syncline_executor.mapping.versions import remember_versions
 from syncline_executor.plan.approved import approved_part
@@ -249,8 +250,15 @@ class OneWay(ABC):
     def mapper_for(self, staged: Staged) -> Mapper:
         return Mapper(self.spec, self.values_of(staged), self.description)
 
+    def remapper_for(self, staged: Staged) -> Mapper:
+        """For rows that are only judged, and so shape no table."""
+        return self.mapper_for(staged)
+
+    def _uses(self, staged: Staged) -> Uses:
+        return used(self.spec, self.description) if self.spec.write_back else staged.request.uses
+
     def values_of(self, staged: Staged) -> Values:
-        query, fields, uses = Query(self.ledger.engine, data=staged.spool), staged.spool.fields, staged.request.uses
+        query, fields, uses = Query(self.ledger.engine, data=staged.spool), staged.spool.fields, self._uses(staged)
         return Values(
             query,
             fields,

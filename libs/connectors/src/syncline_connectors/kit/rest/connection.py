@@ -108,7 +108,8 @@ class RestConnection:
                     f"or a batch that has {write} among its actions."
                 )
         batch = finder.spec.batch_for("update")
-        if action == "sync" and (batch.put if batch else not finder.updates_in_part):
+        in_part = not batch.put if batch else finder.updates_in_part
+        if action == "sync" and not in_part:
             raise InvalidTask(
                 f'The action "sync" sends only the fields that changed, but the update of {name} needs the whole '
                 'record. In the channel, use "patch" with {{ record }} as its body, or "put" with read_first: true.'
@@ -122,7 +123,8 @@ class RestConnection:
                 f"{name} cannot be looked up by {' and '.join(match)}. "
                 f'In the channel, give it "list", or find: {{get: "/{name}?{example}"}}.'
             )
-        yield RestWriter(finder, described.model_copy(update={"can_find": can_find}), match, self._describe)
+        described = described.model_copy(update={"can_find": can_find, "updates_in_part": in_part})
+        yield RestWriter(finder, described, match, self._describe)
 
     def _describe(self, name: str) -> Description:
         spec = self._objects[name]

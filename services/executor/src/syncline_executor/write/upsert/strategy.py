@@ -17,7 +17,7 @@ from syncline_executor.ledger.ledger import NOTHING
 from syncline_executor.ledger.update import Update
 from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.mapper import Mapper
-from syncline_executor.mapping.shaping import shaped_mapper
+from syncline_executor.mapping.shaping import mapper_with_children, shaped_mapper
 from syncline_executor.plan.change_guard import Emptying, may_reach
 from syncline_executor.plan.changed_share import check_by_comparing
 from syncline_executor.plan.previewed import hold_to_preview
@@ -79,6 +79,11 @@ class Upsert(OneWay):
     def mapper_for(self, staged: Staged) -> Mapper:
         if isinstance(writer := self._prover.writer, Target):
             return shaped_mapper(self.spec, lambda: self.values_of(staged), writer, in_full=staged.in_full)
+        return super().mapper_for(staged)
+
+    def remapper_for(self, staged: Staged) -> Mapper:
+        if isinstance(writer := self._prover.writer, Target):
+            return mapper_with_children(self.spec, self.values_of(staged), writer, creates=False, in_full=False)
         return super().mapper_for(staged)
 
     def before_planning(self, mapper: Mapper) -> None:

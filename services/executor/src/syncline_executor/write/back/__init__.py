@@ -1,0 +1,1 @@
+"""`write_back`: stores each record's outcome in its source."""
