@@ -19,6 +19,7 @@ RULES = {
     "PUT /v1/channels/{channel_id}": ADMIN,
     "DELETE /v1/channels/{channel_id}": ADMIN,
     "POST /v1/channels/{channel_id}/test": OPERATOR,
+    "GET /v1/functions": OPERATOR,
     "GET /v1/channels/{channel_id}/objects": OPERATOR,
     "GET /v1/channels/{channel_id}/objects/{name}": OPERATOR,
     "GET /v1/tasks": VIEWER,

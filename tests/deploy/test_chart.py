@@ -37,6 +37,21 @@ def test_a_service_mounts_only_the_secret_files_that_it_reads():
     assert (mounted["executor-0"], mounted["tracer"]) == (["syncline-channel-secrets"], [])
 
 
+def test_only_executors_mount_the_functions():
+    given = '{"configMaps": {"default": "shop-functions"}, "packages": {"sales": ["rules", "more"]}}'
+    pods = pod_templates(render("--set-json", f"functions={given}"))
+    mounted = {
+        name: each["configMap"] for name, pod in pods.items() for each in pod["spec"]["volumes"] if "configMap" in each
+    }
+    assert mounted == {"executor-0": {"name": "shop-functions"}}
+    (executor,) = pods["executor-0"]["spec"]["containers"]
+    assert {"name": "functions-0", "mountPath": "/etc/syncline/functions/default", "readOnly": True} in executor[
+        "volumeMounts"
+    ]
+    assert {"name": "SYNCLINE_FUNCTIONS_FOLDER", "value": "/etc/syncline/functions"} in executor["env"]
+    assert {"name": "SYNCLINE_FUNCTIONS_PACKAGES", "value": "sales:rules,sales:more"} in executor["env"]
+
+
 def test_a_pools_resources_follow_from_its_size_and_slots_unless_given():
     own = '{"size": 2, "slots": 1, "replicas": 1, "resources": {"limits": {"memory": "3Gi"}}}'
     pools = f'[{{"size": 0, "slots": 2, "replicas": 1}}, {{"size": 4, "slots": 2, "replicas": 1}}, {own}]'

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from syncline_common.ids import new_run_id, new_uid
+from syncline_common.security.policy.code import Code
 from syncline_common.security.policy.policy import OWN_MACHINE
 from syncline_common.security.vault import Vault
 from syncline_common.specs.channel import ChannelSpec
@@ -158,6 +159,7 @@ class Bench:
             check_lease=lambda: None,
             checkpoint=lambda: None,
             wait=self.waits.append,
+            code=Code((self.folder / "functions",)),
         )
 
     def did(self, *args, **options):

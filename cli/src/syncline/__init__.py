@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from syncline.copying.call import CopyFailed as CopyFailed
     from syncline.copying.call import CopyResult as CopyResult
     from syncline.errors import WrongCall as WrongCall
+    from syncline.functions import function as function
 
 _EXPORTS = {
     "Client": "syncline.client",
@@ -16,6 +17,7 @@ _EXPORTS = {
     "CopyResult": "syncline.copying.call",
     "CopyFailed": "syncline.copying.call",
     "WrongCall": "syncline.errors",
+    "function": "syncline.functions",
 }
 __all__ = list(_EXPORTS)
 

@@ -53,6 +53,11 @@ workspaceSecrets: {}
 # The same for webhooks' secrets and notifications' URLs. Only the gateway and the scheduler mount these.
 webhookSecrets: {}
 
+# Python functions: see docs/functions.md.
+functions:
+  configMaps: {}         # workspace: a ConfigMap with its files. Only executors mount these
+  packages: {}           # workspace: a list of packages that are installed in the image
+
 mail:
   from: ""               # the sender of notifications. The server is SYNCLINE_SMTP_URL in the Secret
 

@@ -506,3 +506,14 @@ def test_channel_test_names_each_missing_setting_and_grant_with_its_statement(be
     plain.start()
     maria.source.run("delete from items where id = 1")
     assert plain.follow() == (1, {"removed": 1})
+
+
+def test_change_of_a_function_compares_all_rows_once(pg, tmp_path):
+    code = "import syncline\n@syncline.function\ndef capped(n: int) -> int: return min(n, {})"
+    (file := tmp_path / "functions/own.py").parent.mkdir()
+    file.write_text(code.format(10))
+    pg.start(ITEMS, TEN, mapping={"id": "id", "n": "capped(n)"})
+    assert pg.follow("update items set n = 0 where id = 1") == (1, {"modified": 1})
+    file.write_text(code.format(8))
+    assert pg.follow() == (None, {"modified": 2})
+    assert pg.follow() == (0, {})

@@ -9,6 +9,7 @@ from syncline.commands import (
     access,
     catalog,
     copies,
+    functions,
     jobs,
     ledgers,
     notifications,
@@ -60,6 +61,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     },
     "Set up": {
         "channel": catalog.channel,
+        "functions": functions.functions,
         "schedule": scheduling.schedule,
         "schemas": projects.schemas,
         "token": catalog.token,

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from syncline.copying.call import REASON_COLUMNS, Call, CopyResult, Failure, TableResult
 from syncline.copying.drafts import apostrophes_in, put_in_place, target_of
 from syncline.copying.ends import End
+from syncline.project.functions import code_in
 from syncline_common.ids import new_uid
 from syncline_common.security.redaction import redact
 from syncline_common.specs.transfer import Transfer
@@ -72,6 +73,7 @@ class Copier:
             keeps_codes=True,
             keeps_rejects=rejected is not None,
             part=part,
+            code=code_in(Path.cwd()),
         )
         table.counts, table.preview, watched.warnings = ended.counts, watched.listed["preview"], ended.warnings
         table.error = ended.error and ended.error.model_copy(update={"message": reworded(ended.error.message)})

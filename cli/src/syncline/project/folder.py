@@ -102,12 +102,13 @@ def require_project(folder: Path) -> None:
 
 
 def check_offline(project: ProjectFolder) -> None:
+    from syncline.project.functions import offered_in
     from syncline_scheduler.catalog.checks import check_project
     from syncline_scheduler.catalog.models import MAX_ENTRIES, Project
 
     if any(len(files) > MAX_ENTRIES for files in project.entries.values()):
         raise CommandError(f"A project has at most {MAX_ENTRIES:,} channels and as many tasks. Split this one.")
-    if faults := check_project(Project(**project.body())).faults:
+    if faults := check_project(Project(**project.body()), offered=offered_in(project.path)).faults:
         raise ProjectFaults(project.explain(fault.model_dump() for fault in faults))
 
 

@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from syncline.errors import ProjectFaults, WrongCall
 from syncline.project.expressions import keep_expressions_as_typed
 from syncline.project.folder import ProjectFolder, read_channels, require_project, variables_of
+from syncline.project.functions import code_in, offered_in
 from syncline.project.layout import TESTS, files_in, settings_files
 from syncline.project.yaml_file import Fault, YamlFile, read_yaml
 from syncline.testing.comparing import expectation_fault
 from syncline.testing.literals import Unquoted, plain
 from syncline.testing.spec import CaseSpec
 from syncline_common.names import folded
+from syncline_common.security.policy.code import Code
 from syncline_common.specs import expressions
 from syncline_common.specs import params as placeholders
 from syncline_common.specs.parameters import DATES, ParamValues
@@ -33,6 +35,7 @@ class Case:
     others: list[Transfer]
     source_type: str | None
     timezone: str
+    code: Code
 
 
 def load_cases(folder: Path, only: str | None) -> list[Case]:
@@ -61,7 +64,8 @@ class _Tasks:
         settings = [read_yaml(folder, name, variables).content for name in settings_files(folder)]
         workspace = {key: content[key] for content in settings for key in ("timezone",) if key in content}
         written = [file.content for file in self._files.values()]
-        self._checked = check_project(Project(workspace=workspace, tasks=written), self.types)
+        self._checked = check_project(Project(workspace=workspace, tasks=written), self.types, (), offered_in(folder))
+        self.code = code_in(folder)
         self._project = ProjectFolder(folder, entries={"tasks": self._files})
         self.transfers = {task.id: task for task in self._checked.tasks if isinstance(task, Transfer)}
         self.timezone = self._checked.workspace.timezone if self._checked.workspace else "UTC"
@@ -118,7 +122,7 @@ def _case(file: YamlFile, tasks: _Tasks) -> Case | None:
         _refuse(file, ["key"], "this is only for a task that takes its source's key. Remove it.")
     others = [other for other in tasks.transfers.values() if other is not task]
     spec = spec.model_copy(update={"params": _params(file, spec, task)})
-    return Case(file, spec, task, others, tasks.types.get(task.source.channel), tasks.timezone)
+    return Case(file, spec, task, others, tasks.types.get(task.source.channel), tasks.timezone, tasks.code)
 
 
 def _params(file: YamlFile, spec: CaseSpec, task: Transfer) -> ParamValues:

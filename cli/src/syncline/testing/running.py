@@ -103,6 +103,7 @@ def _run(case: Case, given: dict[int, dict[str, Any]]) -> list[_Outcome]:
         given=Given(assigned=case.spec.params),
         others=_linked(case),
         timezone=case.timezone,
+        code=case.code,
     )
     if ended.error:
         raise _RunFailed(ended.error)

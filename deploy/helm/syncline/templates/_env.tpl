@@ -58,6 +58,10 @@
 {{- end }}
 {{- $sizes := list }}
 {{- range .Values.executor.pools }}{{ $sizes = append $sizes (int .size) }}{{ end }}
+{{- $packages := list }}
+{{- range $workspace, $names := .Values.functions.packages }}
+{{- range $names }}{{ $packages = append $packages (print $workspace ":" .) }}{{ end }}
+{{- end }}
 {{- $own := dict
   "SYNCLINE_PUBLIC_URL" (include "syncline.publicUrl" .)
   "SYNCLINE_BUS_PREFIX" .Values.busPrefix
@@ -73,6 +77,8 @@
   "SYNCLINE_OUTBOUND_ALLOW" (join "," .Values.outbound.allow)
   "SYNCLINE_FILES_FOLDER" (and .Values.files.existingClaim "/files")
   "SYNCLINE_SECRETS_FOLDER" (and (or .Values.workspaceSecrets .Values.webhookSecrets) "/etc/syncline/secrets")
+  "SYNCLINE_FUNCTIONS_FOLDER" (and .Values.functions.configMaps "/etc/syncline/functions")
+  "SYNCLINE_FUNCTIONS_PACKAGES" (join "," $packages)
   "SYNCLINE_POOLS" (join "," $sizes)
   "SYNCLINE_STOP_WITHIN" (printf "%ds" (int .Values.executor.stopWithinSeconds))
   "SYNCLINE_SMTP_FROM" .Values.mail.from

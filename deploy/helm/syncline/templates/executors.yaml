@@ -5,6 +5,11 @@
 {{- $volumes = append $volumes (dict "name" "files" "mountPath" "/files" "persistentVolumeClaim" (dict "claimName" .)) }}
 {{- end }}
 {{- $volumes = concat $volumes (include "syncline.secretVolumes" .Values.workspaceSecrets | fromYamlArray) }}
+{{- range $number, $workspace := keys .Values.functions.configMaps | sortAlpha }}
+{{- $from := dict "name" (get $.Values.functions.configMaps $workspace) }}
+{{- $path := print "/etc/syncline/functions/" $workspace }}
+{{- $volumes = append $volumes (dict "name" (print "functions-" $number) "mountPath" $path "readOnly" true "configMap" $from) }}
+{{- end }}
 
 {{- $seen := list }}
 {{- range $pool := $executor.pools }}

@@ -40,6 +40,7 @@ class RunCode(StrEnum):
     DESTINATION_LOST = "destination_lost"
     QUOTA_EXHAUSTED = "quota_exhausted"
     ASSERTION_FAILED = "assertion_failed"
+    FUNCTION_FAILED = "function_failed"
     STEP_FAILED = "step_failed"
     DEPENDENCY_NOT_MET = "dependency_not_met"
     BACKING_OFF = "backing_off"

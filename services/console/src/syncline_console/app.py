@@ -26,6 +26,7 @@ from syncline_console.pages import (
     exports,
     failures,
     flow,
+    functions,
     notifications,
     overview,
     runs,
@@ -54,6 +55,7 @@ _PAGES = (
     notifications,
     access,
     exports,
+    functions,
 )
 _OF_THE_APIS = re.compile(r"/(v1|hooks|healthz|readyz|metrics|openapi\.json|asyncapi\.json)(/|$)")
 # Longer than the control API waits for a channel.

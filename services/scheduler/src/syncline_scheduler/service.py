@@ -25,6 +25,7 @@ from syncline_scheduler.operations import api as operations_api
 from syncline_scheduler.operations.backlog import report_backlog
 from syncline_scheduler.pauses import api as pauses_api
 from syncline_scheduler.probes import api as probes_api
+from syncline_scheduler.probes import functions
 from syncline_scheduler.projects import api as projects_api
 from syncline_scheduler.requests import api as requests_api
 from syncline_scheduler.requests.submitting import sweep_requests
@@ -97,6 +98,7 @@ SERVICE = Service(
         channel_types.router,
         projects_api.router,
         probes_api.router,
+        functions.router,
         runs_api.router,
         activity.router,
         jobs_api.router,

@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from syncline_common.security.bearers import is_private_way
 from syncline_common.security.policy.addresses import parse_ranges
+from syncline_common.security.policy.code import packages_in
 from syncline_common.security.roles import GroupRoles
 from syncline_common.specs.values import Duration, between
 
@@ -52,6 +53,8 @@ class Settings(EnvSettings):
     outbound_deny: str = Field("", description="Ranges that nothing may connect to, such as `10.0.0.0/8,::1`.")
     outbound_allow: str = Field("", description="Exceptions, such as `10.1.2.3:5432`. The narrowest range decides.")
     singer_folder: Path | None = Field(None, description="WORKSPACE/NAME in it is a Singer or Airbyte program.")
+    functions_folder: Path | None = Field(None, description="Holds a folder of Python functions for each workspace.")
+    functions_packages: str = Field("", description="Installed packages with functions, each as WORKSPACE:PACKAGE.")
     secrets_folder: Path | None = Field(None, description="`{secret_file: NAME}` reads WORKSPACE/NAME in it.")
     oidc_issuer: str | None = Field(None, description="The OpenID provider. Unset: no single sign-on.")
     oidc_client_id: str | None = Field(None, description="What the provider calls Syncline.")
@@ -102,6 +105,12 @@ class Settings(EnvSettings):
                 "Single sign-on needs SYNCLINE_OIDC_ISSUER, SYNCLINE_OIDC_CLIENT_ID and SYNCLINE_OIDC_ROLES together."
             )
         return self
+
+    @field_validator("functions_packages")
+    @classmethod
+    def _lists_packages(cls, text: str) -> str:
+        packages_in(text)
+        return text
 
     @field_validator("bus_url")
     @classmethod

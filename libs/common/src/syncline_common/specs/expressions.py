@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
@@ -111,13 +111,31 @@ def parse(text: str) -> Parsed:
 
 
 @lru_cache(maxsize=2**17)
-def unknown_function(select: str) -> str | None:
-    """A message, if the SELECT calls a function that does not exist.
+def called(select: str) -> tuple[str, ...]:
+    """The functions that a SELECT calls, in lower case, but for `ref` and `key_of`.
 
-    It is no part of `parse`, because a task that was saved with such a call must still open.
+    `parse` does not ask whether they exist, because a task that was saved with an unknown one must still open.
     """
-    statement = json.loads(_value("SELECT json_serialize_sql(?)", with_variables(select)[0]))
-    return next(filter(None, (_missing(name) for name in _called(statement) if name not in LOOKUPS)), None)
+    statement = json.loads(_value("SELECT json_serialize_sql(?)", with_variables(select)[0])) if "(" in select else {}
+    return tuple(dict.fromkeys(name for name in _called(statement) if name not in LOOKUPS))
+
+
+def with_argument(sql: str, functions: Collection[str], name: str, column: str) -> str:
+    """Turns each call `f(…)` of these functions into `NAME_f(…, NAME := column)`, unless it is within TRY."""
+    (argument,) = _node(f"f({name} := {column})")["arguments"]
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(visit, node))
+        if not isinstance(node, dict) or node.get("type") == "OPERATOR_TRY":
+            return node
+        visited = {key: visit(child) for key, child in node.items()}
+        if node.get("class") == "FUNCTION" and node["function_name"].lower() in functions:
+            visited["arguments"].append(argument)
+            visited["function_name"] = visited["qualified_name"]["path"][-1] = f"{name}_{node['function_name']}"
+        return visited
+
+    return _sql(visit(_node(sql)))
 
 
 def rewritten(text: str, change: Callable[[Any, Callable[[str], Any]], Any]) -> str:
@@ -145,8 +163,8 @@ def _called(node: Any) -> Iterator[str]:
 
 
 @lru_cache(maxsize=4096)
-def _missing(function: str) -> str | None:
-    """DuckDB is asked, because its list of functions lacks those that its binder rewrites."""
+def unknown_function(function: str) -> str | None:
+    """A message, if SQL lacks it. DuckDB is asked, because its list lacks those that its binder rewrites."""
     with _parser().cursor() as cursor:
         try:
             cursor.execute('DESCRIBE SELECT "{}"(NULL)'.format(function.replace('"', '""')))
@@ -155,6 +173,11 @@ def _missing(function: str) -> str | None:
                 meant = re.search(r'Did you mean "(?:\w+\.)*(\w+)"', str(error))
                 return f"there is no function {function}()" + (f". Did you mean {meant[1]}()?" if meant else "")
     return None
+
+
+def is_reserved(function: str) -> bool:
+    """Whether a call of this name means something already: a function, or a keyword such as `cast`."""
+    return called(f"SELECT {function}(NULL)") != (function,) or not unknown_function(function)
 
 
 def reads_as_another_number(text: str) -> bool:
@@ -168,6 +191,8 @@ def unbound(text: str, types: Mapping[str, str]) -> str | None:
     if parsed.plain_column or parsed.placeholders or parsed.references:
         return None
     fields = ['CAST(NULL AS {}) AS "{}"'.format(of, name.replace('"', '""')) for name, of in types.items()]
+    if any(map(unknown_function, called(f"SELECT {parsed.sql}"))):
+        return None  # it may be in Python
     try:
         with duckdb.connect(config=_SEALED | {"memory_limit": "64MB"}) as engine:
             engine.execute(f"DESCRIBE SELECT {parsed.sql} FROM (SELECT {', '.join(fields) or 1})")

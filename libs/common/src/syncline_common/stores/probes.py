@@ -14,10 +14,11 @@ from syncline_common.stores.store import Backup, Erasure, Store
 
 class Probe(Document):
     id: str = Field(alias="_id")
-    channel_uid: str
+    channel_uid: str = ""
     mode: Mode = "production"
-    kind: Literal["test", "objects", "describe", "survey", "tend"]
+    kind: Literal["test", "objects", "describe", "survey", "tend", "functions"]
     """`survey` describes as many of its sources as exist. `describe` fails for one that does not.
+    `functions` is about no channel: it asks for the workspace's Python functions.
     `tend` is an executor's own, and is never stored: it looks after the log slot with this id."""
     capture: bool = False
     """A test also checks what `capture: log` needs, as it does anyway if a task uses that on the channel."""
@@ -28,7 +29,7 @@ class Probe(Document):
     state: Literal["waiting", "taken", "answered"] = "waiting"
     error: Error | None = None
     answer: bytes | None = None
-    """The descriptions, as JSON compressed with zlib."""
+    """The descriptions or functions, as JSON compressed with zlib."""
 
 
 class Probes(Store[Probe]):

@@ -21,6 +21,7 @@ from syncline_common.stores.runs import Runs
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.protocol import Queryable
 from syncline_executor.engine import open_engine, scalar
+from syncline_executor.functions.library import library_for
 from syncline_executor.host.stored import StoredInstallation
 from syncline_executor.host.surveys import run_survey
 from syncline_executor.ports.context import RunContext
@@ -93,12 +94,17 @@ def _computed(context: RunContext, condition: str, values: Params) -> Any:
     parsed = expressions.parse(condition)
     bare = [Placeholder(name) for name in parsed.columns]
     columns = [f"getvariable({literal(expressions.variable_for(one))}) AS {identifier(one.name)}" for one in bare]
-    with open_engine(context.workdir, context.settings.engine_memory) as engine:
+    with (
+        open_engine(context.workdir, context.settings.engine_memory) as engine,
+        library_for(context.code, expressions.called(f"SELECT {parsed.sql}"), silent=False) as library,
+        library.within(engine),
+    ):
         bind(engine, values, [*parsed.placeholders, *bare])
         try:
             return scalar(engine, f"SELECT {parsed.sql} FROM (SELECT {', '.join(columns) or 1})")
         except duckdb.Error as error:
-            raise InvalidTask(f"continue_if cannot be computed: {str(error).splitlines()[0]}") from None
+            cause = library.cause_of(error, discreet=False) or str(error).splitlines()[0]
+            raise InvalidTask(f"continue_if cannot be computed: {cause}") from None
 
 
 def _is_true(value: Any) -> bool:

@@ -81,6 +81,7 @@ class Worker:
             limiters=limiters(settings, run.workspace),
             lease_seconds=settings.lease.total_seconds(),
             between_batches=self._between_batches,
+            code=policy.code,
         )
         return execute(context)
 

@@ -44,7 +44,8 @@ def _adopt_write_back(ledger: Ledger, spec: Transfer) -> None:
         ledger.commit(write_back=digest)
 
 
-def adopt_revision(ledger: Ledger, task: Task, params: Params) -> None:
+def adopt_revision(ledger: Ledger, task: Task, params: Params, code: str = "") -> None:
+    """`code` is a digest of the Python functions' code, if the task calls any."""
     head, spec = ledger.head, task.transfer
     ends = [task.source_channel_uid, task.channel_uid, *_development_addresses(ledger.context)]
     fixed = [*ends, spec.destination.object, spec.destination.action, spec.key]
@@ -68,9 +69,16 @@ def adopt_revision(ledger: Ledger, task: Task, params: Params) -> None:
     if spec.source.incremental and spec.read_params:
         # A position in one region's rows says nothing about another's.
         revision += f":{_digest({name: params.get(name) for name in spec.read_params})}"
+    revision += f":{code}" if code else ""
     if (head.mapping, head.target) == (revision, target):
         return
-    if head.mapping and not head.mapping.startswith(values) and spec.on_mapping_change == "resend":
+    resends = head.mapping and not head.mapping.startswith(values) and spec.on_mapping_change == "resend"
+    # A sync remembers what it has read and not what it has sent, so only the destination tells what now differs.
+    if resends or (code and head.mapping and not head.mapping.endswith(code) and spec.destination.action == "sync"):
         ledger.change(transitions.restarted, "present AND held IS NULL AND status <> 'excluded'")
+    if code:
+        # These spare a run its reading for as long as the task stays the same, and the code is no part of the task.
+        captured = head.captured and head.captured.model_copy(update={"under": ""})
+        ledger.commit(last_read=None, known_files=None, captured=captured, salts=[])
     # Without a cursor the source is read in full, once.
     ledger.commit(mapping=revision, target=target, cursor=None if head.mapping else head.cursor)

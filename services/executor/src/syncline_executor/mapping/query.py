@@ -72,7 +72,7 @@ class Query:
     def add(self, columns: Mapping[str, str], *, join: str = "", names: Mapping[str, str] | None = None) -> None:
         """`names` comes with SQL that a user wrote, and has the column that each name in it stands for."""
         for name, sql in columns.items():
-            inputs = self._names_in([sql, join, *(names or {}).values()])
+            inputs = self.names_in([sql, join, *(names or {}).values()])
             level = 1 + max((self._columns[each].level for each in inputs if each in self._columns), default=0)
             template = _template(sql, inputs) if names is None and not join else ""
             self._columns[name] = _Column(sql, inputs, level, join, names or {}, template)
@@ -126,7 +126,7 @@ class Query:
         """They are bound over NULLs of their inputs' types, so that the SQL for those is not planned again."""
         if all(sql in self for sql in expressions):
             return [self._type(name) for name in expressions]
-        inputs = {name: name for name in self._names_in([*expressions, join])} | dict(names or {})
+        inputs = {name: name for name in self.names_in([*expressions, join])} | dict(names or {})
         nulls = [f"CAST(NULL AS {self._type(column)}) AS {identifier(name)}" for name, column in inputs.items()]
         listed = ", ".join(f"{sql} AS c{number}" for number, sql in enumerate(expressions))
         below = f"(SELECT {', '.join(nulls) or 'NULL'}) AS below"
@@ -164,12 +164,12 @@ class Query:
         column = self._columns[name]
         return (column.template, *(str(self._type(each)) for each in column.inputs)) if column.template else name
 
-    def _names_in(self, texts: Iterable[str]) -> tuple[str, ...]:
+    def names_in(self, texts: Iterable[str]) -> tuple[str, ...]:
         found = dict.fromkeys(name for text in texts for name in _OWN_NAME.findall(text))
         return tuple(name for name in found if name in self)
 
     def _needed(self, expressions: Iterable[str]) -> list[str]:
-        needed = list(self._names_in(expressions))
+        needed = list(self.names_in(expressions))
         known = set(needed)
         for name in needed:
             new = [each for each in self._columns[name].inputs if each not in known] if name in self._columns else []

@@ -17,7 +17,7 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.protocol import every_field
 from syncline_executor.engine import scalar
-from syncline_executor.mapping import repeatable
+from syncline_executor.mapping import python_calls, repeatable
 from syncline_executor.mapping.faults import Fault, about_inputs, any_of, in_quotes, invalid_value, shortened
 from syncline_executor.mapping.listed_links import add_listed_links, parts_of_item
 from syncline_executor.mapping.operands import Operand, Operands
@@ -134,6 +134,7 @@ class Values:
         self._own_types = {name: own for n, name in enumerate(self.fields) if (own := f"__t{n}") in staged}
         self.has_bson = any("data" in dict(staged[own].children) for own in self._own_types.values())
         self._numbers = count()
+        self._calling: list[str] = []
         self._repeatable = {name: value for name, value in self.as_read.items() if self.fields[name].repeatable}
         for name, value in self._repeatable.items():
             self.as_read[name] = self.converted(name, value, infallible(repeatable.as_text(value.column)))
@@ -352,6 +353,7 @@ class Values:
         }
         named = {name: value.column for name, value in used.items() if name not in numbers}
         inputs, failing = frozenset().union(*(value.inputs for value in used.values())), f"{column}_try IS NULL"
+        earlier = len(self._calling)
         try:
             operands = Operands(self.query, numbers, named)
             unresolved = [
@@ -359,17 +361,22 @@ class Values:
             ]
             result = self._computed(column, operands, parsed.sql)
         except duckdb.Error as error:
-            raise InvalidTask(_unbound(place, error, used)) from None
+            raise InvalidTask(python_calls.with_usage(_unbound(place, error, used), self.query, parsed.sql)) from None
         shown = {name: self.shown(value) for name, value in used.items()}
         failed = about_inputs(failing, RecordCode.EXPRESSION_FAILED, field, f"{place} cannot be computed", shown)
-        faults = (*(fault for value in used.values() for fault in value.faults), *unresolved, failed)
+        raised = python_calls.faults(self._calling[earlier:], failed, discreet=self._masking.covers(inputs))
+        faults = (*(fault for value in used.values() for fault in value.faults), *raised, *unresolved, failed)
         as_text = result.as_text and replace(result.as_text, faults=faults, inputs=inputs)
         picked = parsed.picks and str(result.type) == "JSON"
         return replace(result, faults=faults, inputs=inputs, picked=picked, as_text=as_text)
 
     def _computed(self, column: str, operands: Operands, sql: str) -> Value:
         """Adds the column, and `…_try`, which is NULL where the expression fails."""
+        if names := python_calls.names_in(sql):
+            self._calling.append(column)
+            sql = python_calls.with_tickets(column, operands, sql, names)
         attempt, is_decimal, own_json = operands.computed(sql)
+        attempt = python_calls.unless_failed(column, operands, attempt) if names else attempt
         added = {f"{column}_try": attempt} | ({f"{column}_json": own_json} if own_json else {})
         self.query.add(added, names=operands.others)
         self.query.add({column: f"{column}_try.value"})

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
+from syncline_common.security.policy.code import Code
 from syncline_common.security.vault import Vault
 from syncline_common.specs.params import Params
 from syncline_common.stores.run_models import Round, Run
 from syncline_common.stores.tasks import Task
 from syncline_connectors.shared import Limiter, LocalLimiter
+from syncline_executor.functions.library import Library
 from syncline_executor.ports.installation import Installation
 from syncline_executor.ports.outcomes import Outcomes
 from syncline_executor.ports.store import Store
@@ -66,3 +68,7 @@ class RunContext:
     lease_seconds: float = 0
     between_batches: Callable[[], bool] = lambda: True
     """In a continuous run: whether it is to end. Raises HandBack when it is another's turn."""
+    code: Code = field(default_factory=Code)
+    """Where the workspace's Python functions are."""
+    library: Library = field(default_factory=Library)
+    """Those of them that this read calls."""

@@ -16,6 +16,7 @@ from syncline_common.codes import RunCode
 from syncline_common.names import folded
 from syncline_common.service.faults import in_words
 from syncline_common.specs import expressions
+from syncline_common.specs.functions import called_by, in_python
 from syncline_common.specs.source import Source
 from syncline_common.specs.tables import MOST_TABLES, TableRules, Tables
 from syncline_common.specs.transfer import Transfer
@@ -272,7 +273,7 @@ def _chosen(
 def _shape(transfer: Transfer, table: TableDefinition, mirrors: bool) -> str:
     renews = transfer.renew or any(group.renew for group in transfer.field_groups.values())
     apart = transfer.source.query or transfer.transform or transfer.children or transfer.assertions
-    if renews or apart or not follows_from_the_source(transfer):
+    if renews or apart or in_python(called_by(transfer)) or not follows_from_the_source(transfer):
         return ""
     given = [_RELEASE, transfer.model_dump(mode="json", exclude_unset=True), repr(table), mirrors]
     return hashlib.sha256(json.dumps(given).encode()).hexdigest()[:32]

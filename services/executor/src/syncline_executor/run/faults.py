@@ -12,6 +12,7 @@ from syncline_common.security.vault import WrongKey
 from syncline_common.specs.params import ParamError
 from syncline_common.stores.run_models import Error
 from syncline_connectors.errors import ConnectorError
+from syncline_executor.functions.calls import Stopped
 from syncline_executor.ports.interruptions import RunFailed
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ def explained(fault: Exception, run_id: str, secrets: list[str]) -> Error:
     match fault:
         case RunFailed() | ConnectorError():
             return Error(code=fault.code, message=redact(str(fault), secrets))
+        case Stopped():
+            return Error(code=RunCode.FUNCTION_FAILED, message=str(fault))
         case ParamError():
             return Error(code=RunCode.INVALID_TASK, message=redact(str(fault), secrets))
         case WrongKey() | Denied():

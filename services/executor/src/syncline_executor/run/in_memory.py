@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from syncline_common.bus import outcomes as outcome_format
 from syncline_common.bus.events import RecordOutcomes
 from syncline_common.ids import new_run_id, new_uid
+from syncline_common.security.policy.code import Code
 from syncline_common.security.vault import Vault
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.documents import DEFAULT_WORKSPACE
@@ -121,6 +122,7 @@ def run_in_memory(
     keeps_codes: bool = False,
     keeps_rejects: bool = False,
     part: TablePass | None = None,
+    code: Code | None = None,
 ) -> Ended:
     """The channels' ids are those that the spec names. The three flags are as in `RunContext`."""
     task, outcomes, settings = _task(spec), outcomes or Collected(), ExecutorSettings()
@@ -162,6 +164,7 @@ def run_in_memory(
             compares=compares,
             keeps_codes=keeps_codes,
             keeps_rejects=keeps_rejects,
+            code=code or Code(),
         )
         report, error = Report(context), None
         try:

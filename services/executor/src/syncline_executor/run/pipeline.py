@@ -1,16 +1,18 @@
 """The one pipeline that every transfer goes through."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from syncline_common.specs.destination import Destination
+from syncline_common.specs.functions import called_by
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head
 from syncline_connectors.errors import ObjectNotFound
 from syncline_connectors.protocol import Connection
 from syncline_executor.engine import Engine
+from syncline_executor.functions.library import library_for
 from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
@@ -22,6 +24,7 @@ from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer
 from syncline_executor.ports.report import Report
 from syncline_executor.run.requests import apply_requests
+from syncline_executor.values.masking import masked_fields
 from syncline_executor.write.back.writing import WriteBack
 from syncline_executor.write.loop import write_chunks
 from syncline_executor.write.one_way import OneWay
@@ -79,13 +82,15 @@ def run_transfer(
         kept = kept or held.enter_context(closing(Kept()))
         ends, due = kept.ends, Due.nothing()
         with report.phase("start"):
+            context = held.enter_context(_with_functions(context, spec, engine))
             is_new, ledger = kept.ledger is None, kept.ledger or Ledger(context, engine)
             # The first batch is most often a load, for which an index would be made in vain.
             kept.ledger, ledger.warm = ledger, not is_new
             earlier = 0 if context.run.continuous else _earlier_attempts(context, ledger.head, report)
             if is_new or thorough:
                 apply_requests(context, ledger)
-                adopt_revision(ledger, context.task, context.params)
+            if is_new or thorough or context.library.digest:
+                adopt_revision(ledger, context.task, context.params, context.library.digest)
             if thorough:
                 # A preview and its approved run must find the same records due, whenever each of them runs.
                 trigger = "manual" if context.run.exact else context.run.trigger
@@ -104,6 +109,14 @@ def run_transfer(
                 writing = context.installation.channel(context.task.channel_uid)
                 raise _with_way_to_make_it(missing, spec.destination, writing) from None
         _transfer(run, strategy)
+
+
+@contextmanager
+def _with_functions(context: RunContext, spec: Transfer, engine: Engine) -> Iterator[RunContext]:
+    # What a function prints may be a masked value.
+    called, silent = called_by(context.task.transfer), bool(masked_fields(spec))
+    with library_for(context.code, called, silent=silent) as library, library.within(engine):
+        yield replace(context, library=library)
 
 
 def _with_way_to_make_it(missing: ObjectNotFound, destination: Destination, channel: OpenChannel) -> ObjectNotFound:

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from syncline_common.codes import RecordCode
+from syncline_common.codes import RecordCode, RunCode
 from syncline_common.specs.transform import SOURCE, BuiltIn, Profiles, Sessionize, fields_of, read_select
 from syncline_connectors.errors import InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field, Kind
@@ -26,6 +26,7 @@ from syncline_executor.mapping.references import Links
 from syncline_executor.mapping.usage import among
 from syncline_executor.mapping.values import Value, Values
 from syncline_executor.ports.context import RunContext
+from syncline_executor.ports.interruptions import RunFailed
 from syncline_executor.ports.parameters import bind
 from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.inbox import Inbox
@@ -84,7 +85,7 @@ class Transformed:
             yield replace(reading, batches=iter([nothing]), complete=False)
             return
         spool.flush()
-        with open_engine(folder, context.settings.engine_memory) as engine:
+        with open_engine(folder, context.settings.engine_memory) as engine, context.library.within(engine):
             make_room_for(engine, len(spool.fields), context.settings.engine_memory)
             engine.register(STAGED, spool)
             values = Values(Query(engine, data=spool), spool.fields, source, self.links, self.masking, {}, uses)
@@ -128,6 +129,9 @@ class Transformed:
         except duckdb.OutOfMemoryException:
             raise
         except duckdb.Error as error:
+            if cause := self.context.library.cause_of(error, discreet=bool(self.masking)):
+                advice = "Within TRY(…), a call that fails gives NULL instead."
+                raise RunFailed(RunCode.FUNCTION_FAILED, f"transform failed: {cause}. {advice}") from None
             raise InvalidTask(_explained(error, columns, values, self.masking)) from None
         return list(carried)
 

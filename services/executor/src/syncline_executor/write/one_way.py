@@ -378,7 +378,7 @@ class OneWay(ABC):
         # A replaced object is rendered from all rows.
         sifts = staged.in_full and self.spec.destination.action != "replace" and not self.context.compares
         digests = digests_for(mapper, self.context.params) if sifts else None
-        pays = staged.read >= FEWEST_TO_SIFT or staged.request.left_out
+        pays = staged.read >= FEWEST_TO_SIFT or staged.request.left_out or self.context.library.digest
         if digests and pays and digests.salt in ledger.head.salts and not self.options.full:
             sieve = Sieve(ledger, mapper, digests, due)
         if staged.request.left_out:

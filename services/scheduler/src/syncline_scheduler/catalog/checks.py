@@ -10,13 +10,14 @@ from pydantic import BaseModel, ValidationError
 from syncline_common.service.faults import Fault
 from syncline_common.specs import expressions, previous
 from syncline_common.specs.channel import ChannelSpec
-from syncline_common.specs.job import Job, placed
+from syncline_common.specs.functions import Offer, path_of
+from syncline_common.specs.job import Job
 from syncline_common.specs.tables import Tables
 from syncline_common.specs.task import TaskSpec, model_for
 from syncline_common.specs.transfer import Transfer
-from syncline_common.specs.transform import BuiltIn
 from syncline_common.specs.workspace import WorkspaceSpec
 from syncline_connectors import registry
+from syncline_scheduler.catalog.functions import Offered, function_faults
 from syncline_scheduler.catalog.models import Project
 from syncline_scheduler.catalog.queues import queue_faults
 from syncline_scheduler.catalog.twoway import sync_faults
@@ -42,7 +43,10 @@ class Checked:
 
 
 def check_project(
-    project: Project, saved_channels: Mapping[str, str] | None = None, saved_tasks: Collection[TaskSpec] = ()
+    project: Project,
+    saved_channels: Mapping[str, str] | None = None,
+    saved_tasks: Collection[TaskSpec] = (),
+    offered: Offered = Offer,
 ) -> Checked:
     """The project may lean on what is saved and stays: channels (their types, by id) and tasks."""
     checked = Checked()
@@ -68,7 +72,8 @@ def check_project(
     # The record type of a task that cannot be read is unknown, so no reference can be called wrong.
     records = _record_types([*checked.tasks, *others]) if all(read) else None
     for task in checked.tasks:
-        faults += [*_relation_faults(task, types, records), *_misread_faults(task), *_function_faults(task)]
+        faults += [*_relation_faults(task, types, records, offered), *_misread_faults(task)]
+        faults += function_faults(task, offered)
     faults += _rename_faults(checked.tasks)
     named = {task.id for task in others} | {str(written.get("id")) for written in project.tasks}
     faults += dependency_faults(checked.tasks, others, named, {task.id for task in saved_tasks})
@@ -140,7 +145,9 @@ def _among(fault: Fault, faults: list[Fault]) -> bool:
     return any(fault.path == other.path for other in faults)
 
 
-def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: set[str] | None) -> Iterator[Fault]:
+def _relation_faults(
+    task: TaskSpec, types: Mapping[str, str | None], records: set[str] | None, offered: Offered = lambda: None
+) -> Iterator[Fault]:
     at = ("tasks", task.id)
     for inside, fault in (
         *webhook_faults(task),
@@ -161,7 +168,7 @@ def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: s
     source, destination = types.get(task.source.channel), types.get(task.destination.channel)
     if isinstance(task, Tables):
         unfit = [Fault(path=[*at, *place], message=why) for place, why in channel_faults(task, source, destination)]
-        yield from unfit or _table_faults(task, types)
+        yield from unfit or _table_faults(task, types, offered)
         return
     if source and destination:
         for place, message in sorted(registry.unsupported(task, source, destination).items()):
@@ -171,16 +178,16 @@ def _relation_faults(task: TaskSpec, types: Mapping[str, str | None], records: s
     for where, text in task.expression_texts.items():
         for record in sorted({reference.record for reference in expressions.parse(text).references} - records):
             message = f'no task has the record type "{record}". {suggestion(record, records, "record types")}'
-            yield Fault(path=[*at, *_expression_path(where)], message=message)
+            yield Fault(path=[*at, *path_of(where)], message=message)
 
 
-def _table_faults(task: Tables, types: Mapping[str, str | None]) -> Iterator[Fault]:
+def _table_faults(task: Tables, types: Mapping[str, str | None], offered: Offered) -> Iterator[Fault]:
     """A fault that all tables share is told once. The record types of tables are not known before a run."""
     told: set[str] = set()
     for at, trial in trials(task):
         faults = trial
         if isinstance(trial, Transfer):
-            found = [*_relation_faults(trial, types, None), *_misread_faults(trial), *_function_faults(trial)]
+            found = [*_relation_faults(trial, types, None), *_misread_faults(trial), *function_faults(trial, offered)]
             own = (
                 fault for fault in found if fault.path[2:] not in (["source", "channel"], ["destination", "channel"])
             )
@@ -195,32 +202,10 @@ def _misread_faults(task: TaskSpec) -> Iterator[Fault]:
     for where, text in task.expression_texts.items() if isinstance(task, Transfer) else ():
         if "mapping." in where and expressions.reads_as_another_number(typed := text.strip()):
             message = f'SQL would make a number of {typed}. For the text itself, write {{value: "{typed}"}}'
-            yield Fault(path=["tasks", task.id, *_expression_path(where)], message=message)
+            yield Fault(path=["tasks", task.id, *path_of(where)], message=message)
     for number, check in enumerate(task.checks) if isinstance(task, Transfer) else ():
         if isinstance(task, Transfer) and (why := previous.refusal(check, task.destination.action)):
             yield Fault(path=["tasks", task.id, "checks", number], message=why)
-
-
-def _function_faults(task: TaskSpec) -> Iterator[Fault]:
-    texts: dict[Path, object] = {}
-    if isinstance(task, Job):
-        texts |= {(*place, "continue_if"): step.continue_if for place, step in placed(task.steps)}
-    elif isinstance(task, Transfer):
-        texts |= {_expression_path(where): text for where, text in task.expression_texts.items()}
-        if isinstance(task.transform, BuiltIn):
-            at = ("transform", "sessionize" if task.transform.sessionize else "profiles", "aggregates")
-            texts |= {(*at, name): text for name, text in task.transform.options.aggregates.items()}
-    selects = {place: f"SELECT {text}" for place, text in texts.items() if isinstance(text, str)}
-    if isinstance(task, Transfer) and isinstance(task.transform, str):
-        selects["transform",] = task.transform
-    for place, select in selects.items():
-        if message := expressions.unknown_function(select):
-            yield Fault(path=["tasks", task.id, *place], message=message)
-
-
-def _expression_path(place: str) -> Path:
-    key, _, part = place.partition(".")
-    return (key, int(part) if key == "checks" else part) if part else (key,)
 
 
 def _rename_faults(tasks: list[TaskSpec]) -> Iterator[Fault]:

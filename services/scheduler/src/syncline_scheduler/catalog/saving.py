@@ -8,6 +8,7 @@ from syncline_common.security.policy.policy import Policy
 from syncline_common.service.faults import Fault
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import Runtime
+from syncline_common.specs.functions import Offer
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.workspace import MAX_RULES
 from syncline_common.stores.requests import RequestKind
@@ -16,6 +17,7 @@ from syncline_common.stores.tokens import Token
 from syncline_scheduler.audit.recording import note
 from syncline_scheduler.audit.saves import changes_of
 from syncline_scheduler.catalog.checks import Checked, check_project
+from syncline_scheduler.catalog.functions import Offered, unchecked
 from syncline_scheduler.catalog.journal import open_journal
 from syncline_scheduler.catalog.loading import Catalog, load_catalog
 from syncline_scheduler.catalog.models import Applied, Apply
@@ -24,6 +26,7 @@ from syncline_scheduler.catalog.permission import unmanaged
 from syncline_scheduler.catalog.planning import plan_save
 from syncline_scheduler.catalog.saved_credentials import with_saved_credentials
 from syncline_scheduler.jobs.family import specs_in
+from syncline_scheduler.probes.functions import offer_for_saving
 from syncline_scheduler.probes.matches import match_warnings
 from syncline_scheduler.projects import paths
 from syncline_scheduler.projects.applying import (
@@ -43,14 +46,30 @@ from syncline_scheduler.stores.journals import Entry
 _FAULTS_IN_DETAIL = 5
 
 
+class _CallsPython(Exception):
+    pass
+
+
+def _not_yet_asked() -> Offer:
+    raise _CallsPython
+
+
 async def save(runtime: Runtime, caller: Token, request: Apply, now: datetime) -> Applied:
-    applied, tasks = await _commit(runtime, caller, request, now)
+    try:
+        applied, tasks = await _commit(runtime, caller, request, now, _not_yet_asked)
+    except _CallsPython:
+        # An executor is asked while the journal is not locked, and only for the few projects that need it.
+        offer = await offer_for_saving(runtime, caller.workspace)
+        applied, tasks = await _commit(runtime, caller, request, now, lambda: offer)
+        applied.warnings += [] if offer else unchecked(tasks)
     # This waits for a foreign system, so it comes after the journal's lock is given up.
     applied.warnings += await match_warnings(runtime.db, caller.workspace, tasks, applied)
     return applied
 
 
-async def _commit(runtime: Runtime, caller: Token, request: Apply, now: datetime) -> tuple[Applied, list[TaskSpec]]:
+async def _commit(
+    runtime: Runtime, caller: Token, request: Apply, now: datetime, offered: Offered
+) -> tuple[Applied, list[TaskSpec]]:
     db, versions = runtime.db, Versions.of(runtime, caller.workspace)
     folder = paths.foreign_folder(Policy.of(runtime.settings, caller.workspace), request.folder)
     request = request.model_copy(update={"channels": [paths.anchored(each, folder) for each in request.channels]})
@@ -59,7 +78,7 @@ async def _commit(runtime: Runtime, caller: Token, request: Apply, now: datetime
         baselines = await AppliedFiles(db).load(caller.workspace)
         # Parsing a large project's expressions would hold up every other call.
         check = _check_edit if request.edit else _check_files
-        checked, decision = await asyncio.to_thread(check, request, catalog, baselines, versions)
+        checked, decision = await asyncio.to_thread(check, request, catalog, baselines, versions, offered)
         pruned = {f"{kind}s": decision.removed_ids(kind) for kind in ("channel", "task")}
         plan = await asyncio.to_thread(plan_save, request, checked, catalog, pruned, runtime.vault, versions.home, now)
         plan.applied.kept, plan.applied.differences = list(decision.kept.values()), decision.differences
@@ -86,7 +105,9 @@ def _saved_specs(request: Apply, catalog: Catalog) -> list[TaskSpec]:
     return specs_in(catalog.tasks.values(), "development" if request.draft else "production")
 
 
-def _check_edit(request: Apply, catalog: Catalog, baselines: Baselines, versions: Versions) -> tuple[Checked, Decision]:
+def _check_edit(
+    request: Apply, catalog: Catalog, baselines: Baselines, versions: Versions, offered: Offered
+) -> tuple[Checked, Decision]:
     channels = []
     for given in request.channels:
         saved = catalog.channels.get(str(given.get("id")))
@@ -94,7 +115,7 @@ def _check_edit(request: Apply, catalog: Catalog, baselines: Baselines, versions
         refuse(422, faults)
         channels.append(channel)
     edit = request.model_copy(update={"channels": channels})
-    checked = check_project(edit, catalog.channel_types, _saved_specs(request, catalog))
+    checked = check_project(edit, catalog.channel_types, _saved_specs(request, catalog), offered)
     refuse(422, checked.faults)
     published: dict[Key, Version] = {
         ("task", task.id): versions.of_task(task, catalog.tasks.get(task.id))
@@ -105,11 +126,11 @@ def _check_edit(request: Apply, catalog: Catalog, baselines: Baselines, versions
 
 
 def _check_files(
-    request: Apply, catalog: Catalog, baselines: Baselines, versions: Versions
+    request: Apply, catalog: Catalog, baselines: Baselines, versions: Versions, offered: Offered
 ) -> tuple[Checked, Decision]:
     """What is given back is the project without the files whose objects stay as the console has them."""
     saved_tasks = _saved_specs(request, catalog)
-    checked = check_project(request, catalog.channel_types, saved_tasks)
+    checked = check_project(request, catalog.channel_types, saved_tasks, offered)
     published: set[Key] = {("task", task.id) for task in specs_in(catalog.tasks.values(), "production")}
     files, saved = versions.in_files(checked), versions.saved(catalog)
     decision = decide(request, files, saved, baselines, former_keys(checked, catalog), published)
@@ -123,6 +144,7 @@ def _check_files(
             request.model_copy(update=taken),
             {name: kind for name, kind in catalog.channel_types.items() if name not in gone_channels},
             [task for task in saved_tasks if task.id not in gone_tasks],
+            offered,
         )
     refuse(422, [*checked.faults, *deleted_but_named(checked.faults, decision)])
     refuse(409, decision.conflicts)

@@ -28,26 +28,27 @@ class Answered(NamedTuple):
 
 async def ask(db: Database, channel: Channel, seconds: float, **question: Any) -> Answered | None:
     """None if no executor took the probe in time."""
-    probe = Probe(
-        workspace=channel.workspace,
-        id=new_uid(),
-        channel_uid=channel.uid,
-        seconds=seconds,
-        asked_at=clock.now(),
-        **question,
+    probe, answer = await answer_to(
+        db, workspace=channel.workspace, channel_uid=channel.uid, seconds=seconds, **question
     )
+    if probe.state == "taken":
+        message = f'"{channel.id}" gave no answer within {seconds:g} s. Check its address, or allow more time.'
+        return Answered(error=Error(code=RunCode.TIMEOUT, message=message))
+    if answer is not None:
+        return Answered(_DESCRIPTIONS.validate_json(answer))
+    return Answered(error=probe.error) if probe.error else None
+
+
+async def answer_to(db: Database, **question: Any) -> tuple[Probe, bytes | None]:
+    """The probe as it was at the end, and its answer as JSON."""
+    probe = Probe(id=new_uid(), asked_at=clock.now(), **question)
     probes = Probes(db)
     await probes.add(probe)
     try:
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(probe.seconds):
                 while not await probes.is_answered(probe):
                     await asyncio.sleep(LOOK_SECONDS)
     finally:
         probe = await probes.withdraw(probe)
-    if probe.state == "taken":
-        message = f'"{channel.id}" gave no answer within {seconds:g} s. Check its address, or allow more time.'
-        return Answered(error=Error(code=RunCode.TIMEOUT, message=message))
-    if probe.answer is not None:
-        return Answered(_DESCRIPTIONS.validate_json(zlib.decompress(probe.answer)))
-    return Answered(error=probe.error) if probe.error else None
+    return probe, None if probe.answer is None else zlib.decompress(probe.answer)

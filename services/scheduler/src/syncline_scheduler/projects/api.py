@@ -109,7 +109,8 @@ def _exported(catalog: Catalog, chosen: list[TaskSpec] | None, versions: Version
 
 
 def _checked(project: Project, catalog: Catalog) -> Checked:
-    return check_project(project, catalog.channel_types, specs_in(catalog.tasks.values(), "production"))
+    """Nothing is saved, so no executor is asked for its functions."""
+    return check_project(project, catalog.channel_types, specs_in(catalog.tasks.values(), "production"), lambda: None)
 
 
 def _left_out(saved: Mapping[Key, Version]) -> list[str]:

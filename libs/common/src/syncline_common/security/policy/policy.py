@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from syncline_common.security.policy.addresses import BUILT_IN, Entry, Range, parse_ranges, refusal
+from syncline_common.security.policy.code import Code
 from syncline_common.security.policy.stores import servers_of
 from syncline_common.service.settings import Settings
 from syncline_common.specs.secret_file import SECRET_NAME, SECRET_NAME_RULE
@@ -32,12 +33,15 @@ class Policy:
     """The folder of the workspace's mounted secrets."""
     programs: Path | None = None
     """The folder of the taps and targets that the workspace may run."""
+    code: Code = field(default_factory=Code)
+    """Where the workspace's Python functions are."""
 
     @classmethod
     def of(cls, settings: Settings, workspace: str) -> "Policy":
         # Only the machine's owner has `default`. Another workspace's admin may be anyone.
         own_machine = settings.own_machine and workspace == DEFAULT_WORKSPACE
         stores = () if own_machine else (settings.mongo_url, settings.redis_url, settings.bus_url)
+        project = settings.project_folder if own_machine else None
         return cls(
             own_machine=own_machine,
             entries=(
@@ -46,11 +50,10 @@ class Policy:
                 *(Entry(each, None) for each in parse_ranges(settings.outbound_allow)),
             ),
             store_urls=tuple(url.get_secret_value() for url in stores if url),
-            folder=settings.project_folder
-            if own_machine
-            else settings.files_folder and settings.files_folder / workspace,
+            folder=project if own_machine else settings.files_folder and settings.files_folder / workspace,
             secrets=settings.secrets_folder and settings.secrets_folder / workspace,
             programs=settings.singer_folder and settings.singer_folder.absolute() / workspace,
+            code=Code.of(workspace, project, settings.functions_folder, settings.functions_packages),
         )
 
     def resolve(self, host: str, port: int) -> list[str]:

@@ -20,6 +20,7 @@ from syncline_common.stores.run_models import Error, Status
 from syncline_common.stores.tasks import Tasks
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
+from syncline_executor.functions.process import offer_of
 from syncline_executor.host.messages import LENGTH, Ending, framed
 from syncline_executor.host.probes.answers import ask
 from syncline_executor.host.probes.tending import tend
@@ -39,6 +40,9 @@ def answer(settings: Settings, probe: Probe, folder: Path) -> None:
         return
     try:
         policy = Policy.of(settings, probe.workspace)
+        if probe.kind == "functions":
+            Probes(db).answer(probe, zlib.compress(offer_of(policy.code).model_dump_json().encode()))
+            return
         channel = load_channel(db, load_vault(db, settings), policy, probe.workspace, probe.channel_uid, probe.mode)
         secrets += channel.secrets
         limiter = limiters(settings, probe.workspace)(channel.scope)

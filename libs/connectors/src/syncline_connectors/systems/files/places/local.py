@@ -21,6 +21,7 @@ class LocalFolder(Tree):
     def __init__(self, settings: FilesSettings) -> None:
         super().__init__(settings)
         self._root = settings.local_path(settings.path)
+        self._code = settings.policy.code
 
     def open(self) -> None:
         """A folder that is missing may be a destination, which is made when it is written."""
@@ -68,7 +69,7 @@ class LocalFolder(Tree):
         return self._path(file.name)
 
     def put(self, content: Path, name: str) -> None:
-        target, twin = self._path(name), self._path(hidden_twin(name))
+        target, twin = self._target(name), self._path(hidden_twin(name))
         with self._changing(name):
             twin.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -83,7 +84,7 @@ class LocalFolder(Tree):
 
     def move(self, name: str, to: str) -> None:
         with self._changing(name):
-            self._path(to).parent.mkdir(parents=True, exist_ok=True)
+            self._target(to).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(self._path(name), self._path(to))
 
     def remove(self, name: str) -> None:
@@ -94,6 +95,11 @@ class LocalFolder(Tree):
         if not Path(os.path.realpath(self._root / name)).is_relative_to(os.path.realpath(self._root)):
             raise InvalidTask(f"{name} is a link that leads out of the channel's folder. Put the file itself there.")
         return self._root / name
+
+    def _target(self, name: str) -> Path:
+        if self._code.would_import(path := self._path(name)):
+            raise InvalidTask(f"{name} would be run as a Python function, so no task may write it. Use another name.")
+        return path
 
     @contextmanager
     def _changing(self, name: str) -> Iterator[None]:
