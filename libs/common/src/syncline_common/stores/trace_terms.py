@@ -6,7 +6,6 @@ It is made from the traces, so a backup leaves it out, and the tracer makes it a
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime, timedelta
-from typing import cast
 
 from pydantic import BaseModel, Field
 from pymongo import IndexModel
@@ -175,7 +174,7 @@ class TermPages(Store[Stored]):
 
     async def to_revisit(self, index: Index, limit: int) -> list[Stored]:
         found = self._docs.find(_of(index) | {"build": None}, hint=BY_RUN, limit=limit)
-        return cast(list[Stored], await found.to_list(None))
+        return [stored async for stored in found]
 
 
 def owner_of(index: Index) -> Stored:

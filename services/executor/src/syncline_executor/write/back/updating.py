@@ -178,7 +178,7 @@ def _places(judged: Sequence[_Judged], wanted: Mapping[str, Entry]) -> dict[str,
     """Each key's rows. As in the plan, a selected row wins over those that are not."""
     places: dict[str, list[int]] = defaultdict(list)
     for place, row in enumerate(judged):
-        if row.key in wanted:
+        if row.key is not None and row.key in wanted:
             places[row.key].append(place)
     return {key: [place for place in own if not judged[place].excluded] or own for key, own in places.items()}
 
