@@ -200,3 +200,29 @@ def test_text_that_a_browser_would_respell_is_kept_and_a_space_is_a_delimiter(si
     press(page, "Save")
     expect(page.get_by_text("The task is saved.")).to_be_visible()
     assert site.spec("spelled") == before | {"source": before["source"] | {"delimiter": " "}}
+
+
+def test_a_list_and_a_write_back_are_added_and_run(site, page):
+    shop.rows(site.folder, "create table kits (sku text primary key, parts json, shop_id integer)", "erp")
+    shop.rows(site.folder, """insert into kits values ('K', '[{"no": "A"}, {"no": "B"}]', null)""", "erp")
+    shop.rows(site.folder, "create table kits (id integer primary key, sku text)")
+    shop.rows(site.folder, "create table parts (kit_id integer, sku text)")
+    ends = {"source": {"channel": "erp", "object": "kits"}, "destination": {"channel": "shop", "object": "kits"}}
+    site.save("kits", ends | {"key": "sku", "mapping": {"sku": "sku"}})
+
+    def fill(group, texts):
+        for label, text in texts.items():
+            page.get_by_role("group", name=group, exact=True).get_by_label(label, exact=True).fill(text)
+
+    page.goto("/tasks/kits/edit?step=mapping")
+    page.get_by_text("Nested records").click()
+    fill("Lists", {"Write to": "parts", "The record's list": "parts", "Parent's id goes in": "kit_id"})
+    fill("Fields of the items", {"Of": "parts", "Field": "sku", "Value": "no"})
+    go_to(page, "Sync rules")
+    page.get_by_text("Write the outcome back to the source").click()
+    fill("Fields to set", {"Source field": "shop_id", "Value": "link"})
+    press(page, "Save")
+    expect(page.get_by_text("The task is saved.")).to_be_visible()
+    site.run("kits")
+    assert shop.rows(site.folder, "select * from parts") == [(1, "A"), (1, "B")]
+    assert shop.rows(site.folder, "select shop_id from kits", "erp") == [(1,)]

@@ -125,6 +125,17 @@ class Wizard:
     def syncs(self) -> bool:
         return self.action == "sync"
 
+    @property
+    def takes_children(self) -> bool:
+        writes_records = self.action in ("create", "upsert", "update")
+        return writes_records and "children" in self.at_end("destination")["destination_options"]
+
+    @property
+    def fields_to_write_back(self) -> list[str] | None:
+        """None if the source cannot take a write-back."""
+        can = "sync" in self.at_end("source").get("actions", ()) and not (self.syncs or self.has_tables)
+        return list(self.fields("source")) if can else None
+
     def description(self, end: End) -> Json | None:
         answer = self.state.answers.get(end)
         return answer.said if answer and answer.question == self._question(end) else None

@@ -13,7 +13,7 @@ from syncline_common.service.faults import Fault
 from syncline_common.specs.expressions import reads_as_another_number
 from syncline_console.apis import Json
 from syncline_console.forms import Path, as_map, as_rows, at, list_parts, list_text, put, scalar, scalar_text
-from syncline_console.wizard import job_steps, picking, timing
+from syncline_console.wizard import job_steps, nested, picking, timing
 
 _OF_A_TRANSFER = ("source", "destination", "key", "record")
 _SHARED_PARTS = ("params", "debug_params", "schedule")
@@ -38,6 +38,8 @@ def unfold(spec: Json) -> Json:
         else {"kind": "disable", "values": as_rows(missing["disable"])},
         "mapping": {"mode": "each" if spec.get("mapping") else "same"},
         "back": [mapping_row(name, rule) for name, rule in (spec.get("reverse_mapping") or {}).items()],
+        "children": nested.unfold(spec.get("children"), mapping_row),
+        "write_back": [mapping_row(name, rule) for name, rule in (spec.get("write_back") or {}).items()],
     }
     rows = [mapping_row(name, rule, comments.get(name, "")) for name, rule in (spec.get("mapping") or {}).items()]
     put(parts, ("mapping", "rows"), rows or None)
@@ -68,7 +70,11 @@ def fold(work: Json, saved: Json) -> Json:
     before, is_job = unfold(saved), work.get("kind") == "job"
     for part in (
         *_SHARED_PARTS,
-        *(("steps",) if is_job else ("filter", "checks", "missing", "mapping", "back", "each")),
+        *(
+            ("steps",)
+            if is_job
+            else ("filter", "checks", "missing", "mapping", "back", "each", "children", "write_back")
+        ),
     ):
         if (work.get(part) or None) != (before[part] or None):
             for path, value in _folded(part, work, saved).items():
@@ -102,6 +108,10 @@ def _folded(part: str, work: Json, saved: Json) -> dict[Path, Any]:
             return {("on_missing",): {"disable": as_map(held.get("values"))} if disables else held.get("kind")}
         case "mapping":
             return _mapping(held.get("rows", ()) if held.get("mode") == "each" else (), work, saved)
+        case "children":
+            return {(part,): nested.fold(held, saved.get(part), _rules)}
+        case "write_back":
+            return {(part,): _rules(held, saved.get(part))}
         case "back":
             return {("reverse_mapping",): _rules(held, saved.get("reverse_mapping"))}
     return {(part,): as_map(held)}
@@ -135,6 +145,7 @@ def faults_in(work: Json) -> list[Fault]:
         ("debug_params",): work.get("debug_params"),
         ("mapping",): at(work, ("mapping", "rows")) if mapped else None,
         ("reverse_mapping",): work.get("back"),
+        ("write_back",): work.get("write_back"),
         ("objects",): work.get("each"),
         ("on_missing", "disable"): at(work, ("missing", "values")) if disables else None,
         **{(*path, "assign"): node.get("assign") for path, node in steps if node.get("kind") == "assign"},
@@ -151,6 +162,7 @@ def faults_in(work: Json) -> list[Fault]:
         for row in lists[key,] or ()
         if row["kind"] == "expression" and reads_as_another_number(row["value"])
     ]
+    faults += nested.faults_in(work.get("children") or {})
     if mapped and not lists["mapping",]:
         faults.append(Fault(path=["mapping"], message="give at least one field a value"))
     if work.get("kind") == "tables" and not at(work, ("spec", "source", "objects")):
