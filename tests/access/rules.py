@@ -35,6 +35,7 @@ RULES = {
     # runs
     "POST /v1/tasks/{task_id}/runs": OPERATOR,
     "GET /v1/runs": VIEWER,
+    "GET /v1/usage": VIEWER,
     "GET /v1/activity": VIEWER,
     "GET /v1/runs/{run_id}": VIEWER,
     "POST /v1/runs/{run_id}/cancel": OPERATOR,

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from syncline_common import ids
+from syncline_common.service.meter import TokenBucket
 from syncline_common.stores.run_models import Run
 from syncline_common.time import clock
 from syncline_gateway.coalescing import Coalescer
-from syncline_gateway.limits import TokenBucket
 from syncline_gateway.settings import GatewaySettings
 from syncline_scheduler.runs.triggers import sweep_deliveries
 from tests.gateway.calls import PUSHED, call, hook, save

@@ -85,6 +85,10 @@ class Api:
             except Unreachable:
                 if time.monotonic() - answered > self.outage_seconds:
                     raise
+            except Refused as refusal:
+                if refusal.status != 429:
+                    raise
+                time.sleep(1)
             else:
                 answered = time.monotonic()
                 yield reply

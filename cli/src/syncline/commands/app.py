@@ -22,6 +22,7 @@ from syncline.commands import (
     sessions,
     testing,
     traces,
+    usage,
 )
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
@@ -72,6 +73,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "whoami": access.whoami,
         "session": sessions.session,
         "workspace": access.workspace,
+        "usage": usage.usage,
         "audit": access.audit,
         "reseal": access.reseal,
     },

@@ -118,6 +118,7 @@ _DEEDS = {
     r"POST tasks/([^/]+)/publish": "Published the draft of",
     r"POST tasks/([^/]+)/webhook-url": "Replaced the webhook URL of",
     r"PUT tasks/([^/]+)/cursor": "Set the cursor of",
+    r"POST runs/([^/]+)/approve": "Approved the run",
     r"POST runs/([^/]+)/cancel": "Cancelled the run",
     r"POST channels/([^/]+)/test": "Tested the channel",
     r"PUT notifications/rules/([^/]+)": "Saved the notification rule",

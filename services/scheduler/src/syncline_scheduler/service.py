@@ -43,6 +43,7 @@ from syncline_scheduler.sessions.keeping import end_unmapped
 from syncline_scheduler.settings import SchedulerSettings
 from syncline_scheduler.sso import api as sso_api
 from syncline_scheduler.tokens import api as tokens_api
+from syncline_scheduler.usage import api as usage_api
 from syncline_scheduler.workspaces import api as workspaces_api
 
 NAME = "scheduler"
@@ -114,5 +115,6 @@ SERVICE = Service(
         workspaces_api.router,
         audit_api.router,
         keys_api.router,
+        usage_api.router,
     ],
 )

@@ -3,11 +3,13 @@
 import asyncio
 import itertools
 import logging
+import time
 from datetime import datetime
 from typing import Any
 
 from syncline_common import ids
 from syncline_common.bus.events import RunTriggered
+from syncline_common.service.limits import queue_is_full
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.deliveries import Deliveries, Delivery
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 IDS_AT_ONCE = 100
 BETWEEN_TRIGGERS_SECONDS = 0.05
+BETWEEN_COUNTS_SECONDS = 1
 
 
 class Intake:
@@ -34,9 +37,14 @@ class Intake:
         self._writes = Coalescer(self._write)
         self._triggers = Coalescer(self._trigger)
         self._latest: dict[str, Delivery] = {}
+        self._limits_of = runtime.settings.limits_of
+        self._counted_at: dict[str, float] = {}
+        self._queued: dict[str, int] = {}
 
     async def store(self, task: Task, now: datetime, **content: Any) -> str:
         """The call's run id, or the first call's if this one repeats it."""
+        if not content["merges"]:
+            await self._require_room(task.workspace)
         delivery = await self._insert(task, received_at=now, position=next(self._positions), **content)
         if not delivery.queued:
             # The caller does not wait for the bus: if this is lost, the scheduler's sweep finds the delivery.
@@ -47,6 +55,16 @@ class Intake:
     async def finish(self) -> None:
         await self._writes.finish()
         await self._triggers.finish()
+
+    async def _require_room(self, workspace: str) -> None:
+        """Between two counts of the queue, each call is taken to add a run."""
+        limits, now = self._limits_of(workspace), time.monotonic()
+        if workspace not in self._counted_at or now - self._counted_at[workspace] >= BETWEEN_COUNTS_SECONDS:
+            self._counted_at[workspace] = now
+            self._queued[workspace] = await Runs(self._db).count_queued(workspace, limits.queued_runs)
+        if (queued := self._queued.get(workspace, 0)) >= limits.queued_runs:
+            raise queue_is_full(workspace, limits)
+        self._queued[workspace] = queued + 1
 
     async def _insert(self, task: Task, **fields: Any) -> Delivery:
         while True:

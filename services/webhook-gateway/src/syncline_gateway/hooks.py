@@ -7,6 +7,7 @@ from datetime import datetime
 from syncline_common.security.hook_keys import HookKey, accepted, open_keys
 from syncline_common.security.policy.policy import Denied, Policy
 from syncline_common.security.vault import WrongKey
+from syncline_common.service.meter import TokenBucket
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.secret_file import SecretFile, revealed
@@ -14,7 +15,6 @@ from syncline_common.specs.webhook import CHANNEL_TYPE, Webhook, standard_key
 from syncline_common.stores.store import Stored
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_gateway.coalescing import Coalescer
-from syncline_gateway.limits import TokenBucket
 
 log = logging.getLogger(__name__)
 MOST_REMEMBERED = 10_000

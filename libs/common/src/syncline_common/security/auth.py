@@ -2,15 +2,18 @@
 
 import hashlib
 import hmac
+import time
 from collections.abc import Awaitable, Callable
 from typing import Annotated, cast
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from syncline_common.security.attempts import SignInFailed, attempt
+from syncline_common.security.attempts import SignInFailed, admit_first_token, attempt
 from syncline_common.security.bearers import WORKSPACE_HEADER, is_session
 from syncline_common.security.roles import ROLES, Role, roles_of
+from syncline_common.service.limits import past_limit
+from syncline_common.service.meter import BURST_SECONDS
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.documents import DEFAULT_WORKSPACE
@@ -135,11 +138,26 @@ async def authenticate(request: Request) -> Caller:
     presented = credentials.credentials if credentials else ""
     async with attempt(request, "session" if is_session(presented) else "token"):
         caller = await _find(request.app.state.runtime, presented, wanted)
+    if caller.id == FIRST_TOKEN and caller.session is None:
+        admit_first_token(request)
+    _count(request, caller.workspace)
     if wanted not in (None, caller.workspace):
         own = ", ".join(caller.workspaces or [caller.workspace])
         raise Problem(403, f'{caller.name} has no role in the workspace "{str(wanted)[:100]}", only in: {own}.')
     request.state.caller = caller
     return caller
+
+
+def _count(request: Request, workspace: str) -> None:
+    """Once, though a call with a body is authenticated twice."""
+    if getattr(request.state, "counted", False):
+        return
+    request.state.counted, runtime = True, cast(Runtime, request.app.state.runtime)
+    most = runtime.settings.limits_of(workspace).calls_per_second
+    if wait := runtime.meter.calls[workspace].take(most, time.monotonic(), BURST_SECONDS):
+        raise past_limit(
+            "calls_per_second", f'The workspace "{workspace}" may make {most:g} calls a second.', wait=wait
+        )
 
 
 def _require(role: Role, workspace: str | None = None) -> Callable[..., Awaitable[Caller]]:

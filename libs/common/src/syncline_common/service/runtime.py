@@ -1,6 +1,6 @@
 """The connections that the services of one process share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from redis.asyncio import Redis
 
 from syncline_common.bus import Bus
 from syncline_common.security.vault import Vault
+from syncline_common.service.meter import Meter
 from syncline_common.service.settings import Settings
 from syncline_common.stores.mongo import Database
 
@@ -22,6 +23,7 @@ class Runtime:
     vault: Vault
     on_demand_since: datetime | None = None
     """Set in services that run only for a command. They fire no schedule, and start only what was asked since."""
+    meter: Meter = field(default_factory=Meter)
 
 
 async def _of(request: Request) -> Runtime:

@@ -24,6 +24,7 @@ BUS_PARKED = Counter("syncline_bus_parked", "Messages that could not be handled.
 DEPENDENCY_UP = Gauge("syncline_dependency_up", "Whether a server answers, or a subscriber runs.", ["dependency"])
 HTTP_REQUESTS = Counter("syncline_http_requests", "Requests that were answered.", ["method", "route", "status"])
 HTTP_SECONDS = Histogram("syncline_http_seconds", "How long a request took.", ["route"])
+LIMITS_REACHED = Counter("syncline_limits_reached", "Calls that were refused for a limit.", ["limit"])
 SIGN_INS_FAILED = Counter("syncline_sign_ins_failed", "Tokens, sessions and sign-ons that were refused.", ["way"])
 
 _LONG = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 6 * 3600)

@@ -132,6 +132,7 @@ class Runs(Store[Run]):
         IndexModel(["task_uid", "slot"], unique=True, partialFilterExpression={"slot": {"$type": "date"}}),
         IndexModel(["task_uid", "number"]),
         IndexModel(["status", "queued_at"]),
+        IndexModel(["status", "workspace", "queued_at"]),
         # At most one scheduled run of a task waits. One that began and was put back does not count.
         IndexModel(
             ["task_uid", "trigger"],
@@ -188,8 +189,17 @@ class Runs(Store[Run]):
 
     # Claims and leases
 
-    async def any_for_executors(self) -> bool:
-        return await self._has(_FOR_EXECUTORS | _QUEUED)
+    async def waiting_workspaces(self) -> list[str]:
+        return await self._docs.distinct("workspace", _QUEUED)
+
+    async def count_queued(self, workspace: str, up_to: int | None = None) -> int:
+        return await self._docs.count_documents(_QUEUED | {"workspace": workspace}, **given(limit=up_to))
+
+    async def slots_held(self) -> dict[tuple[str, bool], int]:
+        """By workspace, and by whether they are those for continuous runs."""
+        group = {"_id": ["$workspace", {"$eq": ["$continuous", True]}], "runs": {"$sum": 1}}
+        found = self._docs.aggregate([{"$match": _FOR_EXECUTORS | _RUNNING}, {"$group": group}])
+        return {(each["_id"][0], each["_id"][1]): each["runs"] async for each in found}
 
     async def open_runs(self) -> list[Run]:
         """Without upkeep."""
@@ -205,9 +215,13 @@ class Runs(Store[Run]):
         found = self._docs.find(which, ["task_uid", "kind"], hint=[("status", 1), ("queued_at", 1)])
         return [(each["task_uid"], each["kind"]) async for each in found]
 
-    async def longest_waiting(self, holds: Holds, share: PoolShare, but_of: Collection[str]) -> Run | None:
-        """Of those that this pool may start. `but_of` are tasks."""
-        return await self._one(_startable(holds, share) | {"task_uid": {"$nin": list(but_of)}}, sort={"queued_at": 1})
+    async def longest_waiting(
+        self, workspace: str, holds: Holds, share: PoolShare, but_of: Collection[str], *, ordinary: bool
+    ) -> Run | None:
+        """Of those that this pool may start. `but_of` are tasks. Unless `ordinary`: only upkeep and continuous runs."""
+        which = _startable(holds, share) | {"workspace": workspace, "task_uid": {"$nin": list(but_of)}}
+        which |= {} if ordinary else {"$or": [{"kind": "upkeep"}, {"continuous": True}]}
+        return await self._one(which, sort={"queued_at": 1}, hint=[("status", 1), ("workspace", 1), ("queued_at", 1)])
 
     async def may_start(self, run: Run, holds: Holds, share: PoolShare) -> bool:
         return await self._has(_startable(holds, share) | {"_id": run.id})

@@ -35,6 +35,7 @@ Stored: TypeAlias = dict[str, Any]
 Owner = Literal["task", "channel", "workspace"]
 
 RAW = bson.CodecOptions(document_class=RawBSONDocument)
+MEASURED = 5_000
 _DUPLICATE_KEY = 11000
 _DECLARED = ("name", "indexes", "backup", "sealed", "erasure", "deleted_with")
 
@@ -173,6 +174,19 @@ class Store(Generic[Doc]):
     async def delete_owned(self, workspace: str, **owner: str) -> None:
         """All of the workspace's, or only those of a `task_uid` or a `channel_uid`."""
         await self._docs.delete_many({"workspace": workspace} | owner)
+
+    async def held_by(self, task_uids: Collection[str]) -> dict[str, tuple[int, int]]:
+        """By task, how many documents it has, and their bytes. Of more than MEASURED, only so many are read."""
+
+        async def by_task(uids: Collection[str], value: object, *between: Stored) -> dict[str, int]:
+            steps = [{"$match": {"task_uid": among(uids)}}, *between, {"$group": {"_id": "$task_uid", "it": value}}]
+            return {group["_id"]: group["it"] async for group in self._docs.aggregate(steps)} if uids else {}
+
+        counts, size = await by_task(task_uids, {"$sum": 1}), {"$avg": {"$bsonSize": "$$ROOT"}}
+        means = await by_task([uid for uid, count in counts.items() if count <= MEASURED], size)
+        for uid in [uid for uid, count in counts.items() if count > MEASURED]:
+            means |= await by_task([uid], size, {"$limit": MEASURED})
+        return {uid: (count, round(count * means.get(uid, 0))) for uid, count in counts.items()}
 
     async def save_revision(self, workspace: str, key: str, revision: int, fields: Stored, new: bool) -> None:
         """For the catalog's journal. A change that is made twice or late never undoes a newer one."""

@@ -19,7 +19,7 @@ from syncline_executor.host.giving_way import Turns
 from syncline_executor.host.lease import Lease, claim_next
 from syncline_executor.host.messages import Assignment, GiveWay
 from syncline_executor.host.observing import note_ending, observed
-from syncline_executor.host.queue import startable
+from syncline_executor.host.queue import Fairness, startable
 from syncline_executor.host.sizing import settings_for
 from syncline_executor.host.slots import WorkerProcess, Workers
 from syncline_executor.host.supervision import Supervision
@@ -36,6 +36,7 @@ class Dispatcher:
         self._workers = Workers()
         self._running: set[asyncio.Task[None]] = set()
         self._turns, self._continuous = Turns(), dict[str, WorkerProcess]()
+        self._fairness = Fairness(runtime.settings.limits_of)
         self._publishing: set[asyncio.Task[bool]] = set()
         self._woken, self._stopping = asyncio.Event(), asyncio.Event()
 
@@ -69,19 +70,32 @@ class Dispatcher:
             asked_at, room = time.monotonic(), len(held) < self._settings.continuous_slots
             free = {"ordinary": len(self._running) - len(held) < self._settings.slots, "continuous": room}
             lease = await claim_next(
-                runtime.db, runtime.settings.lease, size, self._ended, runtime.on_demand_since, **free
+                runtime.db,
+                runtime.settings.lease,
+                size,
+                self._ended,
+                runtime.on_demand_since,
+                fairness=self._fairness,
+                **free,
             )
             if lease is None:
                 await self._take_turns(is_full=not room)
                 return
             if lease.run.continuous:
-                held[lease.run.id] = asked_at
+                held[lease.run.id], self._turns.workspaces[lease.run.id] = asked_at, lease.run.workspace
             task = asyncio.create_task(self._see_through(lease, asked_at))
             self._running.add(task)
             task.add_done_callback(self._free_slot)
 
     async def _take_turns(self, *, is_full: bool) -> None:
-        queued = startable(self._runtime.db, self._settings.size, self._ended, self._runtime.on_demand_since)
+        queued = startable(
+            self._runtime.db,
+            self._settings.size,
+            self._ended,
+            self._runtime.on_demand_since,
+            self._fairness,
+            ordinary=False,
+        )
         waiting = [run.id async for run in queued if run.continuous] if is_full else []
         if worker := self._continuous.get(self._turns.to_give_way(waiting, time.monotonic()) or ""):
             worker.send(GiveWay(ends=False))
@@ -102,7 +116,7 @@ class Dispatcher:
             finally:
                 # The same run may have been claimed again by now.
                 if self._turns.held.get(lease.run.id) == claimed_at:
-                    del self._turns.held[lease.run.id]
+                    del self._turns.held[lease.run.id], self._turns.workspaces[lease.run.id]
                     self._continuous.pop(lease.run.id, None)
 
     async def _supervise(self, lease: Lease, claimed_at: float) -> None:

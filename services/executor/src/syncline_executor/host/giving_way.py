@@ -1,5 +1,6 @@
 """When a continuous run has to make room: for a pause, an edit, or another run."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -48,12 +49,15 @@ class Turns:
 
     held: dict[str, float] = field(default_factory=dict)
     """Since when, by the run's id."""
+    workspaces: dict[str, str] = field(default_factory=dict)
+    """Of the same runs. The one that holds the most gives way."""
     _waiting: dict[str, float] = field(default_factory=dict)
 
     def to_give_way(self, waiting: list[str], now: float) -> str | None:
         """With all slots taken. A run that has only just been queued may yet find another executor."""
         self._waiting = {run_id: self._waiting.get(run_id, now) for run_id in waiting}
-        longest = min(self.held, key=self.held.__getitem__, default=None)
+        holding = Counter(map(self.workspaces.get, self.held))
+        longest = min(self.held, key=lambda it: (-holding[self.workspaces.get(it)], self.held[it]), default=None)
         if longest and now - max(self.held[longest], min(self._waiting.values(), default=now)) >= TURN_SECONDS:
             return longest
         return None

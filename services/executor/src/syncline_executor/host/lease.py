@@ -11,7 +11,7 @@ from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_executor.host.messages import Ending
-from syncline_executor.host.queue import startable
+from syncline_executor.host.queue import Fairness, startable
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,11 @@ async def claim_next(
     *,
     ordinary: bool = True,
     continuous: bool = True,
+    fairness: Fairness | None = None,
 ) -> Lease | None:
     """For an executor of this size, which has a free slot of these kinds."""
-    async for run in _in_turn(startable(db, size, rejected, on_demand_since)):
+    fairness = fairness or Fairness()
+    async for run in _in_turn(db, startable(db, size, rejected, on_demand_since, fairness, ordinary=ordinary)):
         if not (continuous if run.continuous else ordinary):
             continue
         if (allowance := await Tasks(db).allowance(run.task_uid, run.mode)) is None:
@@ -53,17 +55,19 @@ async def claim_next(
         asked, timeout = allowance
         token = await Counters(db).next(run.workspace, run.task_uid, "token")
         if claimed := await Runs(db).claim(run, token, length, clock.now()):
+            fairness.served(run.workspace)
             return Lease(db, claimed, token, length, min(asked, size), timeout)  # any pool takes upkeep
     return None
 
 
-async def _in_turn(runs: AsyncIterator[Run]) -> AsyncIterator[Run]:
+async def _in_turn(db: Database, runs: AsyncIterator[Run]) -> AsyncIterator[Run]:
     """A continuous run that was handed back has its old place in the queue, and would always be first again."""
     later = []
     async for run in runs:
         if run.following:
-            later.append((run.following.checked_at, run.id, run))
+            later.append((run.following.checked_at, run))
         else:
             yield run
-    for _, _, run in sorted(later):
+    held = await Runs(db).slots_held() if later else {}
+    for _, run in sorted(later, key=lambda it: (held.get((it[1].workspace, True), 0), it[0])):
         yield run

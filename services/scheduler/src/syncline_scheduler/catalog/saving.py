@@ -6,6 +6,7 @@ from datetime import datetime
 from syncline_common.security.auth import allows
 from syncline_common.security.policy.policy import Policy
 from syncline_common.service.faults import Fault
+from syncline_common.service.limits import past_limit
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.functions import Offer
@@ -85,6 +86,7 @@ async def _commit(
         refuse(403, [] if allows(caller.role, "admin") else plan.for_admins)
         refuse(403, list(unmanaged(caller, plan.applied, checked.tasks, catalog)))
         refuse(409, plan.faults)
+        _require_room(catalog, checked.tasks, plan.applied, runtime.settings.limits_of(caller.workspace).tasks)
         if request.dry_run or not (plan.writes or decision.writes):
             note([])
             return plan.applied, checked.tasks
@@ -99,6 +101,15 @@ async def _commit(
     for task in plan.unlinked:
         await queue_upkeep(runtime, task.workspace, task.uid, "production", now)
     return plan.applied, checked.tasks
+
+
+def _require_room(catalog: Catalog, saved: list[TaskSpec], applied: Applied, most: int) -> None:
+    """A workspace that is past a lowered limit can still edit and remove its tasks."""
+    before = {name for name, task in catalog.tasks.items() if not task.archived}
+    after = before - {task.renamed_from for task in saved} - set(applied.tasks.archived) | {task.id for task in saved}
+    if len(after) > max(most, len(before)):
+        detail = f"Nothing was saved. The workspace would have {len(after):,} tasks, and may have {most:,}."
+        raise past_limit("tasks", detail)
 
 
 def _saved_specs(request: Apply, catalog: Catalog) -> list[TaskSpec]:

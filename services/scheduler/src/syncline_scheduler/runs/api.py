@@ -93,8 +93,11 @@ async def approve_run(run_id: str, caller: Operator, runtime: CurrentRuntime, re
     task = await find_task(runtime.db, caller.workspace, task_id)
     queue.require_runnable(task, stopped.mode)
     await queue.require_current(runtime.db, task, stopped.mode)
+    await queue.require_room(runtime, task.workspace)
     await take_approval(runtime.db, stopped, task, caller.name, now)
-    run = await queue.queue_manual(runtime, task, now=now, **carrying_out(stopped))
+    run = await queue.queue_run(
+        runtime, task.workspace, task.uid, trigger="manual", queued_at=now, **carrying_out(stopped)
+    )
     await Runs(runtime.db).note_approved_run(run)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return await _show(runtime, run, task.id)

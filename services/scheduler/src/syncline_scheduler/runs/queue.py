@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 from syncline_common import ids
 from syncline_common.bus.events import RunDue, RunFinished
 from syncline_common.codes import RunCode
+from syncline_common.service.limits import queue_is_full
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.counters import Counters
@@ -35,7 +36,15 @@ async def require_current(db: Database, task: Task, mode: Mode) -> None:
         raise Problem(409, f'"{task.id}" may not have the latest edits of "{owner.id}". Run that task instead.')
 
 
+async def require_room(runtime: Runtime, workspace: str) -> None:
+    """A route that changes something before it queues its run asks first."""
+    limits = runtime.settings.limits_of(workspace)
+    if await Runs(runtime.db).count_queued(workspace, limits.queued_runs) >= limits.queued_runs:
+        raise queue_is_full(workspace, limits)
+
+
 async def queue_manual(runtime: Runtime, task: Task, options: RunOptions, now: datetime, **fields: Any) -> Run:
+    await require_room(runtime, task.workspace)
     return await queue_run(
         runtime, task.workspace, task.uid, trigger="manual", options=options, queued_at=now, **fields
     )

@@ -1,0 +1,1 @@
+"""What a workspace uses of its limits, and what its tasks store."""
