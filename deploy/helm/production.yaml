@@ -17,6 +17,10 @@ sso:
     "cn=support,ou=groups": {default: viewer}
   caSecret: login-ca
 
+limits:
+  each: {running_runs: 30}
+  workspaces: {trial: {running_runs: 1, tasks: 20}}
+
 outbound:
   deny: [10.0.0.0/8]
   allow: ["10.1.2.3:5432"]

@@ -1,4 +1,4 @@
-"""Tokens and the audit log, in Chromium."""
+"""Tokens, usage and the audit log, in Chromium."""
 
 from playwright.sync_api import expect
 
@@ -22,6 +22,17 @@ def test_only_an_expired_token_is_marked(site, page):
     page.goto("/tokens")
     expect(page.get_by_role("row").filter(has=page.get_by_text("Expired", exact=True))).to_contain_text([made[0]["id"]])
     expect(page.get_by_text("Expired", exact=True)).to_have_count(1)
+
+
+def test_usage_leads_from_what_is_stored_to_its_task(site, page):
+    site.run("import")
+    page.get_by_role("link", name="Usage").click()
+    largest = page.locator("tbody tr").first
+    expect(largest.get_by_role("cell").nth(1)).to_have_text(str(site.get("usage")["items"][0]["records"]))
+    expect(largest).to_contain_text("kB")
+    expect(page.locator(".stats")).to_contain_text("Tasks, of 20,000")
+    largest.get_by_role("link", name="import").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("import")
 
 
 def test_the_audit_log_tells_tokens_of_one_name_apart(site, page):

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from syncline_common.service.limits import Limits
 from tests.deploy.chart import PRODUCTION, Refused, containers, of_kind, pod_templates, render
+from tests.servers.settings import settings_on
 
 
 def test_the_console_gets_no_secret():
@@ -26,6 +28,17 @@ def test_both_apis_get_the_roles_and_only_the_scheduler_the_providers_secret():
     assert [name for name, env in given.items() if "SYNCLINE_OIDC_CLIENT_SECRET" in env] == ["scheduler"]
     mounts = [each["mountPath"] for each in found["scheduler"]["volumeMounts"]]
     assert given["scheduler"]["SYNCLINE_OIDC_CA_FILE"].removesuffix("/ca.crt") in mounts
+
+
+def test_every_service_gets_the_limits(monkeypatch):
+    found = containers(render(*PRODUCTION, "--set-json", "limits.each.queued_runs=2000000"))
+    for name in ("scheduler", "tracer", "webhook-gateway", "executor-0"):
+        env = {each["name"]: each.get("value") for each in found[name]["env"]}
+        for variable in ("SYNCLINE_LIMITS", "SYNCLINE_WORKSPACE_LIMITS"):
+            monkeypatch.setenv(variable, env[variable])
+        limits_of = settings_on("mongodb://unused", "redis://unused").limits_of
+        assert limits_of("default") == Limits(running_runs=30, queued_runs=2_000_000)
+        assert limits_of("trial") == Limits(running_runs=1, queued_runs=2_000_000, tasks=20)
 
 
 def test_a_service_mounts_only_the_secret_files_that_it_reads():
@@ -71,6 +84,7 @@ def test_an_upgrade_does_not_reset_what_keda_scales():
     ("setting", "reason"),
     [
         ("schedular.replicas=3", "schedular"),
+        ("limits.each.runs=3", "runs"),
         ("executor.pools[0].size=3", "size"),
         ("kafka.brokers={user:password@kafka:9092}", "brokers"),
         ("ingress.enabled=true", "needs ingress.host"),

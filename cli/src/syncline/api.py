@@ -10,6 +10,7 @@ import httpx
 
 from syncline.errors import CommandError, NotSignedIn, Refused, Unreachable, WrongCall
 from syncline_common.security.bearers import WORKSPACE_HEADER, is_session
+from syncline_common.service.throttling import wait_asked
 
 Json = Mapping[str, Any]
 PAGE_SIZE = 1_000
@@ -27,6 +28,8 @@ def route(*parts: str) -> str:
 class Api:
     outage_seconds: float = 60
     """How long a server may be away, as when it restarts, before a wait ends."""
+    throttled_seconds: float = 60
+    """How long a call waits for its turn, while the workspace makes too many."""
 
     def __init__(
         self, url: str, token: str | None, traces_url: str | None = None, workspace: str | None = None
@@ -85,10 +88,6 @@ class Api:
             except Unreachable:
                 if time.monotonic() - answered > self.outage_seconds:
                     raise
-            except Refused as refusal:
-                if refusal.status != 429:
-                    raise
-                time.sleep(1)
             else:
                 answered = time.monotonic()
                 yield reply
@@ -97,8 +96,12 @@ class Api:
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> dict[str, Any]:
         base = self._traces_url if path.startswith(_TRACER_ROUTES) else self.url
         given = {name: value for name, value in query.items() if value is not None}
+        waited = 0.0
         try:
-            reply = self._http.request(method, base + path, params=given, json=body)
+            while wait := wait_asked(reply := self._http.request(method, base + path, params=given, json=body)):
+                if (waited := waited + wait) > self.throttled_seconds:
+                    break
+                time.sleep(wait)
         except httpx.RequestError as error:
             raise Unreachable(f"{base} does not answer ({error}). Check that Syncline runs there.") from None
         except (httpx.InvalidURL, UnicodeError):

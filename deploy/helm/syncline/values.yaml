@@ -37,6 +37,12 @@ sso:
   consoleUrl: ""         # where people reach the console. Default: publicUrl
   caSecret: ""           # a Secret with ca.crt. Empty: the public authorities
 
+# docs/limits.md has the defaults. The keys are calls_per_second, running_runs, queued_runs and tasks.
+limits:
+  each: {}               # for every workspace, such as {running_runs: 6}
+  workspaces: {}         # what differs, such as {trial: {running_runs: 1, tasks: 20}}
+  failedSignIns: 600     # a minute, from one address
+
 mongo:
   shard: false           # shard the large collections. SYNCLINE_MONGO_URL must name mongos
 

@@ -79,6 +79,9 @@
   "SYNCLINE_SECRETS_FOLDER" (and (or .Values.workspaceSecrets .Values.webhookSecrets) "/etc/syncline/secrets")
   "SYNCLINE_FUNCTIONS_FOLDER" (and .Values.functions.configMaps "/etc/syncline/functions")
   "SYNCLINE_FUNCTIONS_PACKAGES" (join "," $packages)
+  "SYNCLINE_LIMITS" (and .Values.limits.each (toJson .Values.limits.each))
+  "SYNCLINE_WORKSPACE_LIMITS" (and .Values.limits.workspaces (toJson .Values.limits.workspaces))
+  "SYNCLINE_FAILED_SIGN_INS" (int .Values.limits.failedSignIns)
   "SYNCLINE_POOLS" (join "," $sizes)
   "SYNCLINE_STOP_WITHIN" (printf "%ds" (int .Values.executor.stopWithinSeconds))
   "SYNCLINE_SMTP_FROM" .Values.mail.from

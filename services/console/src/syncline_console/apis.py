@@ -1,5 +1,6 @@
 """The console's only way to know or change anything: the two APIs, called with the reader's own session."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,12 @@ import httpx
 
 from syncline_common.security.bearers import WORKSPACE_HEADER
 from syncline_common.service.faults import Fault
+from syncline_common.service.throttling import wait_asked
 from syncline_console.advice import in_console
 
 Json = dict[str, Any]
+THROTTLED_SECONDS = 5
+"""How long a call waits for its turn, while the workspace makes too many."""
 _OF_THE_TRACER = re.compile(r"/v1/(traces|records|failures)\b")
 
 
@@ -77,8 +81,12 @@ class Api:
         """An empty value of the query is left out, as an empty filter means none."""
         name, client = ("traces", self._apis.traces) if _OF_THE_TRACER.match(path) else ("control", self._apis.control)
         given = {key: value for key, value in query.items() if value not in (None, "")}
+        waited = 0.0
         try:
-            reply = await client.request(method, path, json=body, params=given, headers=self._headers)
+            request = client.build_request(method, path, json=body, params=given, headers=self._headers)
+            while (wait := wait_asked(reply := await client.send(request))) and waited + wait <= THROTTLED_SECONDS:
+                waited += wait
+                await asyncio.sleep(wait)
             answer: Json = reply.json() if reply.content else {}
         except httpx.InvalidURL:
             raise Refused(400, "This is too long to be looked up.") from None

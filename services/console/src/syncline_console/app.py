@@ -33,6 +33,7 @@ from syncline_console.pages import (
     signin,
     tasks,
     traces,
+    usage,
     webhooks,
 )
 from syncline_console.rendering import STATIC, Notice, render
@@ -53,6 +54,7 @@ _PAGES = (
     failures,
     channels,
     notifications,
+    usage,
     access,
     exports,
     functions,

@@ -24,7 +24,7 @@ def past_limit(name: str, detail: str, *, wait: float | None = None) -> Problem:
     """429 if waiting helps, and else 422."""
     telemetry.LIMITS_REACHED.labels(name).inc()
     headers = None if wait is None else {"Retry-After": str(max(1, ceil(wait)))}
-    return Problem(422 if wait is None else 429, f"{detail} This is the limit {name}.", headers=headers)
+    return Problem(422 if wait is None else 429, f"{detail} This is the limit {name}.", headers=headers, limit=name)
 
 
 def queue_is_full(workspace: str, limits: Limits) -> Problem:

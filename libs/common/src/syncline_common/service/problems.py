@@ -21,6 +21,7 @@ class ProblemDetails(BaseModel):
     status: int
     detail: str
     errors: list[Fault] = []
+    limit: str | None = None
 
 
 class Problem(Exception):
@@ -31,10 +32,11 @@ class Problem(Exception):
         *,
         errors: Sequence[Fault] = (),
         headers: Mapping[str, str] | None = None,
+        limit: str | None = None,
     ) -> None:
         super().__init__(detail)
         self.details = ProblemDetails(
-            title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(errors)
+            title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(errors), limit=limit
         )
         self.headers = headers
 
@@ -51,7 +53,9 @@ def status_of(error: Exception) -> int:
 async def _respond(_request: Request, error: Exception) -> JSONResponse:
     problem = _as_problem(error)
     return JSONResponse(
-        problem.details.model_dump(exclude=None if problem.details.errors else {"errors"}),
+        problem.details.model_dump(
+            exclude={name for name in ("errors", "limit") if not getattr(problem.details, name)}
+        ),
         problem.details.status,
         headers=problem.headers,
         media_type="application/problem+json",

@@ -71,13 +71,13 @@ class Settings(EnvSettings):
     )
     oidc_console_url: str | None = Field(None, description="Where people reach the console. Unset: `public_url`.")
     oidc_ca_file: Path | None = Field(None, description="The authorities of the provider's certificate, as PEM.")
-    limits: Limits = Field(Limits(), description="Of each workspace, as JSON.")
+    limits: Limits | None = Field(None, description="Of each workspace, as JSON.")
     workspace_limits: dict[str, Limits] = Field({}, description="By workspace, as JSON: what differs from those.")
     failed_sign_ins: int = Field(600, ge=1, description="A minute, from one address.")
 
     def limits_of(self, workspace: str) -> Limits:
-        own = self.workspace_limits.get(workspace)
-        return self.limits.model_copy(update=own.model_dump(exclude_unset=True)) if own else self.limits
+        usual, own = self.limits or Limits(), self.workspace_limits.get(workspace)
+        return usual.model_copy(update=own.model_dump(exclude_unset=True)) if own else usual
 
     @property
     def old_keys(self) -> list[str]:

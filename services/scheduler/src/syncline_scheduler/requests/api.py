@@ -59,6 +59,7 @@ async def retry_failures(
     tasks = await _meant(runtime, task, mode, body)
     queue.require_runnable(task, mode)
     await queue.require_current(db, task, mode)
+    await queue.require_room(runtime, task.workspace)
     wanted = [{"mode": mode}] if task.has_tables else await failures.retry_parameters(db, task, mode, **selected)
     for each in tasks:
         await failures.settle_unkeyed(db, each, mode, body, "pending")

@@ -12,7 +12,7 @@ from syncline_common.stores.tasks import Task
 from syncline_common.stores.traces import Traces
 from syncline_common.stores.unkeyed_rows import UnkeyedRows
 from syncline_scheduler.requests.models import Selection
-from syncline_scheduler.runs.queue import queue_manual
+from syncline_scheduler.runs.queue import queue_admitted
 from syncline_scheduler.runs.repeating import distinct_parameters, same_parameters
 
 
@@ -34,4 +34,4 @@ async def retry_parameters(
 
 
 async def queue_retries(runtime: Runtime, task: Task, wanted: list[dict[str, Any]], now: datetime) -> list[str]:
-    return [(await queue_manual(runtime, task, RunOptions(), now, **fields)).id for fields in wanted]
+    return [(await queue_admitted(runtime, task, RunOptions(), now, **fields)).id for fields in wanted]

@@ -95,9 +95,7 @@ async def approve_run(run_id: str, caller: Operator, runtime: CurrentRuntime, re
     await queue.require_current(runtime.db, task, stopped.mode)
     await queue.require_room(runtime, task.workspace)
     await take_approval(runtime.db, stopped, task, caller.name, now)
-    run = await queue.queue_run(
-        runtime, task.workspace, task.uid, trigger="manual", queued_at=now, **carrying_out(stopped)
-    )
+    run = await queue.queue_admitted(runtime, task, now=now, **carrying_out(stopped))
     await Runs(runtime.db).note_approved_run(run)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return await _show(runtime, run, task.id)

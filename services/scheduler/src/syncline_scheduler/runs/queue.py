@@ -37,7 +37,6 @@ async def require_current(db: Database, task: Task, mode: Mode) -> None:
 
 
 async def require_room(runtime: Runtime, workspace: str) -> None:
-    """A route that changes something before it queues its run asks first."""
     limits = runtime.settings.limits_of(workspace)
     if await Runs(runtime.db).count_queued(workspace, limits.queued_runs) >= limits.queued_runs:
         raise queue_is_full(workspace, limits)
@@ -45,6 +44,11 @@ async def require_room(runtime: Runtime, workspace: str) -> None:
 
 async def queue_manual(runtime: Runtime, task: Task, options: RunOptions, now: datetime, **fields: Any) -> Run:
     await require_room(runtime, task.workspace)
+    return await queue_admitted(runtime, task, options, now, **fields)
+
+
+async def queue_admitted(runtime: Runtime, task: Task, options: RunOptions, now: datetime, **fields: Any) -> Run:
+    """For a route that has called `require_room`, and has changed something since."""
     return await queue_run(
         runtime, task.workspace, task.uid, trigger="manual", options=options, queued_at=now, **fields
     )
