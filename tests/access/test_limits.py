@@ -97,8 +97,7 @@ async def test_calls_past_the_rate_do_nothing_and_spare_other_workspaces(limited
 
 async def test_failed_sign_ins_lock_no_token_out_but_a_first_token_that_may_be_a_guess(limited, bearer):
     viewer, client = await bearer("viewer"), await limited(failed_sign_ins=2)
-    for _ in range(3):
-        assert (await client.get("/v1/me", headers={"Authorization": ""})).status_code in (401, 429)
+    assert [(await client.get("/v1/me", headers=WRONG)).status_code for _ in range(2)] == [401, 401]
     assert refusal(await client.get("/v1/me", headers=WRONG)) == (429, "failed_sign_ins")
     assert refusal(await client.get("/v1/me")) == (429, "failed_sign_ins")
     assert (await client.get("/v1/me", headers=viewer)).is_success
@@ -146,7 +145,7 @@ async def test_a_full_queue_refuses_runs_and_retries_until_it_has_room(limited, 
 
 async def test_a_full_queue_refuses_only_webhook_calls_that_need_a_run_of_their_own(limited, db):
     client = await limited(queued_runs=1)
-    own_runs = await hook(client, schedule={"webhook": {"merge": False}})
+    own_runs = await hook(client, webhook={"merge": False})
     pushed = await hook(client, id="pushed", **PUSHED)
     await start(client)
     assert refusal(await client.post(own_runs, content=b"{}")) == (429, "queued_runs")
