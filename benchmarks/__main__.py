@@ -11,6 +11,7 @@ from benchmarks import (
     capturing,
     copying,
     cursors,
+    executors,
     figures,
     gateway,
     many_tables,
@@ -19,6 +20,7 @@ from benchmarks import (
     scheduling,
     searching,
     shapes,
+    storage,
     syncs,
     tracing,
 )
@@ -48,10 +50,12 @@ PARTS = ON_ONE_TASK | {
     "busy": shapes.busy,
     "tables": many_tables.tables,
     "table-count": many_tables.table_count,
+    "storage": storage.storage,
     "tracer": tracing.tracer,
     "traces-api": tracing.traces_api,
     "search": searching.search,
     "scheduler": scheduling.scheduler,
+    "executors": executors.executors,
     "gateway": gateway.gateway,
     "rest": rest_throughput.rest,
 }
