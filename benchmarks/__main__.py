@@ -33,6 +33,7 @@ ON_ONE_TASK = {
 }
 PARTS = ON_ONE_TASK | {
     "mapping": syncs.mapping,
+    "lookup": syncs.lookup,
     "postgres": syncs.postgres,
     "two-way": syncs.two_way,
     "mysql": syncs.mysql,

@@ -40,6 +40,18 @@ MAPPING = {
     },
     "checks": ["price > 0"],
 }
+LOOKED_UP, LOOKUP_CHANGED = f"{CHANGED}, with a lookup", "2.5% of the lookup changed"
+LOOKUP = {
+    "source": {"channel": "inbox", "object": "catalog.csv", "types": {"price": "decimal"}},
+    "lookups": {"family": {"channel": "shop", "object": "families", "on": {"code": "left(sku, 11)"}}},
+    "mapping": {name: name for name in catalog.HEADER}
+    | {"brand": "family.brand", "price": "round(price * family.factor, 2)"},
+}
+FAMILIES = """
+    create table families (code text primary key, brand text, factor numeric(6, 4));
+    insert into families
+    select 'SKU-' || lpad(n::text, 7, '0'), 'Brand ' || n % 400, 1 + n % 97 / 100.0 from generate_series(0, {last}) n
+"""
 
 
 def _named(rows, work):
@@ -108,7 +120,7 @@ def _own(rig, rows, *, erp=None, shop=None, action="upsert", spec=None):
             "destination": {"channel": "shop", "object": "products", "action": action},
             "key": "sku",
         }
-        tasks = {"import": task | (spec or {})} | (_categories(syncline, shop) if spec else {})
+        tasks = {"import": task | (spec or {})} | (_categories(syncline, shop) if spec is MAPPING else {})
         syncline.apply({"shop": shop} | ({"erp": erp} if erp else {}), tasks)
         yield _Sync(rig, rows, source, shop, syncline)
 
@@ -250,6 +262,24 @@ def mapping(rig, timings, options):
         sync.load()
         _in_turns(timings, MAPPED, [sync], options.rounds)
     yield from _ratio(timings, rows, "in the time without one", (MAPPED, OWN), (CHANGED, OWN), at_most=1.3)
+
+
+def lookup(rig, timings, options):
+    """Ten products share each row of the lookup, which is a table in the shop."""
+    rows = options.rows
+    _time_resync(rig, timings, options, [OWN])
+    rig.release()
+    with _own(rig, rows, spec=LOOKUP) as sync:
+        sql(sync.shop, FAMILIES.format(last=(rows - 1) // 10))
+        sync.load()
+        _in_turns(timings, LOOKED_UP, [sync], options.rounds)
+        for number in range(options.rounds):
+            chosen = f"where right(code, 7)::int % {catalog.CHANGE_EVERY} = {number}"
+            changed = len(sql(sync.shop, f"update families set factor = factor + 1 {chosen} returning code"))
+            rig.settle(sync.shop)
+            timings.add(_named(rows, LOOKUP_CHANGED), OWN, sync.syncline.run("import", modified=10 * changed))
+    for work in (LOOKED_UP, LOOKUP_CHANGED):
+        yield from _ratio(timings, rows, "in the time of a plain re-sync", (work, OWN), (CHANGED, OWN), at_most=1.5)
 
 
 def _time_from_table(rig, timings, options, names):

@@ -140,3 +140,28 @@ def test_having_no_test_is_not_a_success(syncline, project):
 )
 def test_values_agree_by_spelling_and_unquoted_numbers_by_value(expected, actual, same):
     assert agrees(expected, actual) is same
+
+
+LOOKS_UP = (
+    ENDS + "key: id\nlookups:\n  rate: {channel: erp, object: rates, on: {code: currency}}\n"
+    "  lines: {channel: supplier, object: lines.csv, on: id, many: true, optional: true, types: {qty: integer}}\n"
+    "  vat: {values: [{currency: USD, share: 0.10}], on: currency}\n"
+    "mapping: {id: id, price: net * rate.factor * (1 + vat.share), qty: list_sum(lines.qty)}\n"
+    "checks: [previous.price is null or price > previous.price * rate.factor]"
+)
+
+
+@pytest.mark.parametrize(("lines", "qty"), [("[{id: 1, qty: 2}, {id: 1, qty: 3}]", "5"), ("[]", "null")])
+def test_lookups_have_the_rows_that_the_test_gives(syncline, project, lines, qty):
+    test = (
+        "given: [{id: 1, net: 10, currency: USD}, {id: 2, net: 1, currency: CHF}]\n"
+        f"lookups: {{rate: [{{code: USD, factor: 0.50}}], lines: {lines}}}\n"
+        f"expect: [{{id: 1, price: 5.5, qty: {qty}}}, {{failed: missing_reference}}]"
+    )
+    assert "1 passed" in syncline("test", project(LOOKS_UP, test)).out
+
+
+def test_a_test_without_the_rows_of_a_lookup_is_refused(syncline, project):
+    told = syncline("test", project(LOOKS_UP, "given: [{id: 1}]\nexpect: [skipped]\nlookups: {rat: []}"), code=1).err
+    assert 'Did you mean "rate"?' in told
+    assert "give the rows of lines" in told

@@ -517,3 +517,15 @@ def test_change_of_a_function_compares_all_rows_once(pg, tmp_path):
     file.write_text(code.format(8))
     assert pg.follow() == (None, {"modified": 2})
     assert pg.follow() == (0, {})
+
+
+def test_change_in_a_lookup_reaches_rows_that_the_log_does_not_name(pg):
+    kinds = (
+        "create table kinds (n integer, label text); insert into kinds select n, 'kind' from generate_series(1, 20) n"
+    )
+    lookups = {"kind": {"channel": "source", "object": "kinds", "on": "n"}}
+    pg.start(ITEMS, TEN, kinds, lookups=lookups, mapping={"id": "id", "label": "kind.label"})
+    assert pg.follow("update kinds set label = 'new' where n = 3") == (None, {"modified": 1})
+    assert pg.follow("update items set n = 3 where id = 1") == (1, {"modified": 1})
+    assert pg.follow() == (0, {})
+    assert pg.bench.shop.rows("select id from copy where label = 'new' order by id") == [(1,), (3,)]

@@ -35,6 +35,7 @@ _PROVENANCES = {
     "transform": "a transform may have computed it",
     "query": "a query may have computed it",
     "forgotten": "the history of the task that writes there no longer holds it",
+    "lookup": "a task writes there, but no trace was found by these fields",
 }
 
 
@@ -161,8 +162,9 @@ def _story(story: Json) -> Text:
 
 def way_view(steps: list[Json]) -> Iterator[RenderableType]:
     for step in steps:
-        story = step["story"]
-        yield line((f"{step['channel']} {step['object']}", "bold"), (f"  by {step['task']}", "dim"))
+        story, is_other = step["story"], (step["record"], step["key"]) != (steps[0]["record"], steps[0]["key"])
+        other = f", {step['record']} {step['key']}" if is_other else ""
+        yield line((f"{step['channel']} {step['object']}", "bold"), (f"  by {step['task']}{other}", "dim"))
         yield indented(facts([(plain(story["field"], "not dim bold"), _story(story))]), 3)
         if later := step["overwritten"]:
             overwrote = f"{later['task']} overwrote it at {moment(later['at'])} with "
@@ -173,7 +175,15 @@ def way_view(steps: list[Json]) -> Iterator[RenderableType]:
             gone = read["provenance"] == "source" and step["displaced"]
             said = "the value that was replaced came from here" if gone else _PROVENANCES[read["provenance"]]
             yield indented(line(f"{read['field']} = ", value(read["value"]), (f"  ◀ {said}", "yellow")), 3)
+            if read["lookup"]:
+                yield indented(plain(_looked_up(read["lookup"]), "dim"), 5)
         yield Text()
+
+
+def _looked_up(lookup: Json) -> str:
+    place = f"{lookup['channel']} {lookup['object'] or 'by a query'}" if lookup["channel"] else "the task's values"
+    row = " and ".join(f"{name} is {held}" for name, held in lookup["row"].items())
+    return f"looked up in {place}, where {row}" if row else f"looked up in {place}"
 
 
 def failure_list(failures: list[Json]) -> Iterator[RenderableType]:

@@ -33,7 +33,8 @@ class Case:
     spec: CaseSpec
     task: Transfer
     others: list[Transfer]
-    source_type: str | None
+    types: dict[str, str]
+    """Of the channels, by id."""
     timezone: str
     code: Code
 
@@ -118,11 +119,18 @@ def _case(file: YamlFile, tasks: _Tasks) -> Case | None:
     for number, held in enumerate(spec.previous):
         if lacking := [name for name in task.match_fields if folded(name) not in map(folded, held)]:
             _refuse(file, ["previous", number], f'it is found by "{lacking[0]}". Give that field too.')
+    for name in sorted(spec.lookups.keys() - task.lookups.keys()):
+        _refuse(file, ["lookups", name], f"{task.id} has no such lookup. {suggestion(name, task.lookups, 'lookups')}")
+    for name, lookup in task.lookups.items():
+        if lookup.channel and name not in spec.lookups:
+            _refuse(
+                file, ["lookups"], f"a test reads no channel, so give the rows of {name}: lookups: {{{name}: […]}}."
+            )
     if spec.key and not task.lacks_key:
         _refuse(file, ["key"], "this is only for a task that takes its source's key. Remove it.")
     others = [other for other in tasks.transfers.values() if other is not task]
     spec = spec.model_copy(update={"params": _params(file, spec, task)})
-    return Case(file, spec, task, others, tasks.types.get(task.source.channel), tasks.timezone, tasks.code)
+    return Case(file, spec, task, others, tasks.types, tasks.timezone, tasks.code)
 
 
 def _params(file: YamlFile, spec: CaseSpec, task: Transfer) -> ParamValues:

@@ -1,5 +1,6 @@
 """Runs one test through the executor's own pipeline, in memory."""
 
+import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from syncline.testing.comparing import Difference, Result, differences, expectat
 from syncline.testing.literals import as_text, typed
 from syncline.testing.stand_in import StandIn
 from syncline_common.codes import RecordCode
+from syncline_common.specs.lookups import MATCHING, NOTATION, Lookup
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import ChangeGuard, Transfer
 from syncline_common.stores.run_models import Error, Given
@@ -56,7 +58,7 @@ class _Outcome:
 
 def run_case(case: Case) -> Verdict:
     spec, verdict = case.spec, Verdict(case.file.name, case.task.id, len(case.spec.given))
-    read = as_text if _gives_only_text(case) else typed
+    read = as_text if _gives_only_text(case, case.task.source) else typed
     given, expected = dict(enumerate(read(spec.given), 1)), list(map(expectation, spec.expect))
     try:
         outcomes = _run(case, given)
@@ -74,11 +76,10 @@ def run_case(case: Case) -> Verdict:
     return verdict
 
 
-def _gives_only_text(case: Case) -> bool:
+def _gives_only_text(case: Case, source: Source) -> bool:
     """`qty * 2` must fail here if it would fail on the real file."""
-    source = case.task.source
     name = (source.member or source.object or "").removesuffix(".gz")
-    return case.source_type == "files" and (source.format or by_suffix(name)) in _ALL_TEXT
+    return case.types.get(source.channel) == "files" and (source.format or by_suffix(name)) in _ALL_TEXT
 
 
 def _by_record(case: Case, given: dict[int, dict[str, Any]], outcomes: list[_Outcome]) -> list[Result]:
@@ -93,7 +94,7 @@ def _by_record(case: Case, given: dict[int, dict[str, Any]], outcomes: list[_Out
 
 
 def _run(case: Case, given: dict[int, dict[str, Any]]) -> list[_Outcome]:
-    task = _as_tested(case.task)
+    task = _as_tested(case.task).model_copy(update={"lookups": _lookups(case)})
     ends = StandIn(given, case.spec.key or list(case.spec.given[0])[:1], task.destination, typed(case.spec.previous))
     ended = run_in_memory(
         task,
@@ -102,6 +103,7 @@ def _run(case: Case, given: dict[int, dict[str, Any]]) -> list[_Outcome]:
         outcomes=Collected(traced=True),
         given=Given(assigned=case.spec.params),
         others=_linked(case),
+        looked_up=[stand_in(_channel_for(name), _rows_of(case, name)) for name in case.spec.lookups],
         timezone=case.timezone,
         code=case.code,
     )
@@ -134,6 +136,26 @@ def _as_tested(task: Transfer) -> Transfer:
             "assertions": [],
         }
     )
+
+
+def _lookups(case: Case) -> dict[str, Lookup]:
+    """Those whose rows the test gives read them from a stand-in."""
+    lookups = dict(case.task.lookups)
+    for name in case.spec.lookups:
+        kept = lookups[name].model_dump(include={*NOTATION, *MATCHING}, exclude_defaults=True)
+        lookups[name] = Lookup(channel=_channel_for(name), object=f"lookups.{name}", **kept)
+    return lookups
+
+
+def _channel_for(lookup: str) -> str:
+    return f"rows-of-lookup-{hashlib.sha256(lookup.encode()).hexdigest()[:12]}"
+
+
+def _rows_of(case: Case, name: str) -> StandIn:
+    source = case.task.lookups[name].as_source(name)
+    rows = (as_text if _gives_only_text(case, source) else typed)(case.spec.lookups[name])
+    in_order = case.types.get(source.channel, "files") == "files"
+    return StandIn(dict(enumerate(rows, 1)), [], case.task.destination, in_order=in_order)
 
 
 def _linked(case: Case) -> list[Linked]:

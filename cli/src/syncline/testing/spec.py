@@ -19,6 +19,8 @@ class CaseSpec(Spec):
     params: ParamValues = {}
     refs: dict[Name, dict[str, Name]] = {}
     """By record type, the id that each key is linked to."""
+    lookups: dict[Name, list[dict[str, Any]]] = {}
+    """The rows of each lookup. One that has `values` in its task needs none."""
     key: Names = []
     """For a task that takes its source's own key. Default: the first field that is given."""
     ignore: Names = []

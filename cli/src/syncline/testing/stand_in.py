@@ -28,8 +28,14 @@ class StandIn:
         key: Sequence[str],
         destination: Destination,
         held: Sequence[dict[str, Any]] = (),
+        *,
+        in_order: bool = True,
     ) -> None:
-        """`records` are by their number in the test, which comes back in each outcome's origin."""
+        """`records` are by their number in the test, which comes back in each outcome's origin.
+
+        Unless they are `in_order`, they have none, like a table's rows.
+        """
+        self._numbers = list(records) if in_order else None
         self._records, self._key, self._ids = records, key, map(str, count(1))
         self._held = {f"previous-{number}": record for number, record in enumerate(held, 1)}
         self._has_counterparts = destination.action in ("update", "link", "delete")
@@ -53,7 +59,7 @@ class StandIn:
             for name, value in record.items()
             if isinstance(value, datetime) and value.tzinfo
         }
-        yield Reading(iter([Tabulator(zoned).batch(records, ORIGIN, list(self._records))]))
+        yield Reading(iter([Tabulator(zoned).batch(records, ORIGIN, self._numbers)]))
 
     def writer(self, destination: Destination, match: Sequence[str]) -> AbstractContextManager[Self]:
         return nullcontext(self)

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
+from syncline_common.names import folded
 from syncline_common.specs import expressions
+from syncline_common.specs.lookup_names import WHOLE, Scope
 from syncline_common.stores.recipes import Recipe
 from syncline_common.stores.tasks import Task
 from syncline_tracer.diff import same
@@ -37,9 +39,21 @@ class Write:
         return rules.get(field.casefold(), '"' + field.replace('"', '""') + '"')
 
     def inputs(self, field: str) -> Fields:
-        rule = self.rule(field)
-        columns = {name.casefold() for name in expressions.parse(rule).columns} if rule else set()
-        return {name: value for name, value in (self.content.read or {}).items() if name.casefold() in columns}
+        """With those that have chosen a looked-up row."""
+        rule, scope = self.rule(field), self.recipe.scope
+        names = list(scope.columns(rule)) if rule else []
+        for name in names:
+            if parts := scope.split(name):
+                others = Scope(tuple(other for other in scope.names if other != parts[0]))
+                on = (column for text in self.recipe.lookups[parts[0]].on.values() for column in others.columns(text))
+                names += [column for column in on if column not in names]
+        columns = {folded(each) for name in names for each in (name, name.removesuffix(f".{WHOLE}"))}
+        return {name: value for name, value in (self.content.read or {}).items() if folded(name) in columns}
+
+    def looked_up(self, name: str) -> tuple[str, str] | None:
+        """The lookup and its field, if a field that was read is from one."""
+        scope = self.recipe.scope
+        return scope.split(name) or next(((own, WHOLE) for own, _ in scope.alone if own == name), None)
 
 
 def writes_of(trace: Trace, task: Task, recipes: Mapping[str, Recipe]) -> list[Write]:

@@ -10,7 +10,7 @@ from syncline_common.service.paging import Page
 from syncline_common.stores.documents import Mode
 
 Fields = dict[str, Any]
-Provenance = Literal["source", "task", "edited", "sync", "transform", "query", "forgotten"]
+Provenance = Literal["source", "task", "edited", "sync", "transform", "query", "forgotten", "lookup"]
 
 
 class View(BaseModel):
@@ -127,6 +127,18 @@ class Hop(View):
     other_fields: list[FieldStory] = []
 
 
+class LookedUp(View):
+    """Where a lookup has read a value."""
+
+    name: str
+    channel: str | None
+    """Null for `values` in the task."""
+    object: str | None
+    """Null for a query."""
+    row: Fields
+    """The fields that the row was matched on. Empty for a list."""
+
+
 class Input(View):
     """A field that a value was made from."""
 
@@ -135,6 +147,7 @@ class Input(View):
     provenance: Provenance
     """`source`: no task had written it, so it began there. `task`: a later step tells which did. `edited`: a task
     had written another value. The others say why it cannot be told."""
+    lookup: LookedUp | None = None
 
 
 class Overwrite(View):
@@ -149,6 +162,9 @@ class Step(View):
 
     task: str
     trace: str
+    record: str | None
+    key: str
+    """Beyond a lookup, the way is that of another record."""
     channel: str | None
     object: str
     source_channel: str | None

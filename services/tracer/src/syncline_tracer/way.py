@@ -3,19 +3,22 @@
 A value that a task read came from the last write to that field of that object before the read.
 """
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from syncline_common.names import folded
+from syncline_common.specs.lookup_names import WHOLE
 from syncline_common.specs.params import PLACEHOLDER
 from syncline_tracer.stories import Write, is_all_kept, story
-from syncline_tracer.views import Input, Overwrite, Provenance, Step
+from syncline_tracer.views import Input, LookedUp, Overwrite, Provenance, Step
 
 
 class Put(NamedTuple):
@@ -36,12 +39,44 @@ class Put(NamedTuple):
         return max(content.at, trace.changed_at) if last and trace.changed_at else content.at
 
 
+class Row(NamedTuple):
+    """One that a lookup has matched."""
+
+    channel: str
+    object: str
+    on: tuple[tuple[str, str], ...]
+    """Its fields, with their values as a key spells them."""
+
+    def is_in(self, write: Write) -> bool:
+        written = {folded(name): value for name, value in write.values.items()}
+        here = write.trace.channel == self.channel and same_object(write.recipe.object, self.object)
+        return here and all(_meaning(written.get(folded(name))) == _meaning(value) for name, value in self.on)
+
+
+def looked_up(reader: Write, name: str) -> LookedUp | None:
+    if (parts := reader.looked_up(name)) is None:
+        return None
+    lookup, read = reader.recipe.lookups[parts[0]], {folded(n): it for n, it in (reader.content.read or {}).items()}
+    row = {on: value for on in lookup.on if (value := read.get(folded(f"{parts[0]}.{on}"))) is not None}
+    is_one = len(row) == len(lookup.on) and not any(isinstance(value, list) for value in row.values())
+    return LookedUp(name=parts[0], channel=lookup.channel, object=lookup.object, row=row if is_one else {})
+
+
+def row_of(found: LookedUp | None) -> Row | None:
+    if not (found and found.channel and found.object):
+        return None
+    spelled = ((name, value if isinstance(value, str) else json.dumps(value)) for name, value in found.row.items())
+    return Row(found.channel, found.object, tuple(spelled))
+
+
 @dataclass(frozen=True)
 class Ways:
     writes: Sequence[Write]
     """Of all tasks, each task's newest first."""
     starts: Mapping[str, datetime]
     """When each run began, if it is still kept."""
+    rows: Mapping["Row", "Ways | None"] = field(default_factory=dict)
+    """Of the looked-up rows that tasks may have written. None: no trace of theirs was found."""
 
     def back_from(self, task: str, field: str) -> list[Step]:
         """Empty if the task has not written the field. Each step comes before those that fed it."""
@@ -54,10 +89,12 @@ class Ways:
         write, trace, content = put.write, put.write.trace, put.write.content
         own = [each for each in self.writes if each.trace is trace and each.content.number <= content.number]
         told = story(put.field, own)
-        sources = {name: self._source(write, name, value) for name, value in told.inputs.items()}
+        sources = {name: self._origin(write, name, value) for name, value in told.inputs.items()}
         yield Step(
             task=trace.task,
             trace=trace.id,
+            record=trace.record,
+            key=trace.key,
             channel=trace.channel,
             object=write.recipe.object,
             source_channel=trace.source_channel,
@@ -65,13 +102,36 @@ class Ways:
             at=content.at,
             run=content.run,
             story=told,
-            inputs=[Input(field=name, value=told.inputs[name], provenance=how) for name, (how, _) in sources.items()],
+            inputs=[
+                Input(field=name, value=told.inputs[name], provenance=how, lookup=looked_up(write, name))
+                for name, (how, *_) in sources.items()
+            ],
             displaced=displaced,
             overwritten=self._overwrite(put),
         )
-        for how, feeder in sources.values():
+        for how, feeder, ways in sources.values():
             if feeder and feeder not in passed:
-                yield from self._steps(feeder, passed, displaced=displaced or how == "edited")
+                yield from ways._steps(feeder, passed, displaced=displaced or how == "edited")
+
+    def _origin(self, reader: Write, name: str, value: Any) -> tuple[Provenance, Put | None, "Ways"]:
+        """With the ways of the record whose write it is."""
+        if (found := looked_up(reader, name)) is None:
+            return (*self._source(reader, name, value), self)
+        if (row := row_of(found)) is None or row not in self.rows:
+            return "query" if found.channel and not found.object else "source", None, self
+        _, own = reader.looked_up(name) or ("", WHOLE)
+        if (ways := self.rows[row]) is None or own == WHOLE:
+            return "lookup", None, self
+        # To the task that wrote the row, the lookup is a reader like any other.
+        as_a_source = {"source_object": row.object, "query": None, "transforms": False}
+        reader = replace(
+            reader,
+            trace=reader.trace.model_copy(update={"source_channel": row.channel}),
+            content=reader.content.model_copy(update={"origin": None}),
+            recipe=reader.recipe.model_copy(update=as_a_source),
+        )
+        ways = replace(ways, starts={**ways.starts, **self.starts}, rows=self.rows)
+        return (*ways._source(reader, own, value), ways)
 
     def _puts(self, field: str) -> list[Put]:
         whole = (write for write in self.writes if write.whole)

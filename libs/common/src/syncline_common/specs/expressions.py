@@ -93,10 +93,10 @@ def parse(text: str) -> Parsed:
     """Raises ValueError, with a message for the user."""
     marked, placeholders = with_variables(text)
     try:
-        node = _node(str(duckdb.SQLExpression(marked)))
+        node = node_of(str(duckdb.SQLExpression(marked)))
         walk = _Walk()
         rewritten = walk.visit(node, frozenset())
-        sql = _sql(rewritten)
+        sql = sql_of(rewritten)
     except duckdb.Error as error:
         reason = str(error).splitlines()[0].removeprefix("Parser Error: ")
         raise ValueError(f"this is not an SQL expression: {reason}") from None
@@ -150,9 +150,9 @@ def rewritten(text: str, change: Callable[[Any, Callable[[str], Any]], Any]) -> 
         if not isinstance(node, dict):
             return node
         visited = {name: visit(child) for name, child in node.items()}
-        return change(visited, _node) if "class" in visited else visited
+        return change(visited, node_of) if "class" in visited else visited
 
-    return _sql(visit(_node(str(duckdb.SQLExpression(with_variables(text)[0])))))
+    return sql_of(visit(node_of(str(duckdb.SQLExpression(with_variables(text)[0])))))
 
 
 def _called(node: Any) -> Iterator[str]:
@@ -253,7 +253,7 @@ class _Walk:
             return {name: self.visit(child, bound) for name, child in node.items()}
         before, names = self.visit(arguments[:place], bound), _Walk()
         names.visit(arguments[place]["expression"]["lhs"], frozenset())
-        listed = _sql(before[0]["expression"]) if before else _quoted(node["qualified_name"]["path"][:-1], ".")
+        listed = sql_of(before[0]["expression"]) if before else _quoted(node["qualified_name"]["path"][:-1], ".")
         self.lambdas.append(
             (None if "reduce" in node["function_name"].lower() else listed, _quoted(names.columns, ", "))
         )
@@ -265,7 +265,7 @@ class _Walk:
         given = [argument["expression"] for argument in call["arguments"]]
         if len(given) < 2 or given[0].get("literal", {}).get("kind") != "STRING":
             raise ValueError(f"{function} takes a record type in quotes, then a value: {function}('category', code)")
-        record, arguments = given[0]["literal"]["text"], tuple(_sql(argument) for argument in given[1:])
+        record, arguments = given[0]["literal"]["text"], tuple(sql_of(argument) for argument in given[1:])
         used = _Walk()
         used.visit(given[1:], frozenset())
         token = f"CAST(to_json([{', '.join(f'CAST({sql} AS VARCHAR)' for sql in arguments)}]) AS VARCHAR)"
@@ -281,7 +281,7 @@ class _Walk:
             f"CASE WHEN {wanted} IS NOT NULL AND {found} IS NULL "
             f"THEN CAST(CAST('no link: ' || {wanted} AS INTEGER) AS VARCHAR) ELSE {found} END"
         )
-        return _node(
+        return node_of(
             f"list_transform([list_position({column}_tokens, {token})], lambda __at: {link})[1]" if each else link
         )
 
@@ -300,8 +300,8 @@ def _only_if_kept(call: Any) -> Any:
     """DuckDB computes `[ref(…) for x in list if …]` also for the items that it leaves out, which need no link."""
     if [argument["name"] for argument in call["arguments"]] != ["filter", "result"]:
         return call
-    kept, result = (_sql(argument["expression"] | {"alias": ""}) for argument in call["arguments"])
-    guarded = _node(f'struct_pack("filter" := {kept}, result := CASE WHEN {kept} THEN {result} END)')
+    kept, result = (sql_of(argument["expression"] | {"alias": ""}) for argument in call["arguments"])
+    guarded = node_of(f'struct_pack("filter" := {kept}, result := CASE WHEN {kept} THEN {result} END)')
     return {**call, "arguments": guarded["arguments"]}
 
 
@@ -330,11 +330,11 @@ def _statement(sql: str) -> Any:
     return json.loads(_value("SELECT json_serialize_sql(?)", f"SELECT {sql}"))
 
 
-def _node(sql: str) -> Any:
+def node_of(sql: str) -> Any:
     return _statement(sql)["statements"][0]["node"]["select_list"][0]
 
 
-def _sql(node: Any) -> str:
+def sql_of(node: Any) -> str:
     statement = _statement("1")
     statement["statements"][0]["node"]["select_list"] = [node]
     return _value("SELECT json_deserialize_sql(?)", json.dumps(statement)).removeprefix("SELECT ")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, create_model, model_validator
 from syncline_common.specs import params
 from syncline_common.specs.basics import TaskBasics
 from syncline_common.specs.destination import Destination
+from syncline_common.specs.lookups import Lookup
 from syncline_common.specs.source import Consume, Source
 from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.values import Id, Name, Names, Spec
@@ -16,8 +17,7 @@ MOST_TABLES = 10_000
 _OF_ONE_TABLE = {
     *("key", "record", "transform", "where", "mapping", "reverse_mapping", "conflict", "children", "checks"),
     *("delete_when", "field_groups", "mask", "unmask", "exclude_fields", "trace_fields", "assertions"),
-    "write_back",
-    "searchable",
+    *("write_back", "searchable", "lookups"),
 }
 """The keys of a transfer that name fields, and so cannot hold for all tables."""
 _OF_ONE_SOURCE = {
@@ -121,6 +121,12 @@ class Tables(_SharedRules, TaskBasics):
             "source": source | ({} if "query" in source else {"object": table}),
             "destination": destination | creates | own.get("destination", {}),
         }
+
+    @property
+    def lookups(self) -> dict[tuple[str, str], Lookup]:
+        """By table and name."""
+        given = {table: getattr(rules, "lookups", None) or {} for table, rules in self.objects.items()}
+        return {(table, name): lookup for table, named in given.items() for name, lookup in named.items()}
 
     @property
     def templates(self) -> Mapping[tuple[str | int, ...], str]:

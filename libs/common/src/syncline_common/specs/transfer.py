@@ -12,9 +12,11 @@ from syncline_common.specs.basics import TaskBasics
 from syncline_common.specs.children import Children
 from syncline_common.specs.children import Constant as Constant
 from syncline_common.specs.destination import UNLINKED, Destination
+from syncline_common.specs.lookup_names import Scope
+from syncline_common.specs.lookups import Lookups, members_used, scope_of
 from syncline_common.specs.parameters import Expression, SqlText
 from syncline_common.specs.source import Source
-from syncline_common.specs.transform import Transform
+from syncline_common.specs.transform import Transform, tables_in
 from syncline_common.specs.values import Duration, Name, Names, Scalar, Spec, between
 from syncline_common.specs.write_back import faults as write_back_faults
 
@@ -72,6 +74,8 @@ class Transfer(TaskBasics):
     need none: a row's content is then its key."""
     record: Name | None = None
     """The record type. Default: the destination object's name."""
+    lookups: Lookups = {}
+    """Rows from elsewhere, by a name under which expressions and the transform can use them."""
     transform: Transform | None = None
     """Reshapes the source. The key and the mapping then speak of its result."""
     where: Expression | None = None
@@ -177,8 +181,36 @@ class Transfer(TaskBasics):
         places |= {f"write_back.{name}": value for name, value in self.write_back.items()}
         places |= {f"checks.{number}": check for number, check in enumerate(self.checks)}
         places |= {".".join(place): given for place, given in self._children_places.items()}
+        places |= {".".join(place): text for place, text in self._matched_on.items()}
         optional = {"where": self.where, "delete_when": self.delete_when}
         return {place: text for place, text in (places | optional).items() if isinstance(text, str)}
+
+    @property
+    def _matched_on(self) -> dict[tuple[str, ...], str]:
+        return {("lookups", n, "on", field): text for n, it in self.lookups.items() for field, text in it.on.items()}
+
+    @property
+    def scope(self) -> Scope:
+        return scope_of(self.lookups, self.key)
+
+    @property
+    def transform_tables(self) -> list[str]:
+        """The lookups that the transform reads."""
+        select = self.transform if self.lookups and isinstance(self.transform, str) else None
+        return [name for name in self.lookups if select and name.lower() in tables_in(select)]
+
+    @property
+    def looked_up(self) -> dict[str, list[str]]:
+        """The lookups that each record is matched with, and their fields that the task uses."""
+        if not self.lookups:
+            return {}
+        used = members_used(self.lookups, self.scope, self.expression_texts, self.trace_fields)
+        # The fields that have matched tell a trace which row it was.
+        return {
+            name: list(dict.fromkeys([*fields, *(() if self.lookups[name].many else self.lookups[name].on)]))
+            for name, fields in used.items()
+            if fields or name not in self.transform_tables
+        }
 
     @property
     def _children_places(self) -> dict[tuple[str, ...], str | Constant]:
@@ -212,6 +244,10 @@ class Transfer(TaskBasics):
         places |= {("mapping", name): given for name, given in (self.mapping or {}).items()}
         places |= {(*place,): given for place, given in self._children_places.items()}
         places |= {("checks", number): check for number, check in enumerate(self.checks)}
+        places |= {(*place,): text for place, text in self._matched_on.items()}
+        for name, lookup in self.lookups.items():
+            places |= {("lookups", name, "object"): lookup.object, ("lookups", name, "query"): lookup.query}
+            places |= {("lookups", name, "filter", number): each.value for number, each in enumerate(lookup.filter)}
         places |= {("assertions", number): getattr(one, "query", None) for number, one in enumerate(self.assertions)}
         return {place: str(given) for place, given in places.items() if params.names_in(str(given))}
 
@@ -286,6 +322,15 @@ class Transfer(TaskBasics):
         return self
 
     @model_validator(mode="after")
+    def _lookups_are_joined(self) -> Self:
+        for name, lookup in self.lookups.items():
+            if not lookup.on and name not in self.transform_tables:
+                raise ValueError(
+                    f'the lookup {name} needs "on", such as {{code: currency}}: its field, and what that must equal'
+                )
+        return self
+
+    @model_validator(mode="after")
     def _schema_can_change(self) -> Self:
         if self.on_schema_change == "fail" and not self.destination.create_table:
             raise ValueError("on_schema_change is about the table that create_table makes. Add create_table: true")
@@ -325,7 +370,7 @@ class Transfer(TaskBasics):
         used += [] if self.mapping else self.match_fields
         for place, text in self.expression_texts.items():
             of_an_item = place.startswith("children.") and not place.endswith(".items")
-            used += () if of_an_item or place.startswith("write_back.") else expressions.parse(text).columns
+            used += () if of_an_item or place.startswith("write_back.") else self.scope.source_columns(text)
         for name in self.exclude_fields:
             if folded(name) in map(folded, filter(None, used)):
                 raise ValueError(f'"{name}" is in exclude_fields, but the task uses it. Remove it from one of the two')

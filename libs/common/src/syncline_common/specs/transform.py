@@ -1,6 +1,7 @@
 """Reshapes a transfer's staged source before it is mapped."""
 
 import json
+import re
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import lru_cache
@@ -47,13 +48,23 @@ def names_in(select: str) -> set[str] | None:
         ):
             return None
         if node.get("table_name"):
-            rows.add(node.get("alias", "").casefold())
+            rows.update((node.get("alias", "").casefold(), node["table_name"].casefold()))
         names.update(node.get("column_names", ()), node.get("using_columns", ()))
         if node.get("class") == "FUNCTION":  # name.lower() is lower(name)
             names.update(filter(None, [node.get("schema"), node.get("catalog")]))
     # A table's name alone stands for its whole row.
     alone = {node["column_names"][-1].casefold() for node in nodes if node.get("column_names")}
     return None if alone & rows else names
+
+
+@lru_cache(maxsize=1024)
+def tables_in(select: str) -> frozenset[str]:
+    """In lower case."""
+    with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as parser:
+        ((tree,),) = parser.execute("SELECT json_serialize_sql(?)", [read_select(select)[0]]).fetchall()
+    if (parsed := json.loads(tree)).get("error"):  # as for a PIVOT
+        return frozenset(re.findall(r"\w+", select.lower()))
+    return frozenset(node["table_name"].lower() for node in _nodes(parsed) if node.get("table_name"))
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

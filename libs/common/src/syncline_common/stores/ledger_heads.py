@@ -160,6 +160,17 @@ class Captured(BaseModel):
     """Set while removals may be owed, because a row that could not be read kept any from counting as missing."""
 
 
+class LookedUp(BaseModel):
+    """What the last runs found in a lookup."""
+
+    digest: str = ""
+    """Of the content that every record was last mapped with. Empty if there is no one such."""
+    signature: str = ""
+    """Of a table that had that content."""
+    rows: int = 0
+    """It had at least so many."""
+
+
 class Head(Document):
     scope: str = Field(alias="_id")
     task_uid: str
@@ -192,6 +203,7 @@ class Head(Document):
     """Rises when a record's link is lost or replaced, so that tasks which refer to it can follow."""
     followed: int = 0
     """The sum of `relinks` over the tasks that this one refers to, when it last read all of its source."""
+    looked_up: dict[str, LookedUp] = {}
     filled: Filled | None = None
     design: list[tuple[str, str, int]] | None = None
     """With `create_table`: a digest for each aspect of the table that the task last wanted."""

@@ -8,8 +8,19 @@ from pydantic import BaseModel, ConfigDict
 from pymongo import IndexModel
 
 from syncline_common.specs.destination import Action
+from syncline_common.specs.lookup_names import NO_LOOKUPS, Scope
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.store import Backup, Erasure, Store, Stored, among
+
+
+class LookupRecipe(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    channel: str | None
+    """None for `values`."""
+    object: str | None
+    query: str | None
+    on: dict[str, str]
 
 
 class Recipe(BaseModel):
@@ -24,6 +35,8 @@ class Recipe(BaseModel):
     action: Action
     mapping: dict[str, str | None]
     """None is a constant. A field that is not named is copied from the one of its name."""
+    lookups: dict[str, LookupRecipe] = {}
+    scope: Scope = NO_LOOKUPS
 
     @classmethod
     def of(cls, spec: Transfer) -> Self:
@@ -35,6 +48,8 @@ class Recipe(BaseModel):
             object=spec.destination.object,
             action=spec.destination.action,
             mapping={name: rule if isinstance(rule, str) else None for name, rule in rules.items()},
+            lookups={name: LookupRecipe.model_validate(it, from_attributes=True) for name, it in spec.lookups.items()},
+            scope=spec.scope,
         )
 
 

@@ -75,13 +75,16 @@ def _compared(fields: Json, changes: list[Json]) -> list[Json]:
 async def show_record(visit: Visit, type: str, key: str, mode: str = "", task: str = "", field: str = "") -> Response:
     """With `task` and `field`, it follows that value back."""
     record = await visit.api.get(route("records", type), key=key, mode=mode, task=task, field=field)
-    tasks = await asyncio.gather(*(visit.api.get(route("tasks", hop["trace"]["task"])) for hop in record["tasks"]))
+    names = [*(hop["trace"]["task"] for hop in record["tasks"]), *(step["task"] for step in record["way"])]
+    names += [step["overwritten"]["task"] for step in record["way"] if step["overwritten"]]
+    found = await asyncio.gather(*(visit.api.get(route("tasks", name)) for name in dict.fromkeys(names)))
+    tasks = {each["id"]: each for each in found}
     return visit.page(
         "record.html",
         record=record,
-        hops=[(hop, each, _stories(hop)) for hop, each in zip(record["tasks"], tasks, strict=True)],
-        tasks={each["id"]: each for each in tasks},
-        on_the_way={(step["task"], step["story"]["field"]) for step in record["way"]},
+        hops=[(hop, tasks[hop["trace"]["task"]], _stories(hop)) for hop in record["tasks"]],
+        tasks=tasks,
+        on_the_way={(step["task"], step["story"]["field"]) for step in record["way"] if step["key"] == record["key"]},
     )
 
 

@@ -14,7 +14,7 @@ on("click", "[data-remove-row]", (button) => {
 // Suggests fields, parameters and functions for the word before the caret.
 const suggestions = Object.assign(document.createElement("ul"), { id: "suggestions", className: "suggestions" });
 suggestions.setAttribute("role", "listbox");
-const typedWord = (box) => box.value.slice(0, box.selectionStart).match(/(\{\{?\s*|")?[\p{L}\p{N}_]*$/u)[0];
+const typedWord = (box) => box.value.slice(0, box.selectionStart).match(/(\{\{?\s*|"|\b[a-zA-Z]\w*\.)?[\p{L}\p{N}_]*$/u)[0];
 const bare = (word) => word.toLowerCase().replace(/^[{"\s]+/, "");
 
 function suggest(box) {

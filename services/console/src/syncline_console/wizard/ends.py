@@ -8,7 +8,7 @@ from syncline_console.wizard import picking
 from syncline_console.wizard.inputs import QUOTES, Sections, choices, keyed
 from syncline_console.wizard.state import End, Wizard
 
-_TYPES = ("text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json")
+TYPES = ("text", "integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json")
 _OPERATORS = ("=", "!=", "<", "<=", ">", ">=", "in", "like", "is null", "is not null")
 
 
@@ -54,7 +54,7 @@ def _file_options(end: End, offered: list[str]) -> list[Control]:
 
 def type_of(wizard: Wizard, name: str) -> Input:
     field = wizard.fields("source").get(name)
-    options = choices(_TYPES, f"As it is ({field['kind']})" if field else "Remove this type")
+    options = choices(TYPES, f"As it is ({field['kind']})" if field else "Remove this type")
     return Input(("spec", "source", "types", name), f"Read {name} as", "choice", options=options)
 
 

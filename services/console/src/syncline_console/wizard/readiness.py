@@ -1,12 +1,15 @@
 """Whether a task that can be saved would also run, judged by what its channels say of their objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from types import MappingProxyType
 
 from syncline_common.names import caseless, folded
 from syncline_common.service.faults import Fault
 from syncline_common.specs import expressions, params
+from syncline_common.specs.lookup_names import WHOLE
+from syncline_common.specs.lookups import scope_in
 from syncline_common.specs.parameters import ALWAYS_READABLE
 from syncline_common.specs.transfer import Transfer
 from syncline_console.apis import Json
@@ -53,7 +56,8 @@ def findings(wizard: Wizard) -> list[Finding]:
         *_of_the_object(wizard, task, "source"),
         *_of_the_object(wizard, task, "destination"),
         *_of_parameters(task),
-        *(of_the_source(task, source) if source else ()),
+        *_of_lookups(wizard, task),
+        *(of_the_source(task, source, _looked_up_kinds(wizard, task)) if source else ()),
         *(of_the_destination(task, source, destination) if destination else ()),
         *_of_the_decimal_mark(task, source, destination),
     ]
@@ -83,6 +87,28 @@ def _of_parameters(task: Transfer) -> Iterator[Finding]:
         yield _doubt("params", f'"{name}" has no value, so the task runs only in a job that gives it one')
 
 
+def _of_lookups(wizard: Wizard, task: Transfer) -> Iterator[Finding]:
+    for name, lookup in task.lookups.items():
+        answer, place = wizard.lookup_answer(name), f"lookups.{name}"
+        if answer and answer.fault:
+            yield (_doubt if "*" in (lookup.object or "") else _fails)(place, answer.fault)
+        elif answer and answer.said:
+            for field in dict.fromkeys([*lookup.on, *lookup.types, *task.looked_up.get(name, ())]):
+                yield from _lacks(answer.said, place, field) if field != WHOLE else ()
+        elif lookup.channel:
+            yield _doubt(place, "its fields are known only once it is read, so they are not checked")
+
+
+def _looked_up_kinds(wizard: Wizard, task: Transfer) -> dict[str, str]:
+    """By a name such as `rate.factor`, folded."""
+    kinds: dict[str, str] = {}
+    for name, lookup in task.lookups.items():
+        if not lookup.many and (answer := wizard.lookup_answer(name)) and answer.said:
+            given = {field["name"]: field["kind"] for field in answer.said["fields"]}
+            kinds |= {folded(f"{name}.{field}"): kind for field, kind in [*given.items(), *lookup.types.items()]}
+    return kinds
+
+
 def _field(described: Json, name: str) -> Json | None:
     """As a run finds it: by the closest of the spellings that count as equal."""
     alike = (
@@ -106,7 +132,9 @@ def _kind(task: Transfer, source: Json, name: str) -> str:
     return declared.get(folded(name)) or (_field(source, name) or {}).get("kind", "any")
 
 
-def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
+def of_the_source(
+    task: Transfer, source: Json, looked_up: Mapping[str, str] = MappingProxyType({})
+) -> Iterator[Finding]:
     if source.get("needs_dates") and "start_date" not in task.static_params():
         yield _doubt(
             "source", f"{source['name']} is read by day. Without a start date it runs only in a job that has one"
@@ -122,17 +150,23 @@ def of_the_source(task: Transfer, source: Json) -> Iterator[Finding]:
     }
     for place, names in named.items():
         for name in names:
-            yield from _lacks(source, place, name)
+            may_be_looked_up = task.lookups and (place == "mask" or task.scope.split(name))
+            yield from () if may_be_looked_up else _lacks(source, place, name)
     for place, text in task.expression_texts.items():
-        if not place.startswith(("mapping.", "where", "delete_when")):
+        if not place.startswith(("mapping.", "where", "delete_when", "lookups.")):
             continue
-        used = expressions.parse(text).columns
-        for name in used:
+        scope = scope_in(place.split(".")[1], task.lookups) if place.startswith("lookups.") else task.scope
+        used, own = scope.columns(text), scope.source_columns(text)
+        for name in own:
             yield from _lacks(source, place, name)
-        types = {name: _SQL_TYPES.get(_kind(task, source, name), "") for name in used}
-        if all(types.values()) and (cause := expressions.unbound(text, types)):
+        kinds = {name: _kind(task, source, name) if name in own else looked_up.get(folded(name), "") for name in used}
+        types = {name: _SQL_TYPES.get(kind, "") for name, kind in kinds.items()}
+        varies = expressions.parse(text).placeholders
+        if all(types.values()) and not varies and (cause := expressions.unbound(scope.flattened(text), types)):
             texts = ", ".join(f'"{name}"' for name in used if types[name] == "VARCHAR")
             as_text = f'it computes with {texts}, which the source gives as text. In Source, choose a type to "Read as"'
+            if any(types[name] == "VARCHAR" for name in used if name not in own):
+                as_text = f'it computes with {texts}, which is text. Under the lookups, choose a type to "Read as"'
             yield _fails(place, as_text if texts and "VARCHAR" in cause else f"this cannot be computed: {cause}")
 
 

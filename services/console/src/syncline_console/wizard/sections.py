@@ -7,7 +7,7 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from syncline_console.forms import Control, Input, Rows, at, pairs
-from syncline_console.wizard import ends, job_steps, nested, timing
+from syncline_console.wizard import ends, job_steps, lookups, nested, timing
 from syncline_console.wizard.inputs import QUOTES, Sections, choices, keyed
 from syncline_console.wizard.state import ENDS, Wizard
 
@@ -19,6 +19,7 @@ _ONE_WAY = (
     *("source.capture", "source.max_log_size"),
     "destination.create_table",
     "exclude_fields",
+    "lookup",
 )
 _TARGET = ("source.channel", "destination.channel", "destination.object", "destination.action", "key")
 _TARGET_OF_TABLES = ("destination.schema", "destination.prefix")
@@ -104,9 +105,14 @@ def _mapping(wizard: Wizard) -> Sections:
     ]
     hint = "Leave it empty if the mapping only renames. Otherwise list all that is written to the source."
     back = Rows(("back",), "The way back", [Input(("name",), "Source field", "code"), *columns[1:3]], hint)
+    shared: Sections = {"main": [mode], "lookups": _lookups(wizard)}
     if at(wizard.work, mode.path) != "each":
-        return {"main": [mode], "rows": [], "types": [], "back": [back] if back.rows(wizard.work) else []}
-    return {"main": [mode], "rows": [rows], "types": typed, "back": [back]}
+        return shared | {"rows": [], "types": [], "back": [back] if back.rows(wizard.work) else []}
+    return shared | {"rows": [rows], "types": typed, "back": [back]}
+
+
+def _lookups(wizard: Wizard) -> list[Control]:
+    return lookups.controls(wizard.work, _channels(wizard, "source_options"), wizard.looked_up, choices(ends.TYPES))
 
 
 def _rules(wizard: Wizard) -> Sections:
@@ -247,7 +253,7 @@ def step_of(path: list[str | int], has_tables: bool = False) -> str:
         "basics": "id name params debug_params start_date end_date managers",
         "source": "source key",
         "destination": "destination record",
-        "mapping": "mapping reverse_mapping children",
+        "mapping": "lookups mapping reverse_mapping children",
         "rules": "where checks on_missing duplicates renew on_mapping_change on_schema_change "
         "delete_when removal_guard mask searchable keep_removed_for "
         "unmask exclude_fields change_guard trace_fields max_attempts chunk_size retries debug conflict write_back",

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from syncline_common.specs import params
 from syncline_common.specs.destination import UNLINKED
+from syncline_common.specs.lookups import MOST_LOOKUPS
 from syncline_console.apis import Json, Refused, route
 from syncline_console.forms import at, put
 from syncline_console.visit import Reader, Visiting
@@ -143,6 +145,25 @@ class Wizard:
     def fields(self, end: End) -> dict[str, Json]:
         return {field["name"]: field for field in at(self.description(end), ("fields",)) or ()}
 
+    @property
+    def lookups(self) -> dict[str, list[Any]]:
+        """By name, what to ask for the fields of those that read an object."""
+        return {
+            name: [lookup["channel"], lookup["object"], {key: lookup[key] for key in _READING if key in lookup}]
+            for name, lookup in list((self.spec.get("lookups") or {}).items())[:MOST_LOOKUPS]
+            if lookup.get("channel") and lookup.get("object") and not params.names_in(lookup["object"])
+        }
+
+    def lookup_answer(self, name: str) -> Answer | None:
+        answer = self.state.answers.get(f"lookups.{name}")
+        return answer if answer and answer.question == self.lookups.get(name) else None
+
+    @property
+    def looked_up(self) -> list[tuple[str, str]]:
+        """Each lookup that is described, with each of its fields."""
+        answers = ((name, self.lookup_answer(name)) for name in self.lookups)
+        return [(name, field["name"]) for name, it in answers if it and it.said for field in it.said["fields"]]
+
     def _question(self, end: End) -> list[Any]:
         reading = {name: self.given(end, name) for name in _READING if self.given(end, name) is not None}
         return [self.given(end, "channel"), self.given(end, "object"), reading if end == "source" else {}]
@@ -160,6 +181,9 @@ class Wizard:
                 asking.append(self._ask(visit, end, question, route("channels", channel, "objects", name), reading))
             elif not (channel and name):
                 self.state.answers.pop(end, None)
+        for name, question in self.lookups.items() if step in _MAPPED else ():
+            path = route("channels", question[0], "objects", question[1])
+            asking.append(self._ask(visit, f"lookups.{name}", question, path, question[2]))
         await asyncio.gather(*asking)
 
     async def _ask(self, visit: Visiting, slot: str, question: list[Any], path: str, query: Json) -> None:

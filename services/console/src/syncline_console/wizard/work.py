@@ -13,10 +13,11 @@ from syncline_common.service.faults import Fault
 from syncline_common.specs.expressions import reads_as_another_number
 from syncline_console.apis import Json
 from syncline_console.forms import Path, as_map, as_rows, at, list_parts, list_text, put, scalar, scalar_text
-from syncline_console.wizard import job_steps, nested, picking, timing
+from syncline_console.wizard import job_steps, lookups, nested, picking, timing
 
 _OF_A_TRANSFER = ("source", "destination", "key", "record")
 _SHARED_PARTS = ("params", "debug_params", "schedule")
+_LOOKUPS = ("lookups", "lookup_types")
 _AS_A_CONSTANT = 'For the text itself, choose "Constant" in its row'
 
 
@@ -37,6 +38,8 @@ def unfold(spec: Json) -> Json:
         if isinstance(missing, str)
         else {"kind": "disable", "values": as_rows(missing["disable"])},
         "mapping": {"mode": "each" if spec.get("mapping") else "same"},
+        "lookups": lookups.unfold(spec.get("lookups")),
+        "lookup_types": lookups.unfold_types(spec.get("lookups")),
         "back": [mapping_row(name, rule) for name, rule in (spec.get("reverse_mapping") or {}).items()],
         "children": nested.unfold(spec.get("children"), mapping_row),
         "write_back": [mapping_row(name, rule) for name, rule in (spec.get("write_back") or {}).items()],
@@ -73,7 +76,7 @@ def fold(work: Json, saved: Json) -> Json:
         *(
             ("steps",)
             if is_job
-            else ("filter", "checks", "missing", "mapping", "back", "each", "children", "write_back")
+            else ("filter", "checks", "missing", "mapping", "back", "each", "children", "write_back", *_LOOKUPS)
         ),
     ):
         if (work.get(part) or None) != (before[part] or None):
@@ -101,6 +104,9 @@ def _folded(part: str, work: Json, saved: Json) -> dict[Path, Any]:
             return {("source", part): [_condition(row) for row in held]}
         case "each":
             return {("objects",): picking.fold(work.get(part) or [], saved.get("objects"))}
+        case "lookups" | "lookup_types":
+            rows, types = (work.get(each) or () for each in _LOOKUPS)
+            return {("lookups",): lookups.fold(rows, types, saved.get("lookups"))}
         case "checks":
             return {(part,): [row["check"] for row in held]}
         case "missing":
@@ -163,6 +169,8 @@ def faults_in(work: Json) -> list[Fault]:
         if row["kind"] == "expression" and reads_as_another_number(row["value"])
     ]
     faults += nested.faults_in(work.get("children") or {})
+    if work.get("kind") == "transfer":
+        faults += lookups.faults_in(work.get("lookups") or [], work.get("lookup_types") or ())
     if mapped and not lists["mapping",]:
         faults.append(Fault(path=["mapping"], message="give at least one field a value"))
     if work.get("kind") == "tables" and not at(work, ("spec", "source", "objects")):

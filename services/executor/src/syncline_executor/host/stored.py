@@ -70,6 +70,11 @@ class StoredInstallation:
     def channel(self, uid: str | None) -> OpenChannel:
         return load_channel(self.db, self.vault, self.policy, self.run.workspace, uid, self.run.mode)
 
+    def channel_named(self, name: str) -> OpenChannel:
+        if (uid := Channels(self.db).read_uid(self.run.workspace, name)) is None:
+            raise InvalidTask(f'There is no channel "{name}". Apply it again.')
+        return self.channel(uid)
+
     def writers(self, channel_uid: str | None, record: str | None) -> list[Task]:
         return Tasks(self.db).read_writers(self.run.workspace, [channel_uid], record=record)
 

@@ -65,7 +65,7 @@ def adopt_revision(ledger: Ledger, task: Task, params: Params, code: str = "") -
         )
     _adopt_write_back(ledger, spec)
     values = _of(spec, {"mapping": True, "reverse_mapping": True, "children": True, "source": _NOTATION})
-    revision = f"{values}:{_of(spec, {'where': True, 'delete_when': True, 'source': _SELECTION})}"
+    revision = f"{values}:{_of(spec, {'where': True, 'delete_when': True, 'lookups': True, 'source': _SELECTION})}"
     if spec.source.incremental and spec.read_params:
         # A position in one region's rows says nothing about another's.
         revision += f":{_digest({name: params.get(name) for name in spec.read_params})}"

@@ -56,7 +56,7 @@ class Comparisons:
         for check in checks:
             if why := previous.refusal(check, mapper.spec.destination.action):
                 raise InvalidTask(f'The check "{check}" cannot be used: {why}.')
-            names = expressions.parse(previous.comparison(check).text).columns
+            names = mapper.values.scope.columns(previous.comparison(check).text)
             self._own |= {name: resolve(name, f'The check "{check}"') for name in names if name not in theirs}
         self.columns = {f"__c{number}": value.column for number, value in enumerate(self._own.values())}
         """The record's own values, which `faults` is given back."""
@@ -111,6 +111,7 @@ class Comparisons:
         masked = [previous.name_of(name) for name, field in wanted.items() if self._is_masked(field.name)]
         with lent(mapper.query.engine, _ROWS, rows):
             values = mapper.values.of_counterparts(_ROWS, fields, masked)
+            values.scope = mapper.values.scope
             resolve = partial(self._resolved, values)
             faults = [
                 fault

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from syncline_common.specs import expressions
+from syncline_common.specs.lookup_names import WHOLE
 from syncline_connectors.fields import BSON
 from syncline_executor.engine import Engine
 from syncline_executor.ledger.witnesses import witness_sql
@@ -174,8 +175,8 @@ class Content:
 
     def _checked(self, name: str, place: str) -> Value:
         """A name in a check: a mapped field, as what it is in the destination; or else a source field."""
-        values, mapped = self._mapper.values, find_spelled(name, self._mapper.mapped)
-        if mapped is None and find_spelled(name, values.fields) is None:
+        values, mapped = self._mapper.values, find_spelled(name.removesuffix(f".{WHOLE}"), self._mapper.mapped)
+        if mapped is None and find_spelled(name, values.fields) is None and not values.joined.has(name):
             mapped = find_name(name, self._mapper.mapped)
         if mapped is None:
             return values.own_field(name, place)

@@ -79,7 +79,7 @@ class Mapper:
         }
         for name in spec.mask:
             # A mistyped name would leave the field readable.
-            if find_name(name, self.mapped) is None:
+            if find_name(name, self.mapped) is None and not values.joined.can_mask(name):
                 values.name_of(name, "mask")
             if any(find_name(name, values.fields) in part.inputs for part in key.values()):
                 raise InvalidTask(f'mask names "{name}", which is a key field. A trace is found by its key: remove it.')
@@ -87,7 +87,8 @@ class Mapper:
             # So would one that the source has renamed.
             values.name_of(name, "exclude_fields")
         for name in spec.trace_fields:
-            values.name_of(name, "trace_fields")
+            if not values.scope.split(name):
+                values.name_of(name, "trace_fields")
         sent = {name for value in (*key.values(), *self.mapped.values()) for name in value.inputs}
         searched = [values.name_of(name, "searchable") for name in spec.searchable_in_source]
         self.only_searched = {name: values.as_read[name] for name in searched if name not in sent}
@@ -134,7 +135,7 @@ class Mapper:
 
     def _meant_for(self, field: Field, value: Value, destination: Description) -> Value:
         """Where any type is welcome, a value keeps its own. BSON then arrives even if no other type can hold it."""
-        if value.own_type and self.values.has_bson and destination.takes_bson:
+        if value.own_type and destination.takes_bson and self.values.holds_bson(value.own_type):
             bson = f"({value.own_type}).data"
             unless = f" AND {bson} IS NULL" * (field.kind == "any")
             faults = tuple(fault._replace(condition=f"({fault.condition}){unless}") for fault in value.faults)
@@ -163,7 +164,7 @@ class Mapper:
         spec, query = self.spec, self.values.query
         where, flag = self._condition(spec.where, "where"), self._condition(spec.delete_when, "delete_when")
         unkeyed = [fault for name, part in key.items() for fault in (*part.faults, _empty_key(name, part))]
-        mapping = [fault for value in self.mapped.values() for fault in value.faults]
+        mapping = [*self.values.joined.faults, *(fault for value in self.mapped.values() for fault in value.faults)]
         # A row that is not selected, or is to be removed, may hold anything in its other fields.
         verdicts: list[tuple[Sequence[Fault] | str, Verdict]] = [(unkeyed, "unkeyed")]
         if spec.source.version:

@@ -52,6 +52,7 @@ class Query:
         self._columns: dict[str, _Column] = {}
         self._types: dict[object, Any] = dict(self.read.items())
         self._forms: dict[str, pa.Array | None] = {}
+        self._sides: dict[str, str] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._columns or name in self.read
@@ -77,6 +78,22 @@ class Query:
             template = _template(sql, inputs) if names is None and not join else ""
             self._columns[name] = _Column(sql, inputs, level, join, names or {}, template)
 
+    def add_side(self, name: str, columns: Sequence[str], join: str) -> None:
+        """Columns of a table that the join calls `found`. It has one row of NULLs, for what matches no other."""
+        self.add({column: f"found.{column}" for column in columns}, join=join)
+        self._sides |= dict.fromkeys(columns, name)
+        self._types.update(types_of(self.engine, f"SELECT {', '.join(columns)} FROM {name}").items())
+
+    def side_of(self, *expressions: str) -> str | None:
+        """The joined table, if they need nothing else."""
+        names, sides = list(self.names_in(expressions)) if self._sides else [], set[str | None]()
+        for name in names:
+            if name in self._sides or name in self.read:
+                sides.add(self._sides.get(name))
+            else:
+                names += [each for each in self._columns[name].inputs if each not in names]
+        return sides.pop() if len(sides) == 1 else None
+
     def over(self, rows: str | None = None) -> str:
         """SQL that can follow FROM. The same columns always give the same text."""
         return self.giving(*self._columns, rows=rows)
@@ -96,6 +113,10 @@ class Query:
 
         `numbers` is the only column that the expressions need, if the answer depends just on how it writes numbers.
         """
+        if side := self.side_of(*expressions):
+            alone = self.copy()
+            alone._columns = {name: column for name, column in self._columns.items() if name not in self._sides}
+            return alone.giving(*expressions, rows=side)
         given = self._data
         if given is None:
             return self.giving(*expressions)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from syncline_common.names import folded
-from syncline_common.specs import expressions
+from syncline_common.specs.lookup_names import NO_LOOKUPS, Scope
+from syncline_common.specs.lookups import scope_in
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.fields import Description
 from syncline_connectors.protocol import every_field
@@ -16,15 +17,22 @@ def among(names: Iterable[str]) -> Uses:
     return lambda name: folded(name) in alike
 
 
-def columns_of(texts: Iterable[object]) -> list[str]:
+def columns_of(texts: Iterable[object], scope: Scope = NO_LOOKUPS) -> list[str]:
     """The fields that these expressions read. A constant reads none."""
-    return [column for text in texts if isinstance(text, str) for column in expressions.parse(text).columns]
+    return [column for text in texts if isinstance(text, str) for column in scope.source_columns(text)]
 
 
 def checked_fields(spec: Transfer) -> list[str]:
     """In a check, a name means the source's field only if the mapping sets none of that name."""
     is_mapped = among(spec.mapping or ())
-    return [name for name in columns_of(spec.checks) if not is_mapped(name)]
+    return [name for name in columns_of(spec.checks, spec.scope) if not is_mapped(name)]
+
+
+def matched_on(spec: Transfer) -> list[str]:
+    """The source's fields that its lookups' `on` use."""
+    return [
+        c for name in spec.looked_up for c in columns_of(spec.lookups[name].on.values(), scope_in(name, spec.lookups))
+    ]
 
 
 def computed_from(spec: Transfer) -> list[str]:
@@ -34,7 +42,8 @@ def computed_from(spec: Transfer) -> list[str]:
     source = spec.source
     return [
         *spec.key,
-        *columns_of(texts),
+        *columns_of(texts, spec.scope),
+        *matched_on(spec),
         *filter(None, [source.cursor.field if source.cursor else None, source.version]),
     ]
 

@@ -11,6 +11,7 @@ from duckdb.sqltypes import VARCHAR
 
 from syncline_common.codes import RecordCode
 from syncline_common.specs import expressions
+from syncline_common.specs.lookup_names import Scope
 from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import Scalar
 from syncline_connectors.errors import InvalidTask
@@ -19,6 +20,7 @@ from syncline_connectors.protocol import every_field
 from syncline_executor.engine import scalar
 from syncline_executor.mapping import python_calls, repeatable
 from syncline_executor.mapping.faults import Fault, about_inputs, any_of, in_quotes, invalid_value, shortened
+from syncline_executor.mapping.joined import Joined
 from syncline_executor.mapping.listed_links import add_listed_links, parts_of_item
 from syncline_executor.mapping.operands import Operand, Operands
 from syncline_executor.mapping.query import Query
@@ -111,12 +113,14 @@ class Values:
         uses: Uses = every_field,
         *,
         keeps_codes: bool = False,
+        prefix: str = "__",
     ) -> None:
+        self.scope, self.joined = Scope(), Joined()
         self._keeps_codes = keeps_codes
         self.query, self._links, self._masking, self._lacking = query, links, masking, lacking
         self._source, self.owner = source, source.object or "the query"
         self.fields = {field.name: field for field in fields}
-        columns = [f"__f{number}" for number in range(len(fields))]
+        columns = [f"{prefix}f{number}" for number in range(len(fields))]
         given = {
             name: Value(column, of, inputs=frozenset({name}))
             for name, column, of in zip(self.fields, columns, query.types(*columns), strict=True)
@@ -130,9 +134,9 @@ class Values:
         self._typed: dict[str, Value] = {}
         self._own: dict[str, Value] = {}
         self._decimals_read: dict[str, str] = {}
-        staged = query.read
-        self._own_types = {name: own for n, name in enumerate(self.fields) if (own := f"__t{n}") in staged}
-        self.has_bson = any("data" in dict(staged[own].children) for own in self._own_types.values())
+        self._own_types = {name: own for n, name in enumerate(self.fields) if (own := f"{prefix}t{n}") in query}
+        self.has_bson = any(map(self.holds_bson, self._own_types.values()))
+        self._prefix = prefix
         self._numbers = count()
         self._calling: list[str] = []
         self._repeatable = {name: value for name, value in self.as_read.items() if self.fields[name].repeatable}
@@ -152,6 +156,23 @@ class Values:
         source = Source(channel=self._source.channel, object="the counterpart")
         query, masking = Query(self.query.engine, whole=table), self._masking.including(masked)
         return Values(query, fields, source, self._links, masking, {})
+
+    def of_rows(self, query: Query, fields: Sequence[Field], source: Source, prefix: str = "__") -> "Values":
+        """For a lookup's rows, which have a notation of their own."""
+        return Values(query, fields, source, self._links, self._masking, {}, prefix=prefix)
+
+    def inherit(self, name: str, faults: tuple[Fault, ...], inputs: frozenset[str]) -> None:
+        """Whatever is made of this field has these too."""
+        for given in (self.as_read, self._repeatable):
+            if name in given:
+                given[name] = replace(given[name], faults=faults, inputs=inputs)
+
+    def holds_bson(self, own_type: str) -> bool:
+        return own_type == _NO_BSON or "data" in dict(self.query.types(own_type)[0].children)
+
+    def is_guessed(self, name: str) -> bool:
+        """Its type follows from the values that were read."""
+        return self.fields[name].inferred and name not in self._declared
 
     def is_masked(self, value: Value) -> bool:
         return self._masking.covers(value.inputs)
@@ -183,6 +204,8 @@ class Values:
 
     def field_for(self, kind: Kind, name: str, place: str) -> Value:
         """A source field that goes as it is into a field of that kind, which may have room for several values."""
+        if self.joined.has(name):
+            return self.own_field(name, place)
         one, name = self.own_field(name, place), self.name_of(name, place)
         if (
             self._keeps_codes
@@ -207,6 +230,8 @@ class Values:
 
     def own_field(self, name: str, place: str) -> Value:
         """Like `source_field`, whose type suits all records. Here no record's value is shaped by another's."""
+        if looked_up := self.joined.value(name, place):
+            return looked_up
         name = self._present(name, place)
         if name not in self._own:
             field, read, kind = self.fields[name], self.as_read[name], self.kind_of(name)
@@ -314,7 +339,7 @@ class Values:
         is_text = not value.kind and "VARCHAR" in str(value.type)
         if is_text and read_as in ("integer", "decimal", "float") and value.column not in self.query.read:
             self.computed_numbers.append(value)
-        return ISO if value.kind else self.notation
+        return ISO if value.kind else self.joined.notations.get(self.query.side_of(value.column), self.notation)
 
     def _shortened(self, value: Value) -> Value:
         """As a boolean, 1.00 is 1."""
@@ -336,7 +361,7 @@ class Values:
         return Value(column, self.query.types(column)[0])
 
     def expression(self, text: str, place: str, resolve: Callable[[str, str], Value] | None = None) -> Value:
-        parsed, resolve = expressions.parse(text), resolve or self.own_field
+        parsed, resolve = expressions.parse(self.scope.flattened(text)), resolve or self.own_field
         if parsed.plain_column:
             return resolve(parsed.plain_column, place)
         # SQL folds only ASCII letters.
@@ -347,7 +372,7 @@ class Values:
                 used[name] = self.field_for("list", name, place)
         column, field = self.new_column(), place.removeprefix("mapping.")
         numbers = {
-            name: Operand(value.column, value.kind == "decimal", value.places, self._decimals_read.get(value.column))
+            name: Operand(value.column, value.kind == "decimal", value.places, self._read_as_decimal(value))
             for name, value in used.items()
             if (value.kind == "decimal" or value.type.id == "hugeint") and name.lower() not in parsed.only_spelled
         }
@@ -361,7 +386,8 @@ class Values:
             ]
             result = self._computed(column, operands, parsed.sql)
         except duckdb.Error as error:
-            raise InvalidTask(python_calls.with_usage(_unbound(place, error, used), self.query, parsed.sql)) from None
+            message = _unbound(place, error, used, self.scope)
+            raise InvalidTask(python_calls.with_usage(message, self.query, parsed.sql)) from None
         shown = {name: self.shown(value) for name, value in used.items()}
         failed = about_inputs(failing, RecordCode.EXPRESSION_FAILED, field, f"{place} cannot be computed", shown)
         raised = python_calls.faults(self._calling[earlier:], failed, discreet=self._masking.covers(inputs))
@@ -369,6 +395,9 @@ class Values:
         as_text = result.as_text and replace(result.as_text, faults=faults, inputs=inputs)
         picked = parsed.picks and str(result.type) == "JSON"
         return replace(result, faults=faults, inputs=inputs, picked=picked, as_text=as_text)
+
+    def _read_as_decimal(self, value: Value) -> str | None:
+        return value.column if self.query.side_of(value.column) else self._decimals_read.get(value.column)
 
     def _computed(self, column: str, operands: Operands, sql: str) -> Value:
         """Adds the column, and `…_try`, which is NULL where the expression fails."""
@@ -420,17 +449,18 @@ class Values:
         return column
 
     def new_column(self) -> str:
-        return f"__v{next(self._numbers)}"
+        return f"{self._prefix}v{next(self._numbers)}"
 
 
-def _unbound(place: str, error: duckdb.Error, used: dict[str, Value]) -> str:
+def _unbound(place: str, error: duckdb.Error, used: dict[str, Value], scope: Scope) -> str:
     cause = str(error).splitlines()[0].split("Error: ", 1)[-1].split(" You might need")[0].rstrip(".")
     as_text = [name for name, value in used.items() if str(value.type) == "VARCHAR" and not value.kind]
     if as_text and "VARCHAR" in cause:
-        example = ", ".join(f"{name}: decimal" for name in as_text[:1])
+        lookup, field = scope.split(as_text[0]) or ("", as_text[0])
+        example, types = f"{field}: decimal", f"lookups.{lookup}.types" if lookup else "source.types"
         listed = ", ".join(f'"{name}"' for name in as_text)
         return (
-            f"{place} computes with {listed}, which the source gives as text ({cause}). "
-            f"Give the type under source.types, such as {{{example}}}."
+            f"{place} computes with {listed}, which {'is read' if lookup else 'the source gives'} as text ({cause}). "
+            f"Give the type under {types}, such as {{{example}}}."
         )
     return f"{place} cannot be computed: {cause}."

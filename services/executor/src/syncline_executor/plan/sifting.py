@@ -2,7 +2,8 @@
 
 An entry's digest says: these source values give this key and this fingerprint. It is salted with the SQL that maps
 them, which has the mapping, the types and the notation in it, and with the parameters. It covers the links that `ref`
-finds for the row. So whatever could give another result gives another digest, and the row is mapped as if it were new.
+finds for the row, and what its lookups do. So whatever could give another result gives another digest, and the row is
+mapped as if it were new.
 """
 
 import re
@@ -16,6 +17,7 @@ from syncline_executor.columns import Column
 from syncline_executor.engine import rows, scalar, table
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.mapping.lookups import JOINED_COLUMN
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.query import STAGED
 from syncline_executor.values.digests import digest_of, salt_of
@@ -41,6 +43,7 @@ def digests_for(mapper: Mapper, params: Params) -> Digests | None:
     mapping = " ".join([query.giving("__key", "__verdict", "__fingerprint", *searched), *searched])
     links = [name for name in mapper.values.references if name in mapping]
     inputs = [*sorted(set(_SOURCE_COLUMN.findall(mapping)) & set(query.engine.sql(f"FROM {STAGED}").columns)), *links]
+    inputs += sorted(set(JOINED_COLUMN.findall(mapping)))
     types = query.types(*inputs)
     values = [placeholder.value(params) for each in parsed for placeholder in each.placeholders]
     salt = salt_of(mapping, list(map(str, types)), values)

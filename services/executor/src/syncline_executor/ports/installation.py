@@ -27,6 +27,8 @@ class Installation(Protocol):
 
     def channel(self, uid: str | None) -> "OpenChannel": ...
 
+    def channel_named(self, name: str) -> "OpenChannel": ...
+
     def writers(self, channel_uid: str | None, record: str | None) -> list[Task]:
         """The tasks that write this record type to that channel, by id."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from syncline_common.specs import expressions, params
 from syncline_common.specs.children import Constant
+from syncline_common.specs.lookups import Lookup
 from syncline_common.specs.params import Params, Placeholder
 from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.source import Condition
@@ -41,6 +42,7 @@ def filled(spec: Transfer, values: Params) -> Transfer:
         "record": spec.record_type,
     }
     changes["mapping"] = _filled_mapping(spec.mapping, values)
+    changes["lookups"] = {name: _filled_lookup(lookup, values) for name, lookup in spec.lookups.items()}
     changes["children"] = {
         table: child.model_copy(update={"mapping": _filled_mapping(child.mapping, values)})
         for table, child in spec.children.items()
@@ -49,6 +51,14 @@ def filled(spec: Transfer, values: Params) -> Transfer:
         marks = {name: params.value(mark, values) for name, mark in spec.on_missing.disable.items()}
         changes["on_missing"] = Disable(disable=marks)
     return spec.model_copy(update=changes)
+
+
+def _filled_lookup(lookup: Lookup, values: Params) -> Lookup:
+    if lookup.channel is None:
+        return lookup
+    conditions = [_filled_condition(condition, values) for condition in lookup.filter]
+    name = lookup.object and params.path(lookup.object, values)
+    return lookup.model_copy(update={"object": name, "filter": conditions})
 
 
 def _filled_mapping(mapping: dict[str, str | Constant] | None, values: Params) -> dict[str, str | Constant] | None:

@@ -1,5 +1,6 @@
 """What a transfer leaves to its channels: its key, and the masking of personal data."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -21,7 +22,9 @@ from syncline_executor.values.masking import with_inputs
 def with_defaults(context: RunContext, report: Report) -> RunContext:
     task, spec = context.task, context.task.transfer
     source, destination = map(context.installation.channel, (task.source_channel_uid, task.channel_uid))
-    spec = spec.masking(source.connector.personal, destination.connector.personal)
+    spec = spec.masking(
+        [*source.connector.personal, *_personal_in_lookups(context, spec)], destination.connector.personal
+    )
     if spec.lacks_key:
         report.secrets += source.secrets
         spec = _keyed(context, spec, source)
@@ -31,6 +34,15 @@ def with_defaults(context: RunContext, report: Report) -> RunContext:
     if source.connector.queue:
         spec = for_a_queue(spec, ordered=source.connector.queue == "ordered")
     return replace(context, task=task.model_copy(update={"spec": spec}))
+
+
+def _personal_in_lookups(context: RunContext, spec: Transfer) -> Iterator[str]:
+    """A transform's result has them by their own names."""
+    shown = set(map(folded, spec.unmask))
+    for name, lookup in spec.lookups.items():
+        for field in context.installation.channel_named(lookup.channel).connector.personal if lookup.channel else ():
+            if shown.isdisjoint(map(folded, (field, f"{name}.{field}"))):
+                yield from [f"{name}.{field}", *[field] * (name in spec.transform_tables)]
 
 
 def _with_private_keys(spec: Transfer, head: Head | None, report: Report) -> Transfer:

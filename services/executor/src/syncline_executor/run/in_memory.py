@@ -117,6 +117,7 @@ def run_in_memory(
     outcomes: Collected | None = None,
     given: Given | None = None,
     others: Sequence[Linked] = (),
+    looked_up: Sequence[OpenChannel] = (),
     timezone: str = "UTC",
     compares: bool = False,
     keeps_codes: bool = False,
@@ -140,7 +141,7 @@ def run_in_memory(
     )
     task.table, alone, head = (
         part.role if part else None,
-        _Alone(task, [source, destination], others, timezone),
+        _Alone(task, [*looked_up, source, destination], others, timezone),
         blank_head(run),
     )
     if part and part.waiting:
@@ -248,6 +249,9 @@ class _Alone:
 
     def channel(self, uid: str | None) -> OpenChannel:
         return self._channels[uid]
+
+    def channel_named(self, name: str) -> OpenChannel:
+        return self._channels[name]
 
     def writers(self, channel_uid: str | None, record: str | None) -> list[Task]:
         return [task for task in self._tasks if (task.channel_uid, task.record) == (channel_uid, record)]

@@ -35,6 +35,7 @@ from syncline_executor.source.spool import Spool
 from syncline_executor.values.masking import Masking
 
 SKIPPED_NAMED = 5
+_APART = ("checks.", "children.", "lookups.", "write_back.")
 
 
 @dataclass(frozen=True)
@@ -71,15 +72,12 @@ class Staged:
 
 
 def wanted_fields(spec: Transfer) -> list[str]:
-    texts = [
-        text
-        for place, text in spec.expression_texts.items()
-        if not place.startswith(("checks.", "children.", "write_back."))
-    ]
+    texts = [text for place, text in spec.expression_texts.items() if not place.startswith(_APART)]
     texts += [child.items for child in spec.children.values()]
-    used = [column for text in texts for column in expressions.parse(text).columns]
+    used = [*usage.columns_of(texts, spec.scope), *usage.matched_on(spec)]
     position = [spec.source.cursor.field] if spec.source.cursor else []
-    more = [*spec.source.types, *position, *filter(None, [spec.source.version]), *spec.trace_fields]
+    more = [*spec.source.types, *position, *filter(None, [spec.source.version])]
+    more += [name for name in spec.trace_fields if not spec.scope.split(name)]
     return list(dict.fromkeys([*spec.key, *used, *more, *spec.searchable_in_source]))
 
 

@@ -14,13 +14,15 @@ import duckdb
 import pyarrow as pa
 
 from syncline_common.codes import RecordCode, RunCode
+from syncline_common.specs.lookups import Lookup
 from syncline_common.specs.transform import SOURCE, BuiltIn, Profiles, Sessionize, fields_of, read_select
 from syncline_connectors.errors import InvalidTask, UnreadableSource
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.kit.names import require_distinct
 from syncline_connectors.protocol import BadRow, Batch, Readable, Reading, ReadRequest, every_field
-from syncline_executor.engine import Engine, make_room_for, open_engine, rows, scalar
+from syncline_executor.engine import Engine, lent, make_room_for, open_engine, rows, scalar
 from syncline_executor.mapping.faults import Fault, any_of, first_of
+from syncline_executor.mapping.lookups import Rows
 from syncline_executor.mapping.query import STAGED, Query
 from syncline_executor.mapping.references import Links
 from syncline_executor.mapping.usage import among
@@ -30,6 +32,7 @@ from syncline_executor.ports.interruptions import RunFailed
 from syncline_executor.ports.parameters import bind
 from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.inbox import Inbox
+from syncline_executor.source.lookups import Lookups
 from syncline_executor.source.spool import Spool
 from syncline_executor.source.stage import add_unread
 from syncline_executor.values.masking import Masking
@@ -57,6 +60,7 @@ class Transformed:
     links: Links
     masking: Masking
     ends: FileEnds
+    lookups: Lookups
 
     @contextmanager
     def read(self, request: ReadRequest) -> Iterator[Reading]:
@@ -89,6 +93,8 @@ class Transformed:
             make_room_for(engine, len(spool.fields), context.settings.engine_memory)
             engine.register(STAGED, spool)
             values = Values(Query(engine, data=spool), spool.fields, source, self.links, self.masking, {}, uses)
+            for name, lookup, known in self.lookups.tables():
+                _add_table(values, name, lookup, known, masked=bool(self.masking))
             fields = self._compute(values, spool, options, bad_rows)
             yield replace(reading, batches=_batches(engine, fields, bad_rows, skipped), open_ended=False)
 
@@ -134,6 +140,20 @@ class Transformed:
                 raise RunFailed(RunCode.FUNCTION_FAILED, f"transform failed: {cause}. {advice}") from None
             raise InvalidTask(_explained(error, columns, values, self.masking)) from None
         return list(carried)
+
+
+def _add_table(beside: Values, name: str, lookup: Lookup, known: Rows, *, masked: bool) -> None:
+    engine = beside.query.engine
+    with lent(engine, "__looked_up", known.data) as table:
+        values = beside.of_rows(Query(engine, table, known.data), known.fields, lookup.as_source(name))
+        columns = {field: values.source_field(field, "transform") for field in values.fields}
+        faults, over = [fault for value in columns.values() for fault in value.faults], values.query.over()
+        for (why,) in rows(engine, f"SELECT ({first_of(faults)})[2] FROM {over} WHERE {any_of(faults)} LIMIT 1"):
+            why = "A value does not fit its type." if masked else why
+            raise UnreadableSource(f"The lookup {name} cannot be read, so nothing was written. {why}")
+        read = (field for field in columns if field not in known.unread)
+        listed = ", ".join(f"{columns[field].column} AS {identifier(field)}" for field in read) or "__row"
+        engine.execute(f"CREATE TABLE {identifier(name)} AS SELECT {listed} FROM {over}")
 
 
 def _built_in(options: Profiles, values: Values, columns: dict[str, Value]) -> tuple[str, list[Fault]]:

@@ -24,9 +24,10 @@ _RELEASE = [version("syncline"), duckdb.__version__]
 
 
 def follows_from_the_source(spec: Transfer) -> bool:
-    """Whether the same source always gives the same records, whatever the time, the parameters and the links."""
+    """Whether the same source always gives the same records, whatever the time, parameters, links and lookups."""
     parsed = [expressions.parse(text) for text in spec.expression_texts.values()]
     varies = any(each.reads_the_clock or each.references or each.placeholders for each in parsed)
+    varies |= any(lookup.channel for lookup in spec.lookups.values())
     return not (varies or spec.reads_a_part or spec.source.consume or spec.source.incremental)
 
 

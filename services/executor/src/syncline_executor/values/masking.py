@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from syncline_common.names import folded
 from syncline_common.security import masks
 from syncline_common.security.vault import Vault
-from syncline_common.specs import expressions
+from syncline_common.specs.lookup_names import WHOLE
+from syncline_common.specs.lookups import in_order, scope_in
 from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.write_back import names_in
 from syncline_executor.values.sql import literal
@@ -30,7 +31,15 @@ def with_inputs(spec: Transfer, masked: list[str]) -> list[str]:
     named = {folded(name) for name in masked}
     texts = [text for name, text in (spec.mapping or {}).items() if folded(name) in named and isinstance(text, str)]
     texts += [child.items for name, child in spec.children.items() if folded(name) in named]
-    return [*masked, *(column for text in texts for column in expressions.parse(text).columns)]
+    columns = (column for text in texts for column in spec.scope.columns(text))
+    masked = [*masked, *(column.removesuffix(f".{WHOLE}") for column in columns)]
+    # What a lookup's field is matched with is equal to it.
+    for name in reversed(in_order(spec.lookups)):
+        named = set(map(folded, masked))
+        for field, text in spec.lookups[name].on.items():
+            if folded(f"{name}.{field}") in named:
+                masked += scope_in(name, spec.lookups).columns(text)
+    return masked
 
 
 def _texts_within(value: str) -> list[str]:

@@ -41,6 +41,7 @@ from syncline_executor.source.capture import MOST_FIELDS, Capture
 from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.inbox import Inbox
 from syncline_executor.source.incremental import highest_position
+from syncline_executor.source.lookups import Lookups
 from syncline_executor.source.queues import acknowledge
 from syncline_executor.source.stage import Staged, fail_cut_rows, stage
 from syncline_executor.source.transform import Transformed
@@ -86,7 +87,9 @@ class OneWay(ABC):
         source = self._inbox if isinstance(run.source, Sender) else run.source
         if not isinstance(source, Readable):
             raise InvalidTask(f"{run.spec.source.channel} cannot be read.")
-        transformed = Transformed(source, run.context, run.links, self.masking, self._ends)
+        self._follows = bool(run.spec.source.incremental or self.capture)
+        self._lookups = Lookups(run.context, run.spec, run.ledger, run.report, run.held)
+        transformed = Transformed(source, run.context, run.links, self.masking, self._ends, self._lookups)
         self._source: Readable = transformed if run.spec.transform else source
 
     @property
@@ -106,9 +109,10 @@ class OneWay(ABC):
         """None if the source is as it was, or nothing waits in it."""
         context, spec, ledger, report, run = self.context, self.spec, self.ledger, self.report, self.run
         self._signature = self.before_reading(counts)
-        self._followed = run.links.relinks(spec) if spec.source.incremental or self.capture else 0
-        if self._followed != ledger.head.followed:
-            # Records that have not changed may refer to a link that has.
+        self._followed = run.links.relinks(spec) if self._follows else 0
+        catches_up = self._follows and run.thorough and context.keys is None and self.options.limit is None
+        if (catches_up and self._lookups.have_changed()) or self._followed != ledger.head.followed:
+            # Records that have not changed may refer to a link, or to a looked-up row, that has.
             options = self.options.model_copy(update={"full": True})
             context = replace(context, run=context.run.model_copy(update={"options": options}))
         keys = None if context.run.options.full else self._keys()
@@ -159,6 +163,7 @@ class OneWay(ABC):
         if self.context.run.exact:
             whole, changes = changes, approved_part(changes, mapper, report, is_live=self._is_live(staged))
             self.leaves_records = changes is not whole
+        counts |= {"looked_up": self._lookups.rows_read} if spec.lookups else {}
         counts |= changes.reasons | {"unchanged": changes.unchanged, "missing": changes.missing}
         return Planned(staged, mapper, changes, highest_position(spec, mapper.values, staged.present_time))
 
@@ -235,7 +240,7 @@ class OneWay(ABC):
             head["message_fields"] = [field.name for field in staged.spool.fields][:MOST_FIELDS]
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
-        ledger.commit(**head)
+        ledger.commit(**head, **self._lookups.after())
         if isinstance(self.run.source, Queue):
             report.more_waits = acknowledge(self.run.source, ledger, mapper)
         self._inbox.discard_read()
@@ -259,7 +264,7 @@ class OneWay(ABC):
 
     def values_of(self, staged: Staged) -> Values:
         query, fields, uses = Query(self.ledger.engine, data=staged.spool), staged.spool.fields, self._uses(staged)
-        return Values(
+        values = Values(
             query,
             fields,
             self.spec.source,
@@ -269,6 +274,8 @@ class OneWay(ABC):
             uses,
             keeps_codes=self.context.keeps_codes,
         )
+        self._lookups.join(values, staged.spool.size)
+        return values
 
     def _is_live(self, staged: Staged) -> bool:
         source = self.spec.source

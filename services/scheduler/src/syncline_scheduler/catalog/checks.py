@@ -18,6 +18,7 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.specs.workspace import WorkspaceSpec
 from syncline_connectors import registry
 from syncline_scheduler.catalog.functions import Offered, function_faults
+from syncline_scheduler.catalog.lookups import lookup_faults
 from syncline_scheduler.catalog.models import Project
 from syncline_scheduler.catalog.queues import queue_faults
 from syncline_scheduler.catalog.twoway import sync_faults
@@ -170,6 +171,8 @@ def _relation_faults(
         unfit = [Fault(path=[*at, *place], message=why) for place, why in channel_faults(task, source, destination)]
         yield from unfit or _table_faults(task, types, offered)
         return
+    for place, message in lookup_faults(task, types):
+        yield Fault(path=[*at, *place], message=message)
     if source and destination:
         for place, message in sorted(registry.unsupported(task, source, destination).items()):
             yield Fault(path=[*at, *place], message=message)

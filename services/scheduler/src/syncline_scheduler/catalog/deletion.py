@@ -6,7 +6,6 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from syncline_common.service.problems import Problem
-from syncline_common.specs.job import Job
 from syncline_common.stores.channels import Channels
 from syncline_common.stores.documents import MODES
 from syncline_common.stores.mongo import Database
@@ -15,7 +14,7 @@ from syncline_common.stores.tombstones import Tombstone, Tombstones
 from syncline_common.time import clock
 from syncline_scheduler.catalog.journal import open_journal
 from syncline_scheduler.catalog.loading import find_channel, find_task
-from syncline_scheduler.catalog.needs import stranding
+from syncline_scheduler.catalog.needs import channels_of, stranding
 from syncline_scheduler.jobs.family import specs_in
 from syncline_scheduler.periodic import isolated
 from syncline_scheduler.stores import deleted_with
@@ -42,7 +41,7 @@ async def delete_channel(db: Database, workspace: str, channel_id: str, now: dat
             task.uid: task.id
             for task in (await Tasks(db).by_id(workspace)).values()
             if channel.uid in (task.source_channel_uid, task.channel_uid)
-            or (isinstance(task.spec, Job) and channel_id in task.spec.channels)
+            or any(channel_id in channels_of(task.in_mode(mode).spec) for mode in MODES)
         }
         if tasks and not cascade:
             raise Problem(

@@ -12,7 +12,10 @@ from syncline_scheduler.jobs.family import Family, invoked_by
 
 
 def channels_of(task: TaskSpec) -> set[str]:
-    return set(task.channels) if isinstance(task, Job) else {task.source.channel, task.destination.channel}
+    if isinstance(task, Job):
+        return set(task.channels)
+    looked_up = (lookup.channel for lookup in task.lookups.values() if lookup.channel)
+    return {task.source.channel, task.destination.channel, *looked_up}
 
 
 def _referred_records(task: TaskSpec) -> set[str]:

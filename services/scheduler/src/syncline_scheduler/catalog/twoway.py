@@ -17,6 +17,7 @@ _REFUSED: dict[tuple[str, ...], str] = {
     **dict.fromkeys(
         [("source", "decimal"), ("source", "date_format")], "a sync could not write values back in this notation"
     ),
+    ("lookups",): "a sync writes values back, and could not undo a lookup. Use two one-way tasks",
     ("destination", "create_table"): "a sync reads its destination, so that must exist",
     ("delete_when",): "a sync would bring the removed record back. Map the flag instead",
     ("renew",): "in a sync an edit of the destination is a change, so there is nothing to repair",

@@ -64,7 +64,8 @@ class Updater:
     def __post_init__(self) -> None:
         self._engine, spec = self.ledger.engine, self.mapper.spec
         self._written = [field.name for field in self.fields.values()]
-        self._read = list(dict.fromkeys([*self.mapper.values.as_read, *self._written]))
+        own = [name for name in self.mapper.values.as_read if name in self.mapper.values.fields]  # not looked up
+        self._read = list(dict.fromkeys([*own, *self._written]))
         self._inputs = {name for value in self.mapper.mapped.values() for name in value.inputs} & set(self._read)
         self._cursor = spec.source.cursor.field if spec.source.cursor else None
         used = {name for given in spec.write_back.values() for name in write_back.names_in(given)}

@@ -147,6 +147,8 @@ class TableUpsert(Upsert):
         if self.capture and (captured := self.ledger.head.captured):
             source, counts = None if captured.compare_at else captured.stamp, Counts()
         undone = self._leaves_removals or self.report.counts.failed or any(self.ledger.unsettled(size=1))
+        # Only a run can tell that a lookup has changed.
+        undone = undone or any(lookup.channel for lookup in self.spec.lookups.values())
         undone = undone or any(
             change.state != "done" for change in self.report.schema_changes if change.kind != "not_copied"
         )
