@@ -122,7 +122,7 @@ def called(select: str) -> tuple[str, ...]:
 
 def with_argument(sql: str, functions: Collection[str], name: str, column: str) -> str:
     """Turns each call `f(…)` of these functions into `NAME_f(…, NAME := column)`, unless it is within TRY."""
-    (argument,) = _node(f"f({name} := {column})")["arguments"]
+    (argument,) = node_of(f"f({name} := {column})")["arguments"]
 
     def visit(node: Any) -> Any:
         if isinstance(node, list):
@@ -135,7 +135,7 @@ def with_argument(sql: str, functions: Collection[str], name: str, column: str) 
             visited["function_name"] = visited["qualified_name"]["path"][-1] = f"{name}_{node['function_name']}"
         return visited
 
-    return _sql(visit(_node(sql)))
+    return sql_of(visit(node_of(sql)))
 
 
 def rewritten(text: str, change: Callable[[Any, Callable[[str], Any]], Any]) -> str:

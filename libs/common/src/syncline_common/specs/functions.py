@@ -79,6 +79,8 @@ def selects_of(task: TaskSpec) -> dict[tuple[str | int, ...], str]:
 def path_of(place: str) -> tuple[str | int, ...]:
     """From a key of `Transfer.expression_texts`."""
     key, _, part = place.partition(".")
+    if key == "lookups":
+        return (key, *part.split(".", 2))
     return (key, int(part) if key == "checks" else part) if part else (key,)
 
 
