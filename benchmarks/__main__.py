@@ -23,6 +23,7 @@ from benchmarks import (
     storage,
     syncs,
     tracing,
+    verifying,
 )
 from benchmarks.rig import open_rig, sql
 
@@ -40,6 +41,7 @@ PARTS = ON_ONE_TASK | {
     "small": syncs.small,
     "copy": copying.copy,
     "copy-small": copying.copy_small,
+    "verify": verifying.verify,
     "cursors": cursors.cursors,
     "capture": capturing.capture,
     "capture-huge": capturing.capture_huge,

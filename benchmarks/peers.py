@@ -14,6 +14,7 @@ from tests.servers.install import find_for_nobody
 from tests.servers.native import INITDB
 
 VERSIONS = {"Sling": "1.4.11", "dlt": "1.31"}
+RELADIFF = "0.6"
 COPY = "Syncline copy"
 QUIET = {"SLING_DISABLE_TELEMETRY": "true", "RUNTIME__DLTHUB_TELEMETRY": "false"}
 # A child's peak memory starts at its parent's, so a small process starts the peers.
@@ -36,6 +37,18 @@ def _environment():
         subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted], check=True)
         (folder / "ready").touch()
     return folder
+
+
+@cache
+def _reladiff_program():
+    """It pins other versions of some packages than dlt does."""
+    folder = CACHE / f"reladiff-{RELADIFF}"
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        wanted = [f"reladiff=={RELADIFF}.*", "psycopg2-binary"]
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *wanted], check=True)
+        (folder / "ready").touch()
+    return folder / "bin/reladiff"
 
 
 def _timed(command, home, **env):
@@ -77,6 +90,18 @@ def dump_and_restore(erp, copy, home):
     dump, psql = (str(find_for_nobody(INITDB).resolve().with_name(name)) for name in ("pg_dump", "psql"))
     pipe = [dump, "--clean", "--if-exists", erp], [psql, copy, "-Xq", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null"]
     return _timed(["/bin/bash", "-o", "pipefail", "-c", " | ".join(map(shlex.join, pipe))], home)
+
+
+def reladiff(erp, shop, home, differences):
+    """Over all columns, with a thread for each core. It prints a line for each side of a row that differs."""
+    columns = [part for name in catalog.HEADER[1:] for part in ("--columns", name)]
+    command = [_reladiff_program(), erp, "products", shop, "products", "--key-columns", "sku", *columns]
+    listed = home / "differences.jsonl"
+    line = shlex.join(map(str, [*command, "--threads", os.cpu_count(), "--json"]))
+    timing = _timed(["/bin/bash", "-c", f"{line} > {shlex.quote(str(listed))}"], home)
+    keys = {json.loads(each)[1][0] for each in listed.read_text().splitlines()}
+    assert len(keys) == differences, f"reladiff has found {len(keys)} rows"
+    return timing
 
 
 def dlt(source, shop, home):

@@ -135,7 +135,7 @@ class Syncline:
         reply = self.api.post("/v1/apply", json=project)
         assert reply.is_success, reply.text
 
-    def run(self, task, options=None, **expected):
+    def run(self, task, options=None, route="runs", **expected):
         """Timed from the request to the run's end. `expected` are counts that the run must have.
 
         It returns once the traces can be read, or at the run's end if the tracer has been stopped.
@@ -144,7 +144,7 @@ class Syncline:
         for process in self._executor():
             (process / "clear_refs").write_text("5")
         before, began = self.cpu(), time.time()
-        run = self.api.post(f"/v1/tasks/{task}/runs", json=options or {}).raise_for_status().json()
+        run = self.api.post(f"/v1/tasks/{task}/{route}", json=options or {}).raise_for_status().json()
         run = self._await(run, "ended_at", began)
         assert run["status"] == "success" and expected.items() <= run["counts"].items(), (run["error"], run)
         seconds = datetime.fromisoformat(run["ended_at"]).timestamp() - began

@@ -18,6 +18,8 @@ _REPEATS = (
     r"tests/executor/write/sync/test_(guards|links|sync)\.py::\w+\[(mysql|mongodb)\b",
     r"tests/(executor/write/|scheduler/tables/test_r).*\[sqlite\b",
     r"tests/scheduler/tables/test_rows\.py::\w+\[mysql\b",
+    r"test_after_a_repair_a_verification_finds_nothing\[(?!sqlite)",
+    r"test_a_file_as_it_was_written_has_no_difference\[(?!csv)",
     r"connectors/systems/.*::test_days_that_are_loaded_again",
 )
 

@@ -16,7 +16,7 @@ from syncline_common.stores import mongo
 from syncline_common.stores.channels import Channel
 from syncline_common.stores.ledger_heads import Head
 from syncline_common.stores.requests import Request
-from syncline_common.stores.run_models import Run, RunOptions
+from syncline_common.stores.run_models import VERIFIED, Run, RunOptions
 from syncline_common.stores.run_pages import RunPage
 from syncline_common.stores.store import create_indexes, declared
 from syncline_common.stores.tasks import Task
@@ -163,10 +163,10 @@ class Bench:
         )
 
     def did(self, *args, **options):
-        """Runs, and gives the counts that are not zero, `read` aside. The run must finish."""
+        """Runs, and gives the counts that are not zero, `read` and a verification's aside. The run must finish."""
         run = self.run(*args, **options)
         assert run.error is None, run.error
-        return run.counts.model_dump(exclude_defaults=True, exclude={"read"})
+        return run.counts.model_dump(exclude_defaults=True, exclude={"read", *VERIFIED})
 
     def listed(self, run, listing="failures"):
         pages = self.db.run_pages.find({"task_uid": run.task_uid, "run_id": run.id, "listing": listing}).sort("_id")

@@ -93,7 +93,16 @@ class Api:
                 yield reply
             time.sleep(min(0.5, max(0.02, (time.monotonic() - started) / 30)))
 
+    def download(self, path: str) -> bytes:
+        reply, base = self._request("GET", path)
+        if not reply.is_success:
+            _content(reply, base)  # raises
+        return reply.content
+
     def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> dict[str, Any]:
+        return _content(*self._request(method, path, body, **query))
+
+    def _request(self, method: str, path: str, body: Json | None = None, /, **query: Any) -> tuple[httpx.Response, str]:
         base = self._traces_url if path.startswith(_TRACER_ROUTES) else self.url
         given = {name: value for name, value in query.items() if value is not None}
         waited = 0.0
@@ -106,7 +115,7 @@ class Api:
             raise Unreachable(f"{base} does not answer ({error}). Check that Syncline runs there.") from None
         except (httpx.InvalidURL, UnicodeError):
             raise WrongCall("An argument is too long, or is not valid text.") from None
-        return _content(reply, base)
+        return reply, base
 
 
 def _fits_a_header(text: str) -> bool:

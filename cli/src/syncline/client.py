@@ -135,7 +135,42 @@ class Client(Api):
         body |= {"allow_removals": allow_removals, "allow_changes": allow_changes, "repeat": repeat}
         if mode != "production":  # a repeated run keeps its mode unless one is named
             body["mode"] = mode
-        run = cast(Run, self.post(route("tasks", task, "runs"), body))
+        return self._queued(route("tasks", task, "runs"), body)
+
+    def verify(
+        self,
+        task: str,
+        params: Mapping[str, Param] | None = None,
+        *,
+        repair: bool = False,
+        sample: int | None = None,
+        timeout: float | None = None,
+    ) -> Run:
+        """Compares the destination with the source, and waits. The run's counts say what differs. Raises RunFailed."""
+        ended = self.wait(self.start_verification(task, params, repair=repair, sample=sample)["id"], timeout=timeout)
+        if ended["status"] not in ("success", "partial_success"):
+            raise RunFailed(ended)
+        return ended
+
+    def start_verification(
+        self,
+        task: str,
+        params: Mapping[str, Param] | None = None,
+        *,
+        repair: bool = False,
+        sample: int | None = None,
+        allow_removals: bool = False,
+        allow_changes: bool = False,
+        mode: Mode = "production",
+    ) -> Run:
+        """Queues a verification, and returns at once."""
+        self.refuse_if_paused(task)
+        body: dict[str, Any] = {"params": _as_json(params or {}), "repair": repair, "sample": sample, "mode": mode}
+        body |= {"allow_removals": allow_removals, "allow_changes": allow_changes}
+        return self._queued(route("tasks", task, "verify"), body)
+
+    def _queued(self, path: str, body: dict[str, Any]) -> Run:
+        run = cast(Run, self.post(path, body))
         if self._started is not None:
             self._started.add(run["id"])
         return run

@@ -3,7 +3,7 @@
 A time is ISO 8601 text in UTC. A later release may add keys.
 """
 
-from typing import Any, Generic, Literal, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 Item = TypeVar("Item")
 Mode = Literal["production", "development"]
@@ -33,6 +33,13 @@ class Counts(TypedDict):
     skipped: int
     """Counted within neutral."""
     failed: int
+    matching: NotRequired[int]
+    """Like those below, only of a run that has verified its destination."""
+    missing: NotRequired[int]
+    different: NotRequired[int]
+    extra: NotRequired[int]
+    excused: NotRequired[int]
+    unowned: NotRequired[int]
 
 
 class Chunks(TypedDict):
@@ -48,6 +55,7 @@ class RunOptions(TypedDict):
     allow_removals: bool
     allow_changes: bool
     purpose: Literal["transfer", "verify", "undo"]
+    sample: int | None
 
 
 class Approval(TypedDict):

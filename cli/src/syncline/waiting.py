@@ -15,6 +15,7 @@ _PHASES = {
     "connect_source": "connecting",
     "connect_destination": "connecting",
     "stage": "reading",
+    "compare": "verifying",
     "plan": "comparing",
     "apply": "writing",
     "finish": "finishing",

@@ -23,6 +23,7 @@ from syncline.commands import (
     testing,
     traces,
     usage,
+    verifying,
 )
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
@@ -52,6 +53,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "notifications": notifications.notifications,
     },
     "Steer": {
+        "verify": verifying.verify,
         "restart": ledgers.restart,
         "cursor": ledgers.cursor,
         "approve": runs.approve,

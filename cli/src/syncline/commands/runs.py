@@ -26,6 +26,7 @@ from syncline.commands.options import (
 )
 from syncline.commands.projects import apply_before_run, warning_if_not_applied
 from syncline.errors import FAILED, PARTIAL, WrongCall
+from syncline.render import differences as difference_views
 from syncline.render import runs as views
 from syncline.render import tables as table_views
 from syncline.render.text import err, hint, line, show, show_json
@@ -35,11 +36,13 @@ if TYPE_CHECKING:
     from syncline.client import Client
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
+Params = Annotated[list[str] | None, typer.Option(metavar="K=V", help="Set a parameter. Repeat it for more.")]
 _EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
 _LISTINGS: dict[str, Callable[[list[Json]], Iterator[RenderableType]]] = {
     "preview": views.preview,
     "failures": views.failed_records,
     "samples": views.samples,
+    "differences": difference_views.listed,
 }
 _FIRST_RECORDS = 10
 _FIRST_TABLES = 30
@@ -47,7 +50,7 @@ _FIRST_TABLES = 30
 
 def run(
     task: TaskId,
-    param: Annotated[list[str] | None, typer.Option(metavar="K=V", help="Set a parameter. Repeat it for more.")] = None,
+    param: Params = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and write nothing.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only this many records.")] = None,
     full: Annotated[bool, typer.Option("--full", help="Read the whole source, whatever the cursor says.")] = False,
@@ -66,7 +69,7 @@ def run(
 
     Exits with 0 on success, 1 if the run failed, 2 on a wrong call, and 3 if only some records failed.
     """
-    params = _params(param or [])
+    params = params_of(param or [])
     if local and no_wait:
         raise WrongCall("With --local nothing would be left to carry the run out. Leave out --no-wait.")
     draft = mode == "development"
@@ -105,7 +108,7 @@ def follow_and_show(api: "Client", queued: Run, *, local: bool, as_json: bool) -
     return ended
 
 
-def _params(pairs: list[str]) -> dict[str, str]:
+def params_of(pairs: list[str]) -> dict[str, str]:
     params: dict[str, str] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
@@ -124,6 +127,7 @@ def show_first_records(api: Api, run: Json, limit: int = _FIRST_RECORDS, *, samp
         if len(first) < len(notable):
             show(line("  ", hint("More", "runs", run["id"], "--tables")))
     wanted = {
+        "differences": difference_views.differing(run["counts"]),
         "preview": run["options"]["dry_run"] or views.is_pending(run),
         "failures": run["counts"]["failed"],
         "samples": samples,
@@ -162,6 +166,7 @@ def runs(
     failures: Annotated[bool, typer.Option("--failures", help="List the run's failed records.")] = False,
     preview: Annotated[bool, typer.Option("--preview", help="List what a dry or stopped run would do.")] = False,
     samples: Annotated[bool, typer.Option("--samples", help="List the run's debug samples.")] = False,
+    differences: Annotated[bool, typer.Option("--differences", help="List what a verification found.")] = False,
     tables: Annotated[bool, typer.Option("--tables", help="List the run's tables.")] = False,
     limit: Limit = 50,
     cursor: After = None,
@@ -170,10 +175,10 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs with their totals, or show one."""
-    asked = {"failures": failures, "preview": preview, "samples": samples, "tables": tables}
+    asked = {"failures": failures, "preview": preview, "samples": samples, "differences": differences, "tables": tables}
     listings = [name for name, on in asked.items() if on]
     if len(listings) > 1 or (listings and run_id is None):
-        raise WrongCall("Give a run's id and one of --failures, --preview, --samples and --tables.")
+        raise WrongCall("Give a run's id and one of --failures, --preview, --samples, --differences and --tables.")
     if run_id is not None and (any((task, status, since, until, parent)) or (cursor and not listings)):
         raise WrongCall(
             "--task, --status, --since, --until, --parent and --cursor are for a list. Leave out the run's id."

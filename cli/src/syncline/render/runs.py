@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from syncline.api import Json
-from syncline.render import jobs, schema_changes, tables
+from syncline.render import differences, jobs, schema_changes, tables
 from syncline.render.text import (
     COLOURS,
     DRY_WORDS,
@@ -45,9 +45,19 @@ def _approval(approval: Json) -> Text:
     )
 
 
+def _name(run: Json) -> str:
+    options = run["options"]
+    if options["purpose"] == "verify":
+        return "verification" if options["dry_run"] else "repair"
+    return "dry run" if options["dry_run"] else "run"
+
+
 def _status(run: Json) -> Text:
     if is_pending(run):
         return line(("needs approval", "yellow"))
+    if run["options"]["purpose"] == "verify":
+        differs = run["options"]["dry_run"] and differences.differing(run["counts"])
+        return line((f"{_name(run)}, ", "dim"), ("differs", "yellow") if differs else state(run["status"]))
     if not run["options"]["dry_run"]:
         return state(run["status"])
     return line(("dry run", "dim")) if run["status"] == "success" else line(("dry, ", "dim"), state(run["status"]))
@@ -60,7 +70,7 @@ def _through(run: Json) -> int:
 def _counts(run: Json) -> Text:
     counts = run["counts"]
     words = DRY_WORDS if run["options"]["dry_run"] else {}
-    parts = [Text(f"{counts['read']:,} read")]
+    parts = [Text(f"{counts['read']:,} read"), *differences.counted(counts)]
     for name in ("created", "modified", "removed", "failed", "neutral"):
         if counts[name]:
             skipped = f" ({counts['skipped']:,} skipped)" if name == "neutral" and counts["skipped"] else ""
@@ -69,14 +79,16 @@ def _counts(run: Json) -> Text:
 
 
 def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
-    colour = COLOURS.get(run["status"], "dim")
+    differs = run["status"] == "success" and run["options"]["dry_run"] and differences.differing(run["counts"])
+    shown = "partial_success" if differs else run["status"]
+    colour = COLOURS.get(shown, "dim")
     took = "" if run["duration_ms"] is None else f" in {duration(run['duration_ms'])}"
     yield line(
-        (f"{_MARKS.get(run['status'], '•')} ", colour),
+        (f"{_MARKS.get(shown, '•')} ", colour),
         (run["task"], "bold"),
         "  ",
-        (run["status"].replace("_", " "), colour),
-        (f"{took}  {'dry run' if run['options']['dry_run'] else 'run'} {run['id']}", "dim"),
+        ("differs" if differs else run["status"].replace("_", " "), colour),
+        (f"{took}  {_name(run)} {run['id']}", "dim"),
     )
     if (run["status"] in ("success", "partial_success") and not run["steps"]) or any(run["counts"].values()):
         yield line("  ", _counts(run))
@@ -95,7 +107,8 @@ def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
 def details(run: Json) -> Iterator[RenderableType]:
     chunks = run["chunks"]
     written = f"{chunks['completed']:,} of {chunks['total']:,} completed, {chunks['failed']:,} failed"
-    options = [name.replace("_", "-") if on is True else f"{name} {on}" for name, on in run["options"].items() if on]
+    chosen = {name: on for name, on in run["options"].items() if on and (name, on) != ("purpose", "transfer")}
+    options = [name.replace("_", "-") if on is True else f"{name} {on}" for name, on in chosen.items()]
     rows = [
         ("trigger", run["trigger"]),
         ("invoked by run", run["parent_run"]),

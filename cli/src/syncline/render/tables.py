@@ -60,4 +60,5 @@ def of_task(tasks: list[Json]) -> Iterator[RenderableType]:
 
 def _outcome(row: Json, words: dict[str, str]) -> str:
     counts = {words.get(name, name): row["counts"][name] for name in ("created", "modified", "removed", "failed")}
+    counts = {name: row["counts"].get(name) for name in ("missing", "different", "extra")} | counts
     return ", ".join(f"{number:,} {name}" for name, number in (counts | {"waiting": row["waiting"]}).items() if number)

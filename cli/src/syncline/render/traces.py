@@ -86,6 +86,8 @@ def one_trace(trace: Json, diff: Json) -> Iterator[RenderableType]:
         for content in trace["history"]
     )
     yield indented(table(["#", "at", "run", "origin or error"], rows, prose="origin or error"))
+    for repair in (content for content in trace["history"] if "found" in content):
+        yield line("  ", (f"#{repair['number']} is a repair. ", "dim"), repair["found"])
     yield Text()
     yield from diff_view(trace, diff)
 

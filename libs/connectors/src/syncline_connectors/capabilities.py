@@ -140,6 +140,16 @@ class SignsTables(Protocol):
         """From now on, the read of an object notes here the signature of the very rows that it gives."""
 
 
+class Blind:
+    """A base for a writer whose system never shows what it was sent, so that nothing can be verified."""
+
+
+@runtime_checkable
+class Triggered(Protocol):
+    def has_triggers(self, name: str) -> bool:
+        """Whether the table may store another value than it is given."""
+
+
 @runtime_checkable
 class Refillable(Protocol):
     def refill(self, name: str, lots: Iterable[pa.Table]) -> None:

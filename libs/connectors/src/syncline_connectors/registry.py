@@ -58,6 +58,17 @@ def _written(channel: ChannelSpec, development: bool) -> dict[str, Any]:
     return channel.settings | ((channel.development or {}) if development else {})
 
 
+def why_unverifiable(task: Transfer, source: Connector[Any], destination: Connector[Any]) -> str | None:
+    """A verification reads all that should be in the destination, and all that is."""
+    if source.queue or "version" in source.source_options or task.source.consume:
+        return "Its source gives each record only once, so nothing tells what the destination should hold."
+    if destination.queue or not destination.source_options:
+        return "Its destination cannot be read."
+    if task.destination.action == "replace" and task.loop_by:
+        return "Each slice of its loop writes another object, and only the last is remembered."
+    return None
+
+
 def unsupported(task: Transfer, source_type: str, destination_type: str) -> dict[tuple[str, ...], str]:
     """What the task asks of its channels that they cannot do, by its place in the task."""
     source, destination = connector_for(source_type), connector_for(destination_type)
@@ -94,4 +105,6 @@ def unsupported(task: Transfer, source_type: str, destination_type: str) -> dict
         )
     if not destination.runs_sql and any(isinstance(check, QueryAssertion) for check in task.assertions):
         faults["assertions",] = f"a {destination_type} channel cannot run a query"
+    if task.verify and (why := why_unverifiable(task, source, destination)):
+        faults["verify",] = f"this task cannot be verified. {why.rstrip('.')}"
     return faults

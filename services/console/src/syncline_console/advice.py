@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _PHRASES = {
+    r"run once with --allow-\w+\. Add that to the repair": 'press "Repair without this guard"',
     r"say so with same_system \(--same-system\)": 'choose "It is the same system" under "If its address changes"',
     r"forget the links with drop_links \(--drop-links\)": 'choose "It is another system"',
     r", or pass cascade=true to delete them too, with their traces": "",

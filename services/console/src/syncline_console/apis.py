@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -59,6 +59,12 @@ class Api:
 
     async def post(self, path: str, body: Json | None = None, /, **query: Any) -> Json:
         return await self.call("POST", path, body, **query)
+
+    async def download(self, path: str) -> AsyncIterator[bytes]:
+        """A file of the control API, which the caller knows to be there."""
+        async with self._apis.control.stream("GET", path, headers=self._headers) as reply:
+            async for piece in reply.raise_for_status().aiter_bytes():
+                yield piece
 
     async def find(self, path: str, /, **query: Any) -> Json | None:
         try:

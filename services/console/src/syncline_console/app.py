@@ -34,6 +34,7 @@ from syncline_console.pages import (
     tasks,
     traces,
     usage,
+    verifying,
     webhooks,
 )
 from syncline_console.rendering import STATIC, Notice, render
@@ -50,6 +51,7 @@ _PAGES = (
     wizard,
     webhooks,
     runs,
+    verifying,
     traces,
     failures,
     channels,

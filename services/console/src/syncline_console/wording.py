@@ -1,7 +1,7 @@
 """The APIs' words as people read them. A word that is not listed is shown as it is."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 STATUSES = {
@@ -19,8 +19,8 @@ TONES = {
     for tone, listed in {
         "good": "success created create resolved sent",
         "busy": "running modified modify link",
-        "warn": "partial_success removed remove disable paused",
-        "bad": "failed",
+        "warn": "partial_success removed remove disable paused different extra",
+        "bad": "failed missing",
     }.items()
     for word in listed.split()
 }
@@ -29,6 +29,7 @@ PHASES = {
     "connect_source": "Connect to source",
     "connect_destination": "Connect to destination",
     "stage": "Read and map",
+    "compare": "Compare with the destination",
     "plan": "Find changes",
     "apply": "Write",
     "finish": "Finish",
@@ -60,6 +61,7 @@ EVENTS = {
     "schema_change": "A table's schema changes",
     "no_success": "No success for a while",
     "lag": "A continuous task falls behind",
+    "differences": "A verification finds differences",
     "digest": "Daily digest",
 }
 GUARDS = {
@@ -127,6 +129,10 @@ _DEEDS = {
     r"POST (workspace|executors)/pause": "Paused the",
     r"POST (workspace|executors)/resume": "Resumed the",
 }
+
+
+def differing(counts: Mapping[str, int]) -> int:
+    return sum(counts.get(kind, 0) for kind in ("missing", "different", "extra"))
 
 
 def label(word: str) -> str:

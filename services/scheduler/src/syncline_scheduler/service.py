@@ -44,10 +44,13 @@ from syncline_scheduler.settings import SchedulerSettings
 from syncline_scheduler.sso import api as sso_api
 from syncline_scheduler.tokens import api as tokens_api
 from syncline_scheduler.usage import api as usage_api
+from syncline_scheduler.verifying import api as verifying_api
+from syncline_scheduler.verifying.nightly import queue_nightly
 from syncline_scheduler.workspaces import api as workspaces_api
 
 NAME = "scheduler"
 TICK = timedelta(milliseconds=500)
+NIGHTLY_EVERY = timedelta(minutes=1)
 CLEAN_EVERY = timedelta(minutes=10)
 
 
@@ -85,6 +88,7 @@ async def _running(runtime: Runtime) -> AsyncIterator[None]:
     ]
     if runtime.on_demand_since is None:
         parts.append((lambda: fire_due(runtime, clock.now()), min(TICK, sweep)))
+        parts.append((lambda: queue_nightly(runtime, clock.now()), NIGHTLY_EVERY))
     async with notifying(runtime), AsyncExitStack() as stack:
         for one_pass, every in parts:
             await stack.enter_async_context(repeating(one_pass, every))
@@ -101,6 +105,7 @@ SERVICE = Service(
         probes_api.router,
         functions.router,
         runs_api.router,
+        verifying_api.router,
         activity.router,
         jobs_api.router,
         operations_api.router,

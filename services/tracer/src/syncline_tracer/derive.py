@@ -92,6 +92,7 @@ def _content(entry: Entry) -> Content:
         origin=entry["origin"],
         read=_fields(entry["read"]),
         written=_fields(entry["written"]),
+        found=entry.get("found"),
         error=_error(entry.get("error")),
     )
 

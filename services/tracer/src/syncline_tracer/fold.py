@@ -55,6 +55,7 @@ class Entry(Stamped):
     origin: str | None
     read: str | None
     written: str | None
+    found: NotRequired[str]
     error: NotRequired[Error]
 
 
@@ -125,6 +126,8 @@ def start(outcome: Outcome, batch: Batch) -> Folded:
                 "written": outcome.written,
             }
         ]
+        if outcome.found:
+            trace["history"][0]["found"] = outcome.found
     elif outcome.read is not None:
         trace["searched"] = {"stamp": stamp, "read": outcome.read}
     if outcome.error_code:

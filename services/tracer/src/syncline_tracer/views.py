@@ -37,6 +37,8 @@ class Content(View):
     read: Fields | None
     written: Fields | None
     """With an error, this is what the task tried to write."""
+    found: str | None = Field(None, exclude_if=lambda found: found is None)
+    """Of a repair: what a verification found in the destination."""
     error: RecordError | None
 
 

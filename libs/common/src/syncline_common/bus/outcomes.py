@@ -51,6 +51,8 @@ class Outcome(NamedTuple):
     attempts: int = 0
     set_aside: bool = False
     """No run tries it again until a person restarts it or its content changes."""
+    found: str | None = None
+    """With the content of a repair: what a verification found in the destination."""
 
 
 _TYPES = {"content": pa.int64(), "attempts": pa.int32()} | dict.fromkeys(
@@ -78,6 +80,8 @@ def unpack(records: bytes) -> pa.Table:
         halves = pc.split_pattern(table[_BOTH], _BETWEEN, max_splits=1)
         for place, name in enumerate(("read", "written")):
             table = table.append_column(name, pc.list_element(halves, place))
+    if "found" not in table.column_names:  # format 1
+        table = table.append_column("found", pa.nulls(len(table), pa.string()))
     return table.select(SCHEMA.names)
 
 

@@ -45,6 +45,7 @@ RUNNING_RUNS = Gauge("syncline_running_runs", "Runs that hold a slot of this poo
 LOG_HELD = Gauge("syncline_log_held_bytes", "The most log that one replication slot holds back in a source.")
 LOG_SLOTS = Gauge("syncline_log_slots", "Replication slots in sources. Every scheduler reports the same.", ["state"])
 LAG = Gauge("syncline_lag_seconds", "How far the slowest continuous task that is not paused is behind its source.")
+DIFFERING = Gauge("syncline_differing_records", "What the tasks' last verifications have found.", ["kind"])
 FAILING_TASKS = Gauge("syncline_failing_tasks", "Tasks whose last run failed. Every scheduler reports the same.")
 
 _LIBRARY_LEVELS = {

@@ -62,6 +62,8 @@ class TaskBasics(Spec):
     """So many CPUs (0 is a quarter), and 8 GiB for each."""
     webhook: Webhook | None = None
     notify: Notify = Notify()
+    verify: Literal["nightly"] | None = None
+    """Compares the destination with the source every night, and writes nothing. Not for a job."""
 
     def static_params(self, development: bool = False) -> dict[str, Scalar]:
         period = {name: getattr(self, name) for name in DATES if getattr(self, name)}

@@ -170,6 +170,12 @@ class Job(TaskBasics):
         return list(dict.fromkeys(use.channel for use in uses if use))
 
     @model_validator(mode="after")
+    def _is_not_verified(self) -> Self:
+        if self.verify:
+            raise ValueError('a job has no destination. Give "verify" to the tasks that it runs')
+        return self
+
+    @model_validator(mode="after")
     def _loop_has_its_files(self) -> Self:
         if (self.loop_by == "file") != (self.loop_files is not None):
             raise ValueError('in a job, "loop_by: file" and "loop_files" go together')

@@ -20,6 +20,7 @@ EventName = Literal[
     "schema_change",
     "no_success",
     "lag",
+    "differences",
     "digest",
 ]
 Silence = Annotated[Duration, between("1s", "90d")]

@@ -193,6 +193,8 @@ class Head(Document):
     """The destination's own name for the object, by which tasks that share it know each other."""
     witnessed: list[str] | None = None
     """The match fields under which links that lacked a witness were last given one."""
+    unverified: bool = False
+    """It comes from a backup, so the destination may hold writes that it does not know of."""
     hides_links: bool = False
     """A link holds a masked value, so traces get its hash."""
     write_back: str | None = None
@@ -330,6 +332,11 @@ class Heads(Store[Head]):
             {"$set": {"file_ends.$[end].line_break": True}},
             array_filters=[{"end.doubted": {"$type": "string"}}],
         )
+
+    async def after_restore(self) -> None:
+        """Each task's next run verifies its destination, so no table may be passed over as unchanged."""
+        await self._docs.update_many({"written": True}, {"$set": {"unverified": True}})
+        await self._docs.update_many({"table": {"$ne": None}}, {"$set": {"table.source": None}})
 
     async def read_into(self, snapshot: Snapshot) -> None:
         snapshot.heads = await self._docs.find().to_list(None)

@@ -14,9 +14,9 @@ from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.tables.parts import Pass
 from syncline_common.time.lag import Following
 
-Trigger = Literal["scheduled", "manual", "webhook", "invoked"]
+Trigger = Literal["scheduled", "manual", "webhook", "invoked", "nightly"]
 Purpose = Literal["transfer", "verify", "undo"]
-PhaseName = Literal["start", "connect_source", "connect_destination", "stage", "plan", "apply", "finish"]
+PhaseName = Literal["start", "connect_source", "connect_destination", "stage", "compare", "plan", "apply", "finish"]
 LISTED_KINDS = ("transfer", "job")
 """The runs that people see. The others serve one of them, or a request."""
 
@@ -40,6 +40,11 @@ class Error(BaseModel):
     message: str
 
 
+Verified = Annotated[int | None, Field(exclude_if=lambda count: count is None)]
+"""Only a run that has verified its destination has it."""
+VERIFIED = ("matching", "missing", "different", "extra", "excused", "unowned")
+
+
 class Counts(BaseModel):
     read: int = 0
     created: int = 0
@@ -49,9 +54,22 @@ class Counts(BaseModel):
     skipped: int = 0
     """Counted within neutral."""
     failed: int = 0
+    matching: Verified = None
+    missing: Verified = None
+    different: Verified = None
+    extra: Verified = None
+    excused: Verified = None
+    """Records that are due, failed or ignored, and so may well differ."""
+    unowned: Verified = None
+    """The destination's rows that are no record's. Unset if it was not read in full."""
+
+    @property
+    def differing(self) -> int:
+        return (self.missing or 0) + (self.different or 0) + (self.extra or 0)
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(**{name: count + getattr(other, name) for name, count in self})
+        both = {name: [it for it in (count, getattr(other, name)) if it is not None] for name, count in self}
+        return Counts(**{name: sum(counts) for name, counts in both.items() if counts})
 
 
 class Chunks(BaseModel):
@@ -86,6 +104,8 @@ class RunOptions(RunFlags):
 
     purpose: Purpose = "transfer"
     """Whatever it is, a run with `dry_run` writes nothing. So a verification is a dry run, and its repair is none."""
+    sample: int | None = None
+    """A verification looks at only so many records."""
 
 
 Values = Annotated[dict[str, Scalar], FromJsonText, ToJsonText]
@@ -349,6 +369,24 @@ class Previewed(BaseModel):
     action: Literal["create", "modify", "remove", "disable", "link", "skip"]
     reason: str | None = None
     changes: list[FieldChange] = []
+
+
+class FieldDifference(BaseModel):
+    field: str
+    expected: Any
+    found: Any
+
+
+class Difference(BaseModel):
+    """A record that is not in the destination as it should be."""
+
+    table: OfTable = None
+    task: OfTable = None
+    key: str
+    link: str | None = None
+    kind: Literal["missing", "different", "extra"]
+    reason: str | None = None
+    fields: list[FieldDifference] = []
 
 
 class Sample(BaseModel):

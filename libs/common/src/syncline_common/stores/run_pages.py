@@ -22,7 +22,7 @@ class RunPage(Document):
     """`<run id>:<listing>:<zero-padded position>`."""
     task_uid: str
     run_id: str
-    listing: Literal["failures", "preview", "samples", "shown"]
+    listing: Literal["failures", "preview", "samples", "differences", "shown"]
     items: Annotated[list[dict[str, Any]], FromJsonText, ToJsonText]
     """FailedRecord, Previewed or Sample, by the listing. What was `shown` only an executor reads."""
 

@@ -68,6 +68,7 @@ class Holds:
         return self.everything or paused or (run.trigger == "scheduled" and run.workspace in self.in_maintenance)
 
 
+_VERIFYING = {"options.purpose": "verify"}
 _TRANSFERS = {"options.purpose": among([None, "transfer"])}
 _COUNTS_FOR_TASK = _LISTED | _TRANSFERS | {"mode": "production", "options.dry_run": False}
 _QUEUED, _RUNNING = {"status": Status.QUEUED}, {"status": Status.RUNNING}
@@ -143,6 +144,7 @@ class Runs(Store[Run]):
         IndexModel(["workspace", "queued_at", "number", "_id"]),
         IndexModel(["task_uid", "queued_at", "number", "_id"]),
         IndexModel(["status", "task_uid"], name="unsettled", partialFilterExpression={"settled": False}),
+        IndexModel(["options.purpose", "task_uid"], name="verifying", partialFilterExpression=_VERIFYING),
         IndexModel(["status", "ended_at"], name="unnoticed", partialFilterExpression={"noticed": False}),
     ]
 
@@ -463,6 +465,23 @@ class Runs(Store[Run]):
         for name, status in (("failed_runs", Status.FAILED), ("partial_runs", Status.PARTIAL_SUCCESS)):
             sums[name] = {"$sum": {"$toInt": {"$eq": ["$status", status]}}}
         return await self._grouped(_COUNTS_FOR_TASK | began | {"part": None}, {"$group": {"_id": "$task_uid"} | sums})
+
+    async def is_verified_since(self, task_uid: str, slot: datetime) -> bool:
+        """Whether that night has its verification, or an earlier night's has yet to end."""
+        return await self._has(
+            _VERIFYING | {"task_uid": task_uid, "trigger": "nightly", "$or": [{"slot": slot}, _OPEN]}
+        )
+
+    async def last_differences(self) -> dict[str, Stored]:
+        """By task, the counts of its last verification that got through. A repair without a failure leaves none."""
+        through = _VERIFYING | {
+            "mode": "production",
+            "parent": None,
+            "status": among([Status.SUCCESS, Status.PARTIAL_SUCCESS]),
+        }
+        left = {"$cond": [{"$or": ["$options.dry_run", "$counts.failed"]}, "$counts", {}]}
+        last = {"_id": "$task_uid", "counts": {"$top": {"sortBy": _LATEST, "output": left}}}
+        return {uid: it["counts"] for uid, it in (await self._grouped(through, {"$group": last})).items()}
 
     async def backlog(self) -> tuple[int, datetime | None]:
         return await self._backlog(_QUEUED, "queued_at")

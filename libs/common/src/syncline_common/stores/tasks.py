@@ -92,6 +92,7 @@ class Task(Document):
     enabled: bool = True
     not_before: datetime | None = None
     depends_on: list[str] = []
+    verifies: bool = False
     resource_size: int = 0
     timeout_ms: int = 6 * 3_600_000
 
@@ -193,6 +194,7 @@ class Tasks(NamedStore[Task]):
         IndexModel("hook", unique=True, partialFilterExpression={"hook": {"$type": "string"}}),
         IndexModel(["retry_at", "next_due_at"]),
         IndexModel("owner_uid"),
+        IndexModel("verifies", partialFilterExpression={"verifies": True}),
         IndexModel("resource_size", partialFilterExpression={"resource_size": {"$gt": 0}}),
         IndexModel("draft.resource_size", partialFilterExpression={"draft.resource_size": {"$gt": 0}}),
     ]
@@ -284,6 +286,10 @@ class Tasks(NamedStore[Task]):
     async def continuous(self) -> list[Task]:
         """Of all workspaces."""
         return [task async for task in self._readable({"timetable.continuous": True, "archived": False})]
+
+    async def verified_nightly(self) -> list[Task]:
+        """Of all workspaces."""
+        return [task async for task in self._readable({"verifies": True, "archived": False})]
 
     async def sizes(self) -> dict[Mode, dict[str, int]]:
         """By uid, of at least those tasks that ask for more than 0. A queued run follows the present size."""

@@ -16,7 +16,7 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.run_models import Counts, Error, Status
+from syncline_common.stores.run_models import VERIFIED, Counts, Error, Status
 from syncline_common.tables.parts import Pass
 
 WAITING, STUCK, POSTPONED = "waiting", "waiting_again", "removals_postponed"
@@ -97,6 +97,7 @@ def total(results: Sequence[Result]) -> Counts:
     last = next((each for each in reversed(results) if each.status in _THROUGH), results[-1]).counts
     earlier = written.created + written.modified - last.created - last.modified
     changes = written.model_dump(include={"created", "modified", "removed"})
+    changes |= results[0].counts.model_dump(include=set(VERIFIED))
     return last.model_copy(update=changes | {"neutral": max(last.skipped, last.neutral - earlier)})
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from syncline_common.specs.values import parse_duration
-from syncline_console import drawing
+from syncline_console import drawing, wording
 from syncline_console.apis import Refused, route
 from syncline_console.pages.overview import wide_pauses
 from syncline_console.pages.tasks import task_of_the_path
@@ -58,7 +58,7 @@ async def list_runs(
 async def show_run(
     visit: Visit,
     run_id: str,
-    show: Literal["failures", "preview", "samples"] | None = None,
+    show: Literal["failures", "preview", "samples", "differences"] | None = None,
     cursor: str = "",
     tables: str = "",
     of_task: Annotated[str, Query(alias="task")] = "",
@@ -69,7 +69,8 @@ async def show_run(
         return visit.go(url("tasks", of_task, "runs"), "That run is no longer kept. These are its task's runs.")
     task = await visit.api.get(route("tasks", run["task"]))
     has = {
-        "preview": (run["options"]["dry_run"] and task["channel"])
+        "differences": wording.differing(run["counts"]) and task["channel"],
+        "preview": (run["options"]["dry_run"] and run["options"]["purpose"] != "verify" and task["channel"])
         or (run["approval"] and run["approval"]["state"] != "expired"),
         "failures": run["counts"]["failed"] and task["channel"],
         "samples": task["spec"].get("debug"),

@@ -11,7 +11,7 @@ from syncline_console.wizard import ends, job_steps, lookups, nested, timing
 from syncline_console.wizard.inputs import QUOTES, Sections, choices, keyed
 from syncline_console.wizard.state import ENDS, Wizard
 
-_FOR_OPERATORS = ("schedule.", "mapping.", "back", "enabled", "not_before", "renew", "on_mapping_change")
+_FOR_OPERATORS = ("schedule.", "mapping.", "back", "enabled", "not_before", "verify", "renew", "on_mapping_change")
 _TWO_WAYS = ("back", "conflict", "source.modified_at", "destination.modified_at")
 _ONE_WAY = (
     *("where", "filter", "loop_by", "delete_when", "renew", "duplicates", "on_mapping_change"),
@@ -195,6 +195,7 @@ def _schedule(wizard: Wizard) -> Sections:
         ],
         "more": [
             keyed("not_before", "Not before", "code", "Such as 2027-03-01 08:00."),
+            keyed("verify", "Verify the destination", "choice", options=choices(["nightly"], "Only when asked")),
             keyed("timeout", "Stop a run after", "code", placeholder="6h"),
             *([keyed("depends_on", "Depends on", "choices", waits, options=others)] if others else []),
             keyed("notify.mute", "Send no notifications about it", "flag"),
@@ -257,7 +258,7 @@ def step_of(path: list[str | int], has_tables: bool = False) -> str:
         "rules": "where checks on_missing duplicates renew on_mapping_change on_schema_change "
         "delete_when removal_guard mask searchable keep_removed_for "
         "unmask exclude_fields change_guard trace_fields max_attempts chunk_size retries debug conflict write_back",
-        "schedule": "schedule enabled not_before timeout depends_on notify",
+        "schedule": "schedule enabled not_before verify timeout depends_on notify",
         "steps": "steps",
     }
     return next((step for step, own in keys.items() if first in own.split()), "review")

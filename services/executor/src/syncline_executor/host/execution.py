@@ -55,4 +55,5 @@ def _execute(context: RunContext) -> Ending:
     counts, chunks = report.totals
     if counts.failed:
         return Ending(Status.PARTIAL_SUCCESS)
-    return Ending(Status.SUCCESS, idle=not (chunks.total or counts.created or counts.modified or counts.removed))
+    busy = chunks.total or counts.created or counts.modified or counts.removed or counts.matching is not None
+    return Ending(Status.SUCCESS, idle=not busy)

@@ -111,8 +111,8 @@ class StoredInstallation:
         dry = Runs(self.db).read_under(self.run.task_uid, self.run.previewed)
         return (item for page in RunPages(self.db).read_listing(self.run.task_uid, dry, "shown") for item in page.items)
 
-    def log_book(self, task: Task) -> StoredLogBook | None:
-        if self.run.mode != "production" or self.run.options.dry_run:
+    def log_book(self, task: Task, *, only_looks: bool = False) -> StoredLogBook | None:
+        if self.run.mode != "production" or (self.run.options.dry_run and not only_looks):
             return None
         owner = Tasks(self.db).read(task.owner_uid) if task.owner_uid else task
         if owner is None or (channel := Channels(self.db).read(task.source_channel_uid)) is None:

@@ -137,7 +137,10 @@ class _Survey:
         ):
             self.report.changed_schema(*database_extras(self.source))
         # After a limited run, most rows lack their parents.
-        has_foreign_keys = run.options.limit is None and any(each.definition.foreign_keys for each in makes)
+        only_looks = run.options.purpose == "verify" and run.options.dry_run
+        has_foreign_keys = (
+            run.options.limit is None and not only_looks and any(each.definition.foreign_keys for each in makes)
+        )
         self.context.check_lease()
         TableLists(self.db).put_plan(run, TablePlan(tables=tables, has_foreign_keys=has_foreign_keys))
 

@@ -54,6 +54,12 @@ class Entry(NamedTuple):
     witness: bytes | None = None
     """The match values that were last written at the link, by which the link is proven. None: it needs no proof."""
 
+    former_link: str | None = None
+    former_witness: bytes | None = None
+    """Those of the counterpart that was removed, by which a verification knows it if it comes back."""
+    found: str | None = None
+    """What a verification has found in the destination, until the repair is in the trace."""
+
     intent: Intent | None = None
     """Set while it is in doubt: this write was begun, and may or may not have landed."""
     intended: int | None = None
@@ -80,7 +86,7 @@ _TYPES = (
     dict.fromkeys(("present", "open"), pa.bool_())
     | dict.fromkeys(("fingerprint", "digest", "intended", "searched"), pa.uint64())
     | dict.fromkeys(("content", "transferred_at", "token", "attempts", "failing_since", "attempted_at"), pa.int64())
-    | dict.fromkeys(("witness", "match", "recheck", "payload"), pa.binary())
+    | dict.fromkeys(("witness", "former_witness", "match", "recheck", "payload"), pa.binary())
 )
 SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Entry._fields])
 

@@ -13,7 +13,7 @@ from syncline_executor.columns import columns_of, with_columns
 from syncline_executor.ledger.entry import whole
 from syncline_executor.ledger.segments import encode
 
-_SECRET = ("link", "witness", "groups", "match", "recheck", "digest")
+_SECRET = ("link", "witness", "groups", "match", "recheck", "digest", "former_link", "former_witness")
 _KEY = b"sealed"
 
 

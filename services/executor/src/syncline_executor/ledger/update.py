@@ -27,7 +27,7 @@ _OUTCOME = {
     "attempts": when((pc.field("attempts") > 0, pc.field("attempts")), otherwise=pc.field("was_attempts")),
     "set_aside": _SET_ASIDE,
 }
-_SHOWN = [name for name in Entry._fields if name in outcome_format.SCHEMA.names and name != "content"]
+_SHOWN = [name for name in Entry._fields if name in outcome_format.SCHEMA.names and name not in ("content", "found")]
 
 
 class Note(NamedTuple):

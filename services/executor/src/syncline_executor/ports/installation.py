@@ -55,8 +55,11 @@ class Installation(Protocol):
     def shown(self) -> Iterable[dict[str, Any]]:
         """The listing `shown` of the dry run that this run carries out."""
 
-    def log_book(self, task: Task) -> LogBook | None:
-        """That of the task, or of the one whose table it is. None where no place in a log can be kept."""
+    def log_book(self, task: Task, *, only_looks: bool = False) -> LogBook | None:
+        """That of the task, or of the one whose table it is. None where no place in a log can be kept.
+
+        A dry run gets it if it `only_looks`: it may move the log's keys to where they wait, and applies none.
+        """
 
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         """The contents that these records' traces hold, the newest first."""

@@ -10,7 +10,7 @@ from syncline_common.stores.run_models import Approval, Chunks, Counts, FailedRe
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.time.lag import Following
 
-Listing = Literal["failures", "preview", "samples", "shown"]
+Listing = Literal["failures", "preview", "samples", "differences", "shown"]
 
 
 class Rejected(FailedRecord):

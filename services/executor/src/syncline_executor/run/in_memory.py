@@ -283,7 +283,7 @@ class _Alone:
     def shown(self) -> Iterable[dict[str, Any]]:
         return ()
 
-    def log_book(self, task: Task) -> None:
+    def log_book(self, task: Task, *, only_looks: bool = False) -> None:
         """Nothing would drop a slot, so the source is read in full."""
 
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:

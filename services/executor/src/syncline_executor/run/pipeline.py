@@ -25,6 +25,7 @@ from syncline_executor.ports.parameters import offer
 from syncline_executor.ports.report import Report
 from syncline_executor.run.requests import apply_requests
 from syncline_executor.values.masking import masked_fields
+from syncline_executor.verify.verification import Verification, reading_all
 from syncline_executor.write.back.writing import WriteBack
 from syncline_executor.write.loop import write_chunks
 from syncline_executor.write.one_way import OneWay
@@ -91,6 +92,7 @@ def run_transfer(
                 apply_requests(context, ledger)
             if is_new or thorough or context.library.digest:
                 adopt_revision(ledger, context.task, context.params, context.library.digest)
+            context = reading_all(context, ledger)
             if thorough:
                 # A preview and its approved run must find the same records due, whenever each of them runs.
                 trigger = "manual" if context.run.exact else context.run.trigger
@@ -103,12 +105,13 @@ def run_transfer(
             offer(context.params, source, destination)
             links = Links(context, ledger)
             run = TransferRun(context, spec, source, destination, held, ledger, links, report, due, earlier, thorough)
+            verification = Verification(run)
             try:
                 strategy = _strategy(run)
             except ObjectNotFound as missing:
                 writing = context.installation.channel(context.task.channel_uid)
                 raise _with_way_to_make_it(missing, spec.destination, writing) from None
-        _transfer(run, strategy)
+        _transfer(run, strategy, verification)
 
 
 @contextmanager
@@ -131,13 +134,15 @@ def _strategy(run: TransferRun) -> Strategy[Any, Any, Any]:
     return _STRATEGIES.get(run.spec.destination.action, upsert)(run)
 
 
-def _transfer(run: TransferRun, strategy: Strategy[Any, Any, Any]) -> None:
+def _transfer(run: TransferRun, strategy: Strategy[Any, Any, Any], verification: Verification) -> None:
     report = run.report
     with report.phase("stage") as counts:
+        verification.begin(strategy)
         rows = strategy.stage(counts)
-    if rows is None:
+    verification.compare(rows)
+    if rows is None or verification.only_looks:
         return
-    with report.phase("plan") as counts:
+    with report.phase("plan") as counts, verification.repairing():
         changes = strategy.plan(rows, counts)
         back = WriteBack(strategy, changes) if run.spec.write_back and isinstance(strategy, OneWay) else None
         strategy.guard(changes)
@@ -148,6 +153,7 @@ def _transfer(run: TransferRun, strategy: Strategy[Any, Any, Any]) -> None:
         if back:
             back.mark_emptied()
             back.write(counts)
+        verification.finish()
         if run.context.store.lasts:
             compact(run.ledger)
         if not run.context.run.options.dry_run:

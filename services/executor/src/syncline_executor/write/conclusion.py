@@ -37,6 +37,7 @@ RESULTS = pa.schema(
 """What came of each record of a chunk. `Change` explains the columns."""
 MARKS = pa.schema(map(SCHEMA.field, ("link", "witness", "intent", "intended", "owed", "match")))
 _BEFORE = ["status", "fingerprint", "content", "transferred_at", "attempts", "failing_since"]
+_BEFORE += ["link", "witness", "former_link", "former_witness", "found"]
 _SEND = pa.scalar("send")
 _it = pc.field
 
@@ -65,11 +66,21 @@ _MEANT = when(
 )
 _SENT, _EXCLUDED, _FAILED = _it("verdict") == "send", _it("effect") == "excluded", _it("error_code").is_valid()
 _FIRST, _ANEW = _it("was_content") == 0, _it("fresh") | (_it("status") != _it("was_status"))
+
+
+def _former(name: str) -> pc.Expression:
+    """It is kept for as long as the record stays removed."""
+    was_removed = among("effect", "removed") & _it("was_link").is_valid()
+    return when((was_removed, _it(f"was_{name}")), (_it("link").is_null() & ~_SENT, _it(f"was_former_{name}")))
+
+
 _STEPS: Sequence[Mapping[str, Rule]] = (
     {"present": _it("verdict") != "missing", "has_content": (_it("verdict") != "missing") & (~_EXCLUDED | _FIRST)},
-    {"fresh": _it("has_content") & (differs("fingerprint", "was_fingerprint") | _FIRST)},
+    {"fresh": _it("has_content") & (differs("fingerprint", "was_fingerprint") | _FIRST | _it("was_found").is_valid())},
     {
-        "reason": pc.coalesce(_it("own_reason"), _it("reason")),
+        "reason": pc.coalesce(_it("own_reason"), _it("reason"), when((_it("changed"), _it("was_found")))),
+        "former_link": _former("link"),
+        "former_witness": _former("witness"),
         "fingerprint": when((_it("has_content"), _it("fingerprint")), otherwise=_it("was_fingerprint")),
         "digest": when((_SENT & _it("synced") | _EXCLUDED, _it("digest"))),
         "content": _it("was_content") + _it("fresh").cast(pa.int64()),
@@ -110,6 +121,7 @@ def conclude(before: pa.Table, results: pa.Table, now: int, token: int, max_atte
     entries = as_schema(SCHEMA, columns_of(after) | kept, {"open": False})
     told = {name: only_where(after["told"], after[name]) for name in ("content", "read", "origin")}
     told |= {"written": only_where(after["wrote"], after["written"]), "changed": after["changed"]}
+    told["found"] = only_where(after["wrote"], after["was_found"])
     return Update(entries, outcomes_of(entries, before, told | {"kind": repeated("checked", pa.string(), count)}))
 
 

@@ -19,6 +19,7 @@ _OPERATORS_MAY_EDIT: dict[str, Any] = {
     "schedule": True,
     "enabled": True,
     "not_before": True,
+    "verify": True,
     "renew": True,
     "renew_limit": True,
     "field_groups": {"__all__": {"renew"}},

@@ -26,7 +26,26 @@ async def notice_runs(runtime: Runtime, task_uid: str | None = None) -> None:
             if run.counts_for_task and not run.part and run.status in _TELLING and run.ended_at:
                 # A notification bears the time of its run's end, so that those which are made together keep order.
                 await _notice(Audience(runtime, await Workspaces(runtime.db).load(run.workspace), run.ended_at), run)
+            if _has_differences_to_tell(run) and run.ended_at:
+                workspace = await Workspaces(runtime.db).load(run.workspace)
+                await _notice_differences(Audience(runtime, workspace, run.ended_at), run)
             await Runs(runtime.db).mark(run, "noticed")
+
+
+def _has_differences_to_tell(run: Run) -> bool:
+    """Nobody watches a nightly verification, so one that fails must not pass for one that has found nothing."""
+    failed = run.trigger == "nightly" and run.status == Status.FAILED
+    is_repair = run.options.purpose == "verify" and not run.options.dry_run
+    return run.mode == "production" and not (run.part or run.job or is_repair) and (failed or run.counts.differing > 0)
+
+
+async def _notice_differences(audience: Audience, run: Run) -> None:
+    if audience.rules and (task := await Tasks(audience.runtime.db).get(run.task_uid)):
+        for name, rule in audience.of_task(task).items():
+            if "differences" in rule.events:
+                await audience.tell(
+                    name, f"differences {run.id}", audience.wording.of_run("differences", task, run), task
+                )
 
 
 async def _notice(audience: Audience, run: Run) -> None:

@@ -21,6 +21,7 @@ _HEADLINES = {
     "failure": "failed",
     "connection_error": "cannot connect",
     "recovery": "has recovered",
+    "differences": "has records that differ in its destination",
 }
 _TROUBLE = (Status.FAILED, Status.PARTIAL_SUCCESS)
 
@@ -48,7 +49,9 @@ class Wording:
             *([f"Error: {run.error.code}: {one_line(run.error.message)}"] if run.error else []),
             *([f"It has a preview. To send that: syncline approve {run.id}"] if run.approval else []),
         ]
-        subject, summary = f"{task.id} {_HEADLINES[event]}", RunSummary(**dict(run) | {"schema_changes": []})
+        unverified = event == "differences" and not run.counts.differing
+        headline = "could not be verified" if unverified else _HEADLINES[event]
+        subject, summary = f"{task.id} {headline}", RunSummary(**dict(run) | {"schema_changes": []})
         return self._message(event, subject, lines, f"/runs/{run.id}?task={task.id}", task=task.id, run=summary)
 
     def of_schema(self, task: Task, run: Run, changes: list[SchemaChange]) -> Message:

@@ -38,4 +38,7 @@ async def report_backlog(db: Database, now: datetime) -> None:
         telemetry.BACKLOG_AGE.labels(kind).set(backlog.age.total_seconds())
     await report_slots(db)
     await report_lag(db, now)
+    verified = (await Runs(db).last_differences()).values()
+    for difference in ("missing", "different", "extra"):
+        telemetry.DIFFERING.labels(difference).set(sum(counts.get(difference) or 0 for counts in verified))
     telemetry.FAILING_TASKS.set(await Tasks(db).count_failing())

@@ -37,7 +37,7 @@ async def start_run(
         given = await accept_params(runtime.db, task, asked.params, asked.mode)
         fields: dict[str, Any] = {"options": RunOptions(**dict(asked)), "given": given, "mode": asked.mode}
     else:
-        before, its_task = await _find(runtime, caller.workspace, asked.repeat)
+        before, its_task = await find_run(runtime, caller.workspace, asked.repeat)
         if its_task != task.id:
             raise Problem(422, f'The run "{before.id}" is one of "{its_task}", not of "{task.id}".')
         fields = repeated(before, asked)
@@ -45,7 +45,7 @@ async def start_run(
     await queue.require_current(runtime.db, task, fields["mode"])
     run = await queue.queue_manual(runtime, task, now=clock.now(), **fields)
     response.headers["Location"] = f"/v1/runs/{run.id}"
-    return await _show(runtime, run, task.id)
+    return await show_run(runtime, run, task.id)
 
 
 @router.get("/runs")
@@ -73,23 +73,23 @@ async def list_runs(
 
 @router.get("/runs/{run_id}")
 async def get_run(run_id: str, caller: Viewer, runtime: CurrentRuntime) -> RunView:
-    return await _show(runtime, *await _find(runtime, caller.workspace, run_id))
+    return await show_run(runtime, *await find_run(runtime, caller.workspace, run_id))
 
 
 @router.post("/runs/{run_id}/cancel", status_code=202)
 async def cancel_run(run_id: str, caller: Operator, runtime: CurrentRuntime) -> RunView:
     """A queued run ends at once. A running one ends when its executor has stopped it."""
-    run, task_id = await _find(runtime, caller.workspace, run_id)
+    run, task_id = await find_run(runtime, caller.workspace, run_id)
     changed = run if run.status == Status.CANCELLED else await queue.cancel(runtime, run, clock.now())
     if changed is None:
         raise Problem(409, f'The run "{run_id}" has already ended, so there is nothing to cancel.')
-    return await _show(runtime, changed, task_id)
+    return await show_run(runtime, changed, task_id)
 
 
 @router.post("/runs/{run_id}/approve", status_code=202)
 async def approve_run(run_id: str, caller: Operator, runtime: CurrentRuntime, response: Response) -> RunView:
     """For a run that a guard has stopped. Queues a run that sends what its preview shows, and nothing else."""
-    (stopped, task_id), now = await _find(runtime, caller.workspace, run_id), clock.now()
+    (stopped, task_id), now = await find_run(runtime, caller.workspace, run_id), clock.now()
     task = await find_task(runtime.db, caller.workspace, task_id)
     queue.require_runnable(task, stopped.mode)
     await queue.require_current(runtime.db, task, stopped.mode)
@@ -98,7 +98,7 @@ async def approve_run(run_id: str, caller: Operator, runtime: CurrentRuntime, re
     run = await queue.queue_admitted(runtime, task, now=now, **carrying_out(stopped))
     await Runs(runtime.db).note_approved_run(run)
     response.headers["Location"] = f"/v1/runs/{run.id}"
-    return await _show(runtime, run, task.id)
+    return await show_run(runtime, run, task.id)
 
 
 @router.get("/runs/{run_id}/tables")
@@ -106,7 +106,7 @@ async def list_tables(
     run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 1_000, cursor: str | None = None
 ) -> Page[TableRow]:
     """Of a task of many tables, by name."""
-    (run, _), after = await _find(runtime, caller.workspace, run_id), id_after(cursor)
+    (run, _), after = await find_run(runtime, caller.workspace, run_id), id_after(cursor)
     rows = [row for row in await tables_of(runtime.db, run) if after is None or row.name > after]
     items, following = cut_page(rows[: limit + 1], limit, BY_ID, lambda row: row.name)
     return Page(items=items, next=following)
@@ -116,7 +116,7 @@ async def list_tables(
 async def list_failed_records(
     run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 100, cursor: str | None = None
 ) -> Page[Any]:
-    run, _ = await _find(runtime, caller.workspace, run_id)
+    run, _ = await find_run(runtime, caller.workspace, run_id)
     return await views.list_items(runtime.db, run, "failures", limit, cursor)
 
 
@@ -125,7 +125,7 @@ async def list_preview(
     run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 100, cursor: str | None = None
 ) -> Page[Any]:
     """What a dry run would do, or a run that a guard has stopped."""
-    run, _ = await _find(runtime, caller.workspace, run_id)
+    run, _ = await find_run(runtime, caller.workspace, run_id)
     return await views.list_items(runtime.db, run, "preview", limit, cursor)
 
 
@@ -134,11 +134,11 @@ async def list_samples(
     run_id: str, caller: Viewer, runtime: CurrentRuntime, limit: Limit = 100, cursor: str | None = None
 ) -> Page[Any]:
     """The first records of a task with `debug: true`."""
-    run, _ = await _find(runtime, caller.workspace, run_id)
+    run, _ = await find_run(runtime, caller.workspace, run_id)
     return await views.list_items(runtime.db, run, "samples", limit, cursor)
 
 
-async def _find(runtime: Runtime, workspace: str, run_id: str) -> tuple[Run, str]:
+async def find_run(runtime: Runtime, workspace: str, run_id: str) -> tuple[Run, str]:
     """The run, and its task's id."""
     run = await Runs(runtime.db).get(await run_id_of(runtime, workspace, run_id), workspace)
     if not (run and run.listed and (task_ids := await Tasks(runtime.db).ids(workspace, [run.task_uid]))):
@@ -146,5 +146,5 @@ async def _find(runtime: Runtime, workspace: str, run_id: str) -> tuple[Run, str
     return run, task_ids[run.task_uid]
 
 
-async def _show(runtime: Runtime, run: Run, task_id: str) -> RunView:
+async def show_run(runtime: Runtime, run: Run, task_id: str) -> RunView:
     return (await views.show_runs(runtime.db, run.workspace, [run], {run.task_uid: task_id}))[0]

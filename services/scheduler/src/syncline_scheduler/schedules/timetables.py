@@ -31,12 +31,12 @@ def timetable_of(schedule: Schedule, task_id: str, workspace: WorkspaceSpec) -> 
         return Timetable(cron=schedule.line(), zone=schedule.timezone or workspace.timezone)
     if isinstance(schedule, Nightly) or schedule == "nightly":
         zone = (isinstance(schedule, Nightly) and schedule.timezone) or workspace.timezone
-        at = _time_of_night(task_id, workspace.maintenance_window if zone == workspace.timezone else None)
+        at = time_of_night(task_id, workspace.maintenance_window if zone == workspace.timezone else None)
         return Timetable(cron=f"{at.minute} {at.hour} * * *", zone=zone, nightly=True)
     return Timetable(cron=_WORDS[schedule], zone=workspace.timezone) if schedule in _WORDS else None
 
 
-def _time_of_night(task_id: str, window: Window | None) -> time:
+def time_of_night(task_id: str, window: Window | None) -> time:
     """Outside the maintenance window, or else all tasks that it holds would start together at its end."""
     night = [time(*divmod(minute, 60)) for minute in range(NIGHT_MINUTES)]
     free = [at for at in night if not (window and window.covers(at))] or night
@@ -67,6 +67,7 @@ def timer_fields(spec: TaskBasics, workspace: WorkspaceSpec, old: Task | None, n
         "enabled": spec.enabled,
         "not_before": not_before,
         "timetable": timetable,
+        "verifies": spec.verify == "nightly",
         "depends_on": spec.depends_on if timetable else [],
         "next_due_at": next_due_at,
         "retry_at": old.retry_at

@@ -136,7 +136,7 @@ class _Advance:
         if left_out := len({each.model_dump_json() for each in changes}) - len(run.schema_changes):
             run.warnings.append(f"There are {left_out:,} more schema changes. The tables' own runs have theirs.")
         wrote = counts.created or counts.modified or counts.removed or any(each.is_news for each in changes)
-        run.idle = status == Status.SUCCESS and not wrote
+        run.idle = status == Status.SUCCESS and not wrote and counts.matching is None
 
 
 def _within_a_document(changes: list[SchemaChange]) -> list[SchemaChange]:

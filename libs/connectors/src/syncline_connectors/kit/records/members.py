@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from syncline_common.security.redaction import redact
+from syncline_connectors.capabilities import Blind
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.kit.records.calls import answered
 from syncline_connectors.kit.records.isolation import Refused
@@ -20,7 +21,7 @@ def link_to(member: Member) -> str:
     return json.dumps(member, sort_keys=True, separators=(",", ":"))
 
 
-class MemberWriter(ABC):
+class MemberWriter(Blind, ABC):
     def __init__(self, description: Description, *, removes: bool) -> None:
         self.description, self._removes = description, removes
 

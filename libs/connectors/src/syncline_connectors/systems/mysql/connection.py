@@ -116,6 +116,15 @@ class MysqlConnection(SqlConnection[Cursor], MysqlLog):
             with self._session.transaction() as cursor:
                 cursor.execute("SET SESSION foreign_key_checks = 1")
 
+    def has_triggers(self, name: str) -> bool:
+        with self._session.transaction() as cursor:
+            cursor.execute(
+                "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = %s "
+                "AND action_timing = 'BEFORE' AND event_manipulation <> 'DELETE'",
+                table_called(cursor, self._session, name)[:2],
+            )
+            return bool(cursor.fetchall())
+
     def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
         with self._apart() as (session, cursor):
             highest = ceiling(cursor, _relation(session, cursor, request), request)

@@ -99,6 +99,13 @@ class PostgresConnection(SqlConnection[Cursor], PostgresLog):
     def unchecked(self, name: str) -> AbstractContextManager[None]:
         return copies.without_foreign_keys(self._session, self._table(name).sql)
 
+    def has_triggers(self, name: str) -> bool:
+        # The bits stand for ROW and BEFORE, and for INSERT or UPDATE.
+        rewriting = "SELECT FROM pg_trigger WHERE tgrelid = $1::regclass AND tgtype & 3 = 3 AND tgtype & 20 > 0"
+        table = self._table(name).sql
+        with self._session.transaction() as cursor:
+            return bool(cursor.execute(rewriting, [table]).fetchall())
+
     def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
         with self._session.transaction() as cursor:
             highest = ceiling(cursor, self._relation(cursor, request), request)

@@ -1,5 +1,6 @@
 """An open SQLite channel."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -97,6 +98,13 @@ class SqliteConnection(SqlConnection[sqlite3.Connection]):
             yield
         finally:
             self._database.execute("PRAGMA foreign_keys = ON")
+
+    def has_triggers(self, name: str) -> bool:
+        """Here a trigger can change a value only by an UPDATE of its own table."""
+        with classed_errors(self._path):
+            listed = "SELECT tbl_name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
+            triggers = self._database.execute(listed, [name]).fetchall()
+        return any(re.search(rf"(?i)\bupdate\s+\W?{re.escape(table)}\b", sql) for table, sql in triggers)
 
     def first_row(self, query: str, params: Params = NO_PARAMS) -> dict[str, Any] | None:
         with self._read_only(query, params) as database, classed_errors(self._path):

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from syncline_common.codes import RecordCode
 from syncline_common.time import clock
+from syncline_connectors.capabilities import Blind
 from syncline_connectors.errors import InvalidTask, QuotaExhausted, TransientError
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.json_records import at
@@ -98,7 +99,7 @@ def outcomes(job: dict[str, Any], lines: dict[str, Member]) -> dict[str, Answer 
     return told
 
 
-class SegmentUsers:
+class SegmentUsers(Blind):
     description = DESCRIPTION
 
     def __init__(self, api: Xandr, *, removes: bool) -> None:

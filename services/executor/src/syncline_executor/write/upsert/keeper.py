@@ -59,7 +59,8 @@ class LinkKeeper:
         """Only `upsert` promises that the destination has every record, and only a database is cheap to ask."""
         destination, writer = self.spec.destination, self.prover.writer
         refills = destination.action == "upsert" and not destination.drained
-        if refills and (self.prover.database or isinstance(writer, Target)):
+        verifies = self.ledger.context.run.options.purpose == "verify"
+        if refills and not verifies and (self.prover.database or isinstance(writer, Target)):
             disables = isinstance(self.spec.on_missing, Disable)
             found = review(self.ledger, self.prover, witnessed=self.witnessed, disables=disables)
             self.warnings.extend([found.told(writer.description.name)] if found else [])

@@ -51,6 +51,10 @@ class Keyless(TableUpsert):
                 self._edited = False
         return None if self._edited or self._has_strangers else signature
 
+    def distrust(self) -> None:
+        """The table has rows that do not belong there."""
+        self._edited = True
+
     def after_looking(self, last: TableRead, *, edited: bool) -> None:
         self._edited = edited
         if not edited:

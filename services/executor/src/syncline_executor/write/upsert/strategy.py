@@ -63,6 +63,15 @@ class Upsert(OneWay):
     def description(self) -> Description:
         return self._prover.writer.description
 
+    @property
+    def prover(self) -> Prover:
+        return self._prover
+
+    @property
+    def found_loss(self) -> bool:
+        """Whether the sample of links has shown that the destination was emptied or restored."""
+        return bool(self._keeper.warnings)
+
     def before_reading(self, counts: PhaseCounts) -> str | None:
         thorough = self.run.thorough
         counts["in_doubt"] = settle_doubts(

@@ -54,7 +54,8 @@ class TableUpsert(Upsert):
     def after_looking(self, last: TableRead, *, edited: bool) -> None:
         """A few rows that are edited, or gone by a cascade, escape the sample of links."""
         destination = self.spec.destination
-        if edited and destination.action == "upsert" and not destination.drained:
+        verifies_all = self.options.purpose == "verify" and not self.options.sample
+        if edited and not verifies_all and destination.action == "upsert" and not destination.drained:
             self.ledger.change(transitions.restarted, "present AND NOT open AND held IS NULL AND status = 'synced'")
             self.report.warn(f"Something else has changed {destination.object}, so every row is compared again.")
         # If this run breaks off, its own writes must not look like another's.

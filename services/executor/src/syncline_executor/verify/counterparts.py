@@ -1,0 +1,96 @@
+"""The second look: fetches the counterparts of some records, and compares them field by field."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from syncline_common.stores.run_models import FieldDifference
+from syncline_connectors.errors import InvalidTask
+from syncline_connectors.fields import Field
+from syncline_connectors.protocol import LINK
+from syncline_executor.mapping.mapper import Mapper, field_of
+from syncline_executor.values.comparison import Cell, column_cells, is_blank
+from syncline_executor.values.masking import Masking
+from syncline_executor.verify.values import Spelling, field_difference, has_same_items, is_same
+from syncline_executor.write.proof import Prover
+
+_JUDGED_BY_THE_SYSTEM = ("other", "time", "list", "json", "float", "timestamp", "timestamptz", "any")
+"""Only a database knows that `1 day` is `24:00:00`, or how much of a time it keeps."""
+
+
+@dataclass
+class Counterparts:
+    prover: Prover
+    mapper: Mapper
+    masking: Masking
+    has_triggers: bool
+    shown: set[str]
+    """The fields of which an API has shown a value. It may take others, such as a password, and never show them."""
+    unshown: set[str] = field(default_factory=set)
+    respelled: set[str] = field(default_factory=set)
+    """The fields in which a trigger is taken to have changed only spaces or letter case."""
+
+    def compare(self, links: Sequence[str], values: pa.Table) -> list[list[FieldDifference] | None]:
+        """For each link and its row of values. None: it leads to nothing."""
+        if not links:
+            return []
+        batch = self.prover.writer.fetch(list(dict.fromkeys(links)), values.column_names)
+        places = {link: place for place, link in enumerate(batch.rows[LINK].to_pylist())}
+        differences: list[list[FieldDifference] | None] = [[] if link in places else None for link in links]
+        there = {row: places[link] for row, link in enumerate(links) if link in places}
+        for number, name in enumerate(values.column_names if there else ()):
+            held, column = batch.rows.select([number]), values.select([name])
+            for row, pair in self._differing(links, column, held, batch.fields[number], there).items():
+                differing = field_difference(name, *pair, self.masking, self._is_masked)
+                differences[row] = [*(differences[row] or ()), differing]
+        return differences
+
+    def _differing(
+        self, links: Sequence[str], column: pa.Table, held: pa.Table, as_read: Field, there: Mapping[int, int]
+    ) -> dict[int, tuple[Cell, Cell]]:
+        engine, name = self.prover.engine, column.column_names[0]
+        own = self.mapper.fields.get(name) or field_of(self.prover.writer.description, name, "on_missing")
+        written = column_cells(engine, column, own)
+        found = column_cells(engine, held, as_read if own.kind == "any" else own)
+        if self.prover.database is None and name not in self.shown:
+            if all(map(is_blank, found)):
+                self.unshown.update([] if all(map(is_blank, written)) else [name])
+                return {}
+            self.shown.add(name)
+        pairs = {row: (written[row], found[place]) for row, place in there.items()}
+        if name in self.mapper.spec.children:
+            return {row: pair for row, pair in pairs.items() if not has_same_items(*pair)}
+        spelling = self._spelling(own, column, as_read)
+        pairs = {row: pair for row, pair in pairs.items() if not is_same(*pair, spelling)}
+        if self.has_triggers and (alike := [row for row, pair in pairs.items() if is_same(*pair, "caseless")]):
+            self.respelled.add(name)
+            pairs = _without(pairs, alike)
+        is_text = own.kind == "any" and spelling == "exact"
+        if pairs and own.kind in _JUDGED_BY_THE_SYSTEM and not is_text:
+            pairs = _without(pairs, self._equal_there(links, column, list(pairs)))
+        return pairs
+
+    def _spelling(self, own: Field, column: pa.Table, as_read: Field) -> Spelling:
+        if self.prover.database is None:
+            return "caseless" if own.name in self.mapper.match else "loose"
+        if own.kind != "any":
+            return "exact"
+        is_text = pa.types.is_string(column.field(0).type) and not column.field(0).metadata
+        return "exact" if is_text and as_read.kind == "text" else "typed"
+
+    def _equal_there(self, links: Sequence[str], column: pa.Table, rows: list[int]) -> list[int]:
+        if database := self.prover.database:
+            with suppress(InvalidTask):  # a type such as `point` has no equality
+                answers = database.prove([links[row] for row in rows], column.take(rows))
+                return [row for row, answer in zip(rows, answers, strict=True) if answer.effect == "equal"]
+        return []
+
+    def _is_masked(self, name: str) -> bool:
+        return self.masking.covers([name, *(self.mapper.mapped[name].inputs if name in self.mapper.mapped else ())])
+
+
+def _without(pairs: dict[int, tuple[Cell, Cell]], rows: Collection[int]) -> dict[int, tuple[Cell, Cell]]:
+    gone = set(rows)
+    return {row: pair for row, pair in pairs.items() if row not in gone}

@@ -1,0 +1,1 @@
+"""Verifications: asked for, nightly, and what they have found."""

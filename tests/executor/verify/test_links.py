@@ -1,0 +1,190 @@
+"""Verifying and repairing a destination whose records have links."""
+
+import json
+
+from syncline_common.stores.ledger_heads import Heads
+from syncline_executor.verify import linked
+from tests.connectors.databases import Sqlite
+from tests.executor.verify.steps import found, listed, repair, verify, wrote
+
+NATURAL = "create table products (sku text primary key, price numeric(10, 2), note text, active boolean default true)"
+
+
+def test_differences_are_found_listed_and_repaired_and_a_strangers_row_stays(bench):
+    bench.shop.run(NATURAL)
+    bench.task(on_missing="delete")
+    bench.prices(A=1, B=2, C=3, D=4, E="5.50")
+    bench.run()
+    bench.prices(A=1, B=2, C=3, E="5.5")
+    bench.run()
+    bench.shop.run(
+        "update products set price = 9 where sku = 'A'; delete from products where sku = 'B';"
+        "update products set note = 'not written by the task'; insert into products (sku) values ('D'), ('own')"
+    )
+    head, rows = bench.head(), bench.shop.rows("select * from products")
+    run = verify(bench)
+    assert found(run) == {"matching": 2, "missing": 1, "different": 1, "extra": 1, "unowned": 1}
+    assert listed(bench, run) == {"A": ("different", ("price", "1", "9")), "B": ("missing",), "D": ("extra",)}
+    assert (bench.head(), bench.shop.rows("select * from products")) == (head, rows)
+
+    assert wrote(repair(bench)) == {"created": 1, "modified": 1, "removed": 1}
+    assert found(verify(bench)) == {"matching": 4, "unowned": 1}
+    bench.run()
+    traces = bench.traces()
+    assert traces["A"].history[0].found == 'Found in the destination: price "9".'
+    assert traces["B"].history[0].found == "Found missing from the destination."
+    assert traces["D"].reason.startswith("Found in the destination, though it should be gone.")
+
+
+def test_a_record_that_is_due_failed_or_ignored_is_no_alarm(bench):
+    bench.products()
+    bench.task(on_missing="delete")
+    bench.prices(A=1, B=2, C=3, D=4, E=5)
+    bench.run()
+    bench.prices(A=1, B="x", C="y", D=4, E=5)
+    bench.run()
+    bench.request("ignore", keys=["C"])
+    bench.prices(A=1, B="x", C="y", D=40, F=6)
+    run = verify(bench)
+    assert (run.status, found(run)) == ("success", {"matching": 1, "excused": 5})
+
+
+def test_a_row_that_is_right_at_the_second_look_is_no_alarm(bench, monkeypatch):
+    bench.products()
+    bench.task()
+    bench.prices(A=1, B=2)
+    bench.run()
+    bench.shop.run("update products set price = 7 where sku = 'A'")
+    sift = linked.Linked.sift
+
+    def put_back(*given):
+        bench.shop.run("update products set price = 1 where sku = 'A'")
+        return sift(*given)
+
+    monkeypatch.setattr(linked.Linked, "sift", put_back)
+    assert found(verify(bench)) == {"matching": 2}
+
+
+def test_what_postgresql_or_its_trigger_respells_is_no_alarm(pg_bench):
+    pg_bench.shop.run("""
+        create table products (sku text primary key, mail text, ref uuid, span interval, at timestamptz, data jsonb);
+        create function tidy() returns trigger language plpgsql as 'begin new.mail = lower(new.mail); return new; end';
+        create trigger tidy before insert or update on products for each row execute function tidy()""")
+    pg_bench.task()
+    values = ["Al@X.example", "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "90 minutes", "2026-01-01T12:00+02:00"]
+    pg_bench.file("sku,mail,ref,span,at,data", f'A,{",".join(values)},"{{""bb"": 1.0,  ""a"": 2}}"')
+    assert pg_bench.did() == {"created": 1}
+    assert found(verify(pg_bench)) == {"matching": 1}
+    pg_bench.shop.run("update products set span = '1 hour'")
+    assert listed(pg_bench, verify(pg_bench)) == {"A": ("different", ("span", "90 minutes", "01:00:00"))}
+
+
+def test_masked_values_stay_masked_in_the_list_and_the_trace(bench):
+    bench.products()
+    bench.task(mask=["name"])
+    bench.file("sku,name", "A,Secret One")
+    bench.run()
+    bench.shop.run("update products set name = 'Secret Two'")
+    run = repair(bench)
+    told = json.dumps(bench.listed(run, "differences")) + bench.traces()["A"].model_dump_json()
+    assert (found(run), "Secret" in told, "masked:" in bench.traces()["A"].history[0].found) == ({"different": 1}, 0, 1)
+
+
+def test_a_change_that_the_cursor_has_missed_differs_and_one_that_it_will_read_is_due(bench, tmp_path):
+    (tmp_path / "erp").mkdir()
+    erp = Sqlite(tmp_path / "erp")
+    erp.run(
+        "create table items (sku text, price integer, n integer); insert into items values ('A', 1, 1), ('B', 2, 2)"
+    )
+    erp.run("insert into items values ('C', 3, 3)")
+    bench.channel("erp", "sqlite", url=erp.url)
+    bench.products()
+    bench.task(
+        source={"channel": "erp", "object": "items", "cursor": {"field": "n"}}, mapping={"sku": "sku", "price": "price"}
+    )
+    bench.run()
+    erp.run("update items set price = 10 where sku = 'A'; update items set price = 20, n = 4 where sku = 'B'")
+    run = verify(bench)
+    assert (found(run), list(listed(bench, run))) == ({"matching": 1, "different": 1, "excused": 1}, ["A"])
+    repair(bench)
+    assert bench.shop_prices() == [("A", 10), ("B", 20), ("C", 3)]
+
+
+def test_a_repair_that_a_guard_stops_writes_nothing_and_holds_up_no_later_run(bench):
+    bench.shop.run(NATURAL)
+    bench.task(on_missing="delete")
+    bench.prices(A=1, **{f"O{number}": 1 for number in range(8)})
+    bench.run()
+    bench.shop.run("create table dump as select * from products")
+    bench.prices(A=1)
+    assert found(verify(bench)) == {"matching": 1, "extra": 8}, "no run would remove them"
+    bench.run(allow_removals=True)
+    bench.shop.run("insert or replace into products select * from dump")
+    stopped = bench.run(purpose="verify", full=True)
+    assert (stopped.error.code, len(bench.shop_prices())) == ("removal_guard", 9)
+    assert bench.did() == {"neutral": 1}
+    assert wrote(repair(bench, allow_removals=True)) == {"removed": 8}
+
+
+def test_a_record_that_is_no_longer_disabled_is_extra(bench):
+    bench.products()
+    bench.task(on_missing={"disable": {"active": False}})
+    bench.prices(A=1, B=2, C=3)
+    bench.run()
+    bench.prices(A=1)
+    bench.run()
+    bench.shop.run("update products set active = true where sku = 'B'")
+    run = repair(bench)
+    assert (found(run), wrote(run)) == ({"matching": 1, "extra": 1}, {"removed": 1})
+    assert bench.shop.rows("select sku from products where active") == [("A",)]
+
+
+def test_a_sample_looks_at_only_so_many_records(bench):
+    bench.products()
+    bench.task()
+    bench.prices(**{f"P{number}": 1 for number in range(9)})
+    bench.run()
+    bench.shop.run("update products set price = 2")
+    run = verify(bench, sample=3)
+    assert (found(run), run.counts.unowned) == ({"different": 3}, None)
+
+
+def test_a_dropped_table_lacks_all_records_and_is_made_again(bench):
+    bench.task(destination={"create_table": True})
+    bench.prices(A=1, B=2)
+    bench.shop.run("create table other (n integer)")
+    bench.run()
+    bench.shop.run("drop table products")
+    assert found(verify(bench)) == {"missing": 2}
+    assert wrote(repair(bench)) == {"created": 2}
+
+
+def test_the_first_run_after_a_restore_mends_a_change_that_the_source_has_taken_back(bench):
+    bench.products()
+    bench.task()
+    bench.prices(A=1, B=2)
+    bench.run()
+    # As a run after the backup has left it.
+    bench.shop.run("update products set price = 5 where sku = 'A'")
+    bench.stores.wait(Heads(bench.stores.motor).after_restore())
+    run = bench.run()
+    assert (found(run), wrote(run)) == ({"matching": 1, "different": 1}, {"modified": 1})
+    assert bench.did() == {"neutral": 2}
+
+
+def test_an_older_dump_that_the_sample_of_links_shows_loses_the_rows_that_were_removed_since(bench):
+    bench.products()
+    bench.task(on_missing="delete")
+    bench.prices(A=1, B=2)
+    bench.run()
+    bench.shop.run("create table dump as select * from products")
+    bench.prices(A=10, C=3, D=4, E=5)
+    bench.run()
+    bench.shop.run("delete from products; insert into products select * from dump")
+    assert found(bench.run()) == {"missing": 3, "different": 1, "extra": 1}
+    assert bench.shop_prices() == [("A", 10), ("C", 3), ("D", 4), ("E", 5)]
+
+
+def test_a_consumed_source_is_refused(bench):
+    bench.task(source={"consume": True})
+    assert "only once" in bench.run(purpose="verify", dry_run=True, full=True).error.message
