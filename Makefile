@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # The tests start hundreds of Python processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: docs demo test test-all test-fast bench faults deploy-checks lint lock install
+.PHONY: docs demo test test-all test-fast bench faults fuzz deploy-checks lint lock install
 
 # Without a terminal nobody could stop the demo, so it ends by itself.
 demo: $(INSTALLED)
@@ -28,6 +28,9 @@ bench: $(INSTALLED)
 
 faults: $(INSTALLED)
 	$(BIN)/python -m tests.faults $(ARGS)
+
+fuzz: $(INSTALLED)
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 # These start a Kubernetes API server and MongoDB clusters, which takes too long for every change.
 deploy-checks: $(INSTALLED)

@@ -1,9 +1,10 @@
 """What a copy's source or destination stands for. No message quotes a URL, which may hold a password."""
 
+import errno
 import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from getpass import getuser
@@ -68,11 +69,23 @@ def side_of(given: str | os.PathLike[str], role: Role, more: Mapping[str, Any]) 
     variables: dict[str, str] = {}
     if isinstance(given, str):
         text = _filled(given, role, variables)
-        side = _of_url(text, role, variables) if _SCHEME.match(text) else _of_project(text) or _of_path(text, role)
+        with _looking(role):
+            side = _of_url(text, role, variables) if _SCHEME.match(text) else _of_project(text) or _of_path(text, role)
     else:
-        side = _of_path(os.fspath(given), role)
+        with _looking(role):
+            side = _of_path(os.fspath(given), role)
     more = {name: _filled(it, role, variables) if isinstance(it, str) else it for name, it in more.items()}
     return replace(side, settings=side.settings | more, variables={**side.variables, **variables})
+
+
+@contextmanager
+def _looking(role: Role) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        raise WrongCall(f"The {role} is too long for the name of a file.") from None
 
 
 def is_file_name(name: str) -> bool:

@@ -26,7 +26,7 @@ class Rate(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Rate":
-        found = re.fullmatch(r"(\d{1,7})\s*/\s*(\d{0,4})\s*(s|m|min|h|d)", text.strip())
+        found = re.fullmatch(r"(\d{1,7})\s*/\s*+(\d{0,4})\s*(s|m|min|h|d)", text.strip())
         if not found or not 0 < int(found[1]) <= MOST_CALLS or not int(found[2] or 1):
             raise ValueError(f"write a rate such as 20/s, 100/20s, 600/m or 5000/h, of 1 to {MOST_CALLS:,} calls")
         return cls(int(found[1]), parse_duration(f"{found[2] or 1}{found[3][0]}").total_seconds())

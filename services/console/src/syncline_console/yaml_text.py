@@ -14,6 +14,9 @@ from ruamel.yaml.representer import RoundTripRepresenter
 from syncline_common.specs.values import plain_scalar
 from syncline_common.specs.yaml_spaces import misplaced_space
 
+MAX_CHARACTERS = 32_000
+"""Other pages wait while it is parsed."""
+
 
 class _AsTyped(SafeConstructor):
     """Reads values as a project's files are read. ruamel.yaml's own would turn 007 into 7, and respell a time."""
@@ -79,6 +82,10 @@ def project_files(exported: dict[str, Any]) -> dict[str, str]:
 
 def load(text: str) -> Any:
     """Raises ValueError. Its message never quotes the text, which may hold a credential."""
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(
+            f"this is longer than {MAX_CHARACTERS:,} characters. Put it into a project's file, and apply that"
+        )
     if space := misplaced_space(text):
         raise ValueError(f"in line {space[0]}, {space[1]}")
     try:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any
 
 import duckdb
@@ -33,6 +34,8 @@ _SEALED: dict[str, Any] = {
     "autoload_known_extensions": False,
     "threads": 1,
 }
+_DEEPEST = 1000
+"""DuckDB's own limit. For brackets that are never closed, it takes minutes to say so."""
 _ANOTHER_NUMBER = re.compile(r"[-+]?0[0-9]+(\.[0-9]+)?|\+[0-9]+|[0-9]{1,4}([-/])[0-9]{1,2}\2[0-9]{1,4}")
 
 
@@ -92,6 +95,8 @@ def with_variables(text: str) -> tuple[str, list[Placeholder]]:
 def parse(text: str) -> Parsed:
     """Raises ValueError, with a message for the user."""
     marked, placeholders = with_variables(text)
+    if text.count("(") > _DEEPEST and _depth(text) > _DEEPEST:
+        raise ValueError("this expression is nested too deeply")
     try:
         node = node_of(str(duckdb.SQLExpression(marked)))
         walk = _Walk()
@@ -108,6 +113,10 @@ def parse(text: str) -> Parsed:
     uses = tuple(walk.columns), tuple(walk.references)
     spelled = frozenset(name for name, times in walk.spelled.items() if times == walk.mentioned[name])
     return Parsed(sql, *uses, column, tuple(placeholders), walk.reads_the_clock, tuple(walk.indexed), picks, spelled)
+
+
+def _depth(text: str) -> int:
+    return max(accumulate({"(": 1, ")": -1}.get(token[0], 0) for token in params.sql_tokens(text)))
 
 
 @lru_cache(maxsize=2**17)
@@ -331,7 +340,9 @@ def _statement(sql: str) -> Any:
 
 
 def node_of(sql: str) -> Any:
-    return _statement(sql)["statements"][0]["node"]["select_list"][0]
+    if (statement := _statement(sql))["error"]:
+        raise ValueError(f"this is not an SQL expression: {statement['error_message'].splitlines()[0]}")
+    return statement["statements"][0]["node"]["select_list"][0]
 
 
 def sql_of(node: Any) -> str:

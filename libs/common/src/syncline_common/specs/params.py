@@ -101,11 +101,20 @@ _TOKENS = {
     False: re.compile(rf"(?P<quoted>[eE]{_ESCAPED}|'(?:[^']|'')*+'{_OTHER_TOKENS}", re.DOTALL),
     True: re.compile(rf"""(?P<quoted>{_ESCAPED}|"(?:[^"\\]|\\.|"")*+"|#[^\n]*{_OTHER_TOKENS}""", re.DOTALL),
 }
+_OPENING = re.compile(r"""['"`]|/\*|\$(?:[A-Za-z_]\w*)?\$""")
+MOST_UNCLOSED = 50
+"""Each takes a search to the end of the text. A dialect may have a few, as in SQLite's `[it's]`."""
 
 
 def sql_tokens(query: str, *, backslashes: bool = False) -> Iterator[re.Match[str]]:
     """Each `lastgroup` is quoted, comment, placeholder, word or mark. `backslashes` is MySQL's way of quoting."""
-    return _TOKENS[backslashes].finditer(query)
+    unclosed = 0
+    for token in _TOKENS[backslashes].finditer(query):
+        if token.lastgroup == "mark" and _OPENING.match(query, token.start()):
+            unclosed += 1
+            if unclosed > MOST_UNCLOSED:
+                raise ParamError(f"The SQL has more than {MOST_UNCLOSED} quotes or comments that are never closed.")
+        yield token
 
 
 def marked(query: str, mark: Callable[[Placeholder], str], *, backslashes: bool = False) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 
 _NAME = r'"(?:[^"]|"")*"|[^\W\d][\w$]*'
-_COMMENT = r"/\*.*?\*/|--[^\n]*"
+_COMMENT = r"/\*.*?(?:\*/|\Z)|--[^\n]*"
 _PLAIN = r"'(?:[^']|'')*'"
 _TOKENS = {
     "postgres": re.compile(rf"{_PLAIN}(?:::regclass)?|(?:{_NAME})(?:\.(?:{_NAME}|[-+*/<>=~!@#%^&|`?]+))?|::|\S"),
-    "sqlite": re.compile(rf"{_COMMENT}|{_PLAIN}|`(?:[^`]|``)*`|\[[^\]]*\]|{_NAME}|\S", re.DOTALL),
-    "mysql": re.compile(rf"/\*.*?\*/|'(?:[^'\\]|\\.|'')*'|`(?:[^`]|``)*`|{_NAME}|\S", re.DOTALL),
+    "sqlite": re.compile(rf"{_COMMENT}|{_PLAIN}|`(?:[^`]|``)*`|\[[^\]]*\]?|{_NAME}|\S", re.DOTALL),
+    "mysql": re.compile(rf"/\*.*?(?:\*/|\Z)|'(?:[^'\\]|\\.|'')*'?|`(?:[^`]|``)*`|{_NAME}|\S", re.DOTALL),
 }
 _TOKENS["mariadb"] = _TOKENS["mysql"]
 _QUALIFIED = re.compile(rf"({_NAME})\.(.+)", re.DOTALL)

@@ -1,5 +1,6 @@
 """Unpacks gzip and zip into the run's folder. Their checksums are thus verified before anything is parsed."""
 
+import errno
 import gzip
 import io
 import lzma
@@ -44,10 +45,16 @@ def unpacked(
 
 @contextmanager
 def failing_if_damaged(origin: str) -> Iterator[None]:
+    damaged = UnreadableSource(f"{origin} is damaged or was cut short. Get the file again.")
     try:
         yield
     except (BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError, NotImplementedError, ValueError):
-        raise UnreadableSource(f"{origin} is damaged or was cut short. Get the file again.") from None
+        raise damaged from None
+    except OSError as error:
+        # A wrong offset makes zipfile seek before the file's start. Any other error is the disk's.
+        if error.errno == errno.EINVAL:
+            raise damaged from None
+        raise
 
 
 class _Unpacker:

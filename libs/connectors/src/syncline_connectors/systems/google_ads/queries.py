@@ -26,10 +26,10 @@ _MICROS = re.compile(
 _NOT_SET: dict[Kind, object] = {"text": EMPTY, "integer": 0, "boolean": False}
 _SHAPE = re.compile(
     r"\s*SELECT\s+(?P<fields>[\w.]+(\s*,\s*[\w.]+)*)\s+FROM\s+(?P<resource>\w+)"
-    r"(?P<where>\s+WHERE\s.*?)?(?P<rest>\s+(ORDER\s+BY|LIMIT|PARAMETERS)\s.*)?\s*",
+    r"(?P<where>\s+WHERE\s.*?)?(?<!\s)(?P<rest>\s+(ORDER\s+BY|LIMIT|PARAMETERS)\s.*)?\s*",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
-_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*+'?|"(?:\\.|[^"\\])*+"?""", re.DOTALL)
 
 
 class Query(NamedTuple):

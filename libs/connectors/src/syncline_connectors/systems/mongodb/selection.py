@@ -45,6 +45,8 @@ def parsed_query(query: str, params: Params) -> tuple[str, list[Document]]:
         command = json_util.loads(filled)
     except (ValueError, TypeError, ArithmeticError, RecursionError, BSONError) as error:
         raise InvalidTask(f"The query is not JSON that MongoDB can read: {error}. {_SHAPE}.") from None
+    except (LookupError, AttributeError, AssertionError):
+        raise InvalidTask("A value such as $date or $binary in the query lacks a part, or has a wrong one.") from None
     match command:
         case {"aggregate": str(name), "pipeline": list(stages), **rest} if not rest and all(
             isinstance(stage, dict) for stage in stages

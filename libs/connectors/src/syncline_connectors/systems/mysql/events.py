@@ -53,6 +53,12 @@ class Decoder:
             table.everything(at, why)
 
     def feed(self, kind: int, seconds: int, body: bytes) -> None:
+        try:
+            self._feed(kind, seconds, body)
+        except (struct.error, LookupError, ValueError):
+            self.everything(datetime.fromtimestamp(seconds, UTC), "an event of the binary log cannot be read")
+
+    def _feed(self, kind: int, seconds: int, body: bytes) -> None:
         if kind == _TABLE_MAP:
             self._table_map(body)
         elif kind in _ROWS and body[:6] in self._mapped:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from syncline_connectors.errors import UnreadableSource
 from syncline_connectors.logs import TableChanges
 
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
@@ -41,6 +42,15 @@ class Decoder:
         """Where the last commit ends."""
 
     def feed(self, messages: Iterable[bytes]) -> None:
+        try:
+            self._feed(messages)
+        except (struct.error, LookupError, ValueError, OverflowError):
+            raise UnreadableSource(
+                f"Message {self.messages:,} of this read of the log is not as pgoutput writes it, so nothing was sent. "
+                "If that happens again, drop the task's replication slot. The next run then compares every row."
+            ) from None
+
+    def _feed(self, messages: Iterable[bytes]) -> None:
         layouts = self._layouts
         for data in messages:
             self.messages += 1

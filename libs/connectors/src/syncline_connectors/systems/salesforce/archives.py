@@ -3,7 +3,7 @@
 import re
 
 _ACTIVITIES = frozenset({"task", "event", "tasks", "events"})
-_TOKEN = re.compile(r"'(?:[^'\\]|\\.)*'|[\w.]+|[()]", re.DOTALL)
+_TOKEN = re.compile(r"'(?:[^'\\]|\\.)*+'?|[\w.]+|[()]", re.DOTALL)
 _AFTER_WHERE = frozenset({"with", "group", "order", "limit", "offset", "for", "update"})
 
 

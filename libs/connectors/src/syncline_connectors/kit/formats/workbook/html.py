@@ -24,7 +24,8 @@ def sheets_of(stream: BinaryIO, name: str, encoding: str | None) -> Iterator[lis
     page = etree.fromstring(text.encode(), parser)
     if page is None or page.find(".//table") is None or page.xpath("//input[@type='password']"):
         raise UnreadableSource(f"{name} is a web page, perhaps one that asks for a login. Get the file itself.")
-    if not re.search(r"(?i)</table\s*>(?![\s\S]*<t[rd][\s>])", text[-(1 << 20) :]):
+    tags = re.findall(r"(?i)</table\s*>|<t[rd][\s>]", text[-(1 << 20) :])
+    if not tags or not tags[-1].startswith("</"):
         raise UnreadableSource(f"{name} ends inside a table. Get the file again if it was cut short.")
     etree.strip_elements(page, "script", "style", with_tail=False)
     for element in page.iter("br", "p", "div", "li"):

@@ -17,6 +17,8 @@ BUILT_IN = {
 """A stand-in for each format that a workbook names only by its number, if that is not one for plain numbers."""
 FIRST_SURE_DAY = 61
 """Excel counts a 29 February 1900, which is day 60."""
+_LONGEST = 1000
+"""Excel allows 255 characters. The patterns below would take minutes for a million."""
 _LITERAL = r'"[^"]*"|[\\_*].'
 _DECORATION = r"\[(?![<>=]|(?i:h+|m+|s+)\])[^\]]*\]"
 _PREFIX = re.compile(r'(?:"[^"]*"|\\.)+(?=0{3,}(?:;|$))')
@@ -26,7 +28,7 @@ _CODE = re.compile(r"(?:\[(<=|<|>=|>)(\d+)\])?([0#o+()/ -]+)")
 
 @cache
 def kind_of(look: str) -> Kind:
-    bare = re.sub(f"{_LITERAL}|{_DECORATION}|(?i:general)", "", look).partition(";")[0].lower()
+    bare = re.sub(f"{_LITERAL}|{_DECORATION}|(?i:general)", "", look[:_LONGEST]).partition(";")[0].lower()
     if re.search(r"\[[hms]+\]", bare):
         return "duration"
     if re.search("[dy]", bare) or ("m" in bare and not re.search("[hs]", bare)):
@@ -60,6 +62,8 @@ def number_in(look: str, number: float, *, from_1904: bool = False) -> Any:
 @cache
 def _code_patterns(look: str) -> list[re.Match[str]]:
     """Such as `00000` or `000-00-0000`. A format may have one for short numbers and one for long ones."""
+    if len(look) > _LONGEST:
+        return []
     # A literal zero is kept apart from the zeros that stand for digits.
     plain = re.sub(_LITERAL, lambda found: found[0].strip('"\\').replace("0", "o"), _split(look)[1])
     patterns = []
