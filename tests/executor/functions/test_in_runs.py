@@ -161,6 +161,23 @@ def test_two_way_sync_follows_a_change_of_the_code(bench, write):
     assert bench.did()["modified"] == 1 and names(bench) == {"1": "B!"}
 
 
+def test_write_back_calls_functions_and_follows_a_change_of_the_code(bench, write):
+    bench.products("create table items (sku text primary key, name text, label text)")
+    bench.shop.run("insert into items (sku, name) values ('1', 'a'), ('2', 'bad')")
+    write(LOUD)
+    bench.task(
+        source={"channel": "shop", "object": "items"},
+        mapping={"sku": "sku", "name": "name"},
+        write_back={"label": "loud(name)"},
+    )
+    (failure,) = bench.listed(bench.run())
+    assert (failure["key"], failure["code"]) == ("2", "write_back_failed") and "loud() raised" in failure["message"]
+    assert bench.shop.rows("select label from items order by sku") == [("A",), (None,)]
+    write(LOUD.replace("text.upper()", "text * 2").replace('"bad"', '"worse"'))
+    assert bench.did() == {"neutral": 2}
+    assert bench.shop.rows("select label from items order by sku") == [("aa",), ("badbad",)]
+
+
 def test_name_that_is_unknown_or_ambiguous_fails_the_run_before_any_write(bench, write):
     bench.products()
     write(LOUD + LOUD.replace("loud", "reverse"))

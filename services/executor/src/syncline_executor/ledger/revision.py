@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+from syncline_common.specs import expressions
+from syncline_common.specs.functions import in_python, selects_of
 from syncline_common.specs.params import Params
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.tasks import Task
@@ -34,9 +36,12 @@ def _development_addresses(context: RunContext) -> list[str]:
     return [context.installation.channel(uid).settings.address() for uid in linked]
 
 
-def _adopt_write_back(ledger: Ledger, spec: Transfer) -> None:
+def _adopt_write_back(ledger: Ledger, spec: Transfer, code: str) -> None:
     """Records that were sent before get it too, and are not sent again for that."""
     digest = _of(spec, {"write_back": True}) if spec.write_back else None
+    selects = (select for place, select in selects_of(spec).items() if place[0] == "write_back")
+    if code and any(in_python(expressions.called(select)) for select in selects):
+        digest = f"{digest}:{code}"
     if digest != ledger.head.write_back:
         owing = "present AND status NOT IN ('new', 'excluded') OR status = 'excluded' AND link IS NOT NULL"
         mark, which = ("'due'", owing) if digest else ("CAST(NULL AS VARCHAR)", "write_back IS NOT NULL")
@@ -63,7 +68,7 @@ def adopt_revision(ledger: Ledger, task: Task, params: Params, code: str = "") -
             f"The task's source channel, destination, action or key changed after it had written.{now} "
             'Change it back, or create a new task. If the source\'s own key has changed, name the former one in "key".'
         )
-    _adopt_write_back(ledger, spec)
+    _adopt_write_back(ledger, spec, code)
     values = _of(spec, {"mapping": True, "reverse_mapping": True, "children": True, "source": _NOTATION})
     revision = f"{values}:{_of(spec, {'where': True, 'delete_when': True, 'lookups': True, 'source': _SELECTION})}"
     if spec.source.incremental and spec.read_params:

@@ -24,14 +24,16 @@ async def list_functions(caller: Operator, runtime: CurrentRuntime) -> Offer:
 
 async def offer_for_saving(runtime: Runtime, workspace: str) -> Offer | None:
     """None if there may be functions, and no executor tells which."""
-    if offer := await _asked(runtime, workspace, SAVING_SECONDS):
-        return offer
     code = Policy.of(runtime.settings, workspace).code
+    # `up` applies its project while its executor is still starting.
+    starting = runtime.settings.own_machine and code.folder is not None
+    if offer := await _asked(runtime, workspace, LISTING_SECONDS if starting else SAVING_SECONDS, starting=starting):
+        return offer
     return None if code.folder or code.packages or code.shared else Offer()
 
 
-async def _asked(runtime: Runtime, workspace: str, seconds: float) -> Offer | None:
-    if not await Pools(runtime.db).live():
+async def _asked(runtime: Runtime, workspace: str, seconds: float, *, starting: bool = False) -> Offer | None:
+    if not (starting or await Pools(runtime.db).live()):
         return None
     _, answer = await answer_to(runtime.db, workspace=workspace, kind="functions", seconds=seconds)
     return Offer.model_validate_json(answer) if answer else None
