@@ -178,6 +178,19 @@ def test_write_back_calls_functions_and_follows_a_change_of_the_code(bench, writ
     assert bench.shop.rows("select label from items order by sku") == [("aa",), ("badbad",)]
 
 
+def test_lookup_matches_on_a_functions_result_and_gives_it_arguments(bench, write):
+    bench.products("create table words (code text, word text)", "insert into words values ('A', 'one'), ('AA', 'two')")
+    write(LOUD)
+    found = {"channel": "shop", "object": "words", "on": {"code": "loud(name)"}, "optional": True}
+    bench.task(lookups={"found": found}, mapping={"sku": "sku", "name": "loud(found.word)"})
+    bench.file("sku,name", "1,a", "2,bad", "3,b")
+    ((key, message),) = messages(bench, bench.run()).items()
+    assert key == "2" and message.startswith("lookups.found.on.code cannot") and "loud() raised" in message
+    assert names(bench) == {"1": "ONE", "3": None}
+    write(LOUD.replace("text.upper()", "text.upper() * 2"))
+    assert bench.did()["modified"] == 1 and names(bench) == {"1": "TWOTWO", "3": None}
+
+
 def test_name_that_is_unknown_or_ambiguous_fails_the_run_before_any_write(bench, write):
     bench.products()
     write(LOUD + LOUD.replace("loud", "reverse"))

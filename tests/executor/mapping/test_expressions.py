@@ -8,7 +8,7 @@ import pytest
 from syncline_common.specs.expressions import parse
 from syncline_executor.engine import open_engine, rows, types_of
 from syncline_executor.mapping.mapper import fingerprint
-from syncline_executor.mapping.values import Value
+from syncline_executor.mapping.value import Value
 
 
 @pytest.mark.parametrize(

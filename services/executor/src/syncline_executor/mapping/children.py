@@ -17,7 +17,8 @@ from syncline_executor.mapping.columns import column_for
 from syncline_executor.mapping.faults import Fault, first_of, in_quotes, shortened
 from syncline_executor.mapping.items import ITEM_NUMBER, WHOLE_ITEM, Items
 from syncline_executor.mapping.mapper import field_of
-from syncline_executor.mapping.values import Value, Values, key_text
+from syncline_executor.mapping.value import Value, key_text
+from syncline_executor.mapping.values import Values
 from syncline_executor.names import find_name, find_spelled, require_name
 from syncline_executor.schema.target import Target
 from syncline_executor.values.sql import identifier, literal

@@ -6,7 +6,8 @@ from typing import Any
 from syncline_common.specs import expressions
 from syncline_common.specs.children import Constant
 from syncline_connectors.fields import Field, Kind
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.names import find_name
 from syncline_executor.values.spelling import FLOATS, INTEGERS, LISTS, NESTED, TIMESTAMPS, family, members
 

@@ -15,7 +15,8 @@ from syncline_executor.engine import lent
 from syncline_executor.mapping.columns import kind_of
 from syncline_executor.mapping.faults import Fault, about_inputs, first_of
 from syncline_executor.mapping.mapper import Mapper, condition, field_of
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.names import find_name, find_spelled
 
 Resolve = Callable[[str, str], Value]

@@ -18,7 +18,7 @@ from syncline_executor.mapping.mapper import Mapper, fingerprint
 from syncline_executor.mapping.query import WIDE
 from syncline_executor.mapping.references import unlinked
 from syncline_executor.mapping.traced import Traced
-from syncline_executor.mapping.values import Value
+from syncline_executor.mapping.value import Value
 from syncline_executor.names import find_name, find_spelled
 from syncline_executor.values.masking import Masking
 from syncline_executor.values.spelling import spelled

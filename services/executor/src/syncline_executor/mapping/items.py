@@ -4,7 +4,8 @@ from functools import reduce
 
 from syncline_connectors.fields import Field, Kind, widest_kind
 from syncline_executor.engine import rows, scalar
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.values import json_text, to_field
 from syncline_executor.values.spelling import spelled
 from syncline_executor.values.sql import case, contains, literal

@@ -9,7 +9,7 @@ from syncline_executor.mapping.faults import Fault
 from syncline_executor.values import Notation
 
 if TYPE_CHECKING:
-    from syncline_executor.mapping.values import Value
+    from syncline_executor.mapping.value import Value
 
 
 @dataclass

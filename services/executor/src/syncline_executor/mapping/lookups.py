@@ -22,7 +22,8 @@ from syncline_executor.engine import rows
 from syncline_executor.mapping.columns import kind_of
 from syncline_executor.mapping.faults import Fault, first_of, in_quotes, shortened
 from syncline_executor.mapping.query import Query
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.names import find_name
 from syncline_executor.values.sql import identifier, literal
 

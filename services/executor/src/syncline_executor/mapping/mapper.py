@@ -18,7 +18,8 @@ from syncline_connectors.fields import Description, Field
 from syncline_executor.engine import scalar
 from syncline_executor.mapping.equal_rows import numbered
 from syncline_executor.mapping.faults import Fault, any_of
-from syncline_executor.mapping.values import Value, Values, key_text
+from syncline_executor.mapping.value import Value, key_text
+from syncline_executor.mapping.values import Values
 from syncline_executor.mapping.versions import add_version
 from syncline_executor.names import find_name, find_spelled, require_name
 from syncline_executor.values.masking import masked_fields

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from syncline_common.bus.outcomes import MAX_CONTENT_BYTES
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.values.spelling import traced_text
 
 CUT_LENGTH = 4096

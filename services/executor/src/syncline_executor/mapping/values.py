@@ -1,15 +1,10 @@
 """Source fields and expressions, as columns of a query, each with the faults that it can have."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
-from typing import Any
 
-import duckdb
-from duckdb.sqltypes import VARCHAR
-
-from syncline_common.codes import RecordCode
 from syncline_common.specs import expressions
 from syncline_common.specs.lookup_names import Scope
 from syncline_common.specs.source import Source, TypeName
@@ -18,21 +13,21 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.protocol import every_field
 from syncline_executor.engine import scalar
-from syncline_executor.mapping import python_calls, repeatable
-from syncline_executor.mapping.faults import Fault, about_inputs, any_of, in_quotes, invalid_value, shortened
+from syncline_executor.mapping import repeatable
+from syncline_executor.mapping.expression import Expression
+from syncline_executor.mapping.faults import Fault, any_of, invalid_value
 from syncline_executor.mapping.joined import Joined
-from syncline_executor.mapping.listed_links import add_listed_links, parts_of_item
-from syncline_executor.mapping.operands import Operand, Operands
+from syncline_executor.mapping.operands import Operand
 from syncline_executor.mapping.query import Query
-from syncline_executor.mapping.references import Links, ambiguous, not_found, unlinked
+from syncline_executor.mapping.references import Links
 from syncline_executor.mapping.usage import Uses
+from syncline_executor.mapping.value import Value, constant_sql
 from syncline_executor.names import find_name, require_name
 from syncline_executor.values import (
     ISO,
     Conversion,
     Notation,
     arrays,
-    canonical,
     json_text,
     to_field,
     to_own_decimal,
@@ -41,7 +36,6 @@ from syncline_executor.values import (
 from syncline_executor.values.conversion import UNSURE, infallible
 from syncline_executor.values.masking import Masking
 from syncline_executor.values.number_notation import has_decimal_commas
-from syncline_executor.values.numbers import shortest
 from syncline_executor.values.spelling import spelled
 from syncline_executor.values.sql import case, identifier, literal, matches
 
@@ -52,53 +46,6 @@ _MOMENTS = ("date", "time", "timestamp", "timestamptz")
 _PADDED = r"\s*[+-]?0\d+\s*"
 _CODES: dict[Kind, str] = {"integer": rf"{_PADDED}|\s*(\+|\d+[eE])\d+\s*", "decimal": _PADDED, "float": _PADDED}
 """By a field's kind: text that reads as such a number, but is more likely a postcode, a phone or an item's number."""
-
-
-@dataclass(frozen=True)
-class Value:
-    column: str
-    type: Any
-    faults: tuple[Fault, ...] = ()
-    inputs: frozenset[str] = frozenset()
-    """The source fields that it is made from."""
-    picked: bool = False
-    """It was taken out of JSON. As text, a string is then meant without its quotes."""
-    stands_for: str | None = None
-    """SQL for its canonical text, where its type is an accident of the other records."""
-    kind: Kind | None = None
-    """The column is text that spells values of this kind, in ISO notation. A DuckDB type would not hold them all, or
-    would give each the decimal places of the longest."""
-    places: int | None = None
-    """The decimal places that its source declares."""
-    as_text: "Value | None" = None
-    """The same with a `kind`, for a destination that holds more than this type does."""
-    typed: "Value | None" = None
-    """The other way round."""
-    own_type: str | None = None
-    """SQL for its `Batch.own_types`, if it is a source's field that has them."""
-    bson: str | None = None
-    """SQL for the BSON that its destination gets with it."""
-    unsure: str | None = None
-    """SQL for whether a hasty conversion has given up on the row."""
-
-    @property
-    def canonical(self) -> str:
-        if self.kind == "decimal":
-            return shortest(self.column)
-        return self.stands_for or canonical(self.column, self.type)
-
-
-def key_text(parts: Sequence[str]) -> str:
-    """SQL for a key from its parts' canonical texts; NULL if a part is empty. JSON keeps the parts apart."""
-    whole = " AND ".join(f"trim({part}) <> ''" for part in parts)
-    text = parts[0] if len(parts) == 1 else f"CAST(to_json([{', '.join(parts)}]) AS VARCHAR)"
-    return f"CASE WHEN {whole} THEN {text} END"
-
-
-def constant_sql(value: Scalar) -> str:
-    if value is None:
-        return "CAST(NULL AS VARCHAR)"
-    return literal(value) if isinstance(value, str) else str(value)
 
 
 class Values:
@@ -138,7 +85,6 @@ class Values:
         self.has_bson = any(map(self.holds_bson, self._own_types.values()))
         self._prefix = prefix
         self._numbers = count()
-        self._calling: list[str] = []
         self._repeatable = {name: value for name, value in self.as_read.items() if self.fields[name].repeatable}
         for name, value in self._repeatable.items():
             self.as_read[name] = self.converted(name, value, infallible(repeatable.as_text(value.column)))
@@ -370,75 +316,15 @@ class Values:
         for name in repeatable.taken_for_lists(text, used):
             if find_name(name, self._repeatable):
                 used[name] = self.field_for("list", name, place)
-        column, field = self.new_column(), place.removeprefix("mapping.")
         numbers = {
             name: Operand(value.column, value.kind == "decimal", value.places, self._read_as_decimal(value))
             for name, value in used.items()
             if (value.kind == "decimal" or value.type.id == "hugeint") and name.lower() not in parsed.only_spelled
         }
-        named = {name: value.column for name, value in used.items() if name not in numbers}
-        inputs, failing = frozenset().union(*(value.inputs for value in used.values())), f"{column}_try IS NULL"
-        earlier = len(self._calling)
-        try:
-            operands = Operands(self.query, numbers, named)
-            unresolved = [
-                fault for call in parsed.references for fault in self._look_up(call, operands, field, failing, inputs)
-            ]
-            result = self._computed(column, operands, parsed.sql)
-        except duckdb.Error as error:
-            message = _unbound(place, error, used, self.scope)
-            raise InvalidTask(python_calls.with_usage(message, self.query, parsed.sql)) from None
-        shown = {name: self.shown(value) for name, value in used.items()}
-        failed = about_inputs(failing, RecordCode.EXPRESSION_FAILED, field, f"{place} cannot be computed", shown)
-        raised = python_calls.faults(self._calling[earlier:], failed, discreet=self._masking.covers(inputs))
-        faults = (*(fault for value in used.values() for fault in value.faults), *raised, *unresolved, failed)
-        as_text = result.as_text and replace(result.as_text, faults=faults, inputs=inputs)
-        picked = parsed.picks and str(result.type) == "JSON"
-        return replace(result, faults=faults, inputs=inputs, picked=picked, as_text=as_text)
+        return Expression(self, self._links, self._masking, place, used).value(parsed, numbers)
 
     def _read_as_decimal(self, value: Value) -> str | None:
         return value.column if self.query.side_of(value.column) else self._decimals_read.get(value.column)
-
-    def _computed(self, column: str, operands: Operands, sql: str) -> Value:
-        """Adds the column, and `…_try`, which is NULL where the expression fails."""
-        if names := python_calls.names_in(sql):
-            self._calling.append(column)
-            sql = python_calls.with_tickets(column, operands, sql, names)
-        attempt, is_decimal, own_json = operands.computed(sql)
-        attempt = python_calls.unless_failed(column, operands, attempt) if names else attempt
-        added = {f"{column}_try": attempt} | ({f"{column}_json": own_json} if own_json else {})
-        self.query.add(added, names=operands.others)
-        self.query.add({column: f"{column}_try.value"})
-        as_text = Value(f"{column}_json", VARCHAR, kind="json") if own_json else None
-        return Value(column, self.query.types(column)[0], kind="decimal" if is_decimal else None, as_text=as_text)
-
-    def _look_up(
-        self, call: expressions.Reference, operands: Operands, field: str, failed: str, inputs: frozenset[str]
-    ) -> list[Fault]:
-        wanted, rivals = f"{call.column}_wanted", f"{call.column}_rivals"
-        if call.column not in self.references:
-            self.references[call.column] = call
-            given, task = self._links.resolved(call)
-            table_for = partial(self._links.lookup, call, task)
-            if call.each:
-                asked = self._computed(self.new_column(), operands, call.each)
-                key = key_text(parts_of_item(asked.type, len(given)))
-                add_listed_links(self.query, call, asked.column, key, table_for)
-            else:
-                parts = [self._computed(self.new_column(), operands, sql).canonical for sql in given]
-                self.query.add({wanted: key_text(parts)})
-                links = table_for(f"SELECT __row, {wanted} AS wanted FROM {self.query.giving(wanted)}")
-                join = f"LEFT JOIN {links} AS found ON found.__given = {wanted}"
-                self.query.add({call.column: "found.__found", rivals: "found.__rivals"}, join=join)
-        shown = self._masking.hashed_if(inputs, wanted)
-        (before, after), (start, middle, end) = map(literal, not_found(call)), map(literal, ambiguous(call))
-        lacking = f"{failed} AND {unlinked(call)}"
-        several = [start, in_quotes(shown), middle, rivals, end]
-        faults = (
-            (f"{lacking} AND {rivals} IS NOT NULL", RecordCode.AMBIGUOUS_REFERENCE, several),
-            (lacking, RecordCode.MISSING_REFERENCE, [before, in_quotes(shown), after]),
-        )
-        return [Fault(when, code, field, shortened(shown), f"concat({', '.join(text)})") for when, code, text in faults]
 
     def column_for(self, sql: str) -> str:
         """A column with that value. It is new, unless the SQL is just a column's name."""
@@ -450,17 +336,3 @@ class Values:
 
     def new_column(self) -> str:
         return f"{self._prefix}v{next(self._numbers)}"
-
-
-def _unbound(place: str, error: duckdb.Error, used: dict[str, Value], scope: Scope) -> str:
-    cause = str(error).splitlines()[0].split("Error: ", 1)[-1].split(" You might need")[0].rstrip(".")
-    as_text = [name for name, value in used.items() if str(value.type) == "VARCHAR" and not value.kind]
-    if as_text and "VARCHAR" in cause:
-        lookup, field = scope.split(as_text[0]) or ("", as_text[0])
-        example, types = f"{field}: decimal", f"lookups.{lookup}.types" if lookup else "source.types"
-        listed = ", ".join(f'"{name}"' for name in as_text)
-        return (
-            f"{place} computes with {listed}, which {'is read' if lookup else 'the source gives'} as text ({cause}). "
-            f"Give the type under {types}, such as {{{example}}}."
-        )
-    return f"{place} cannot be computed: {cause}."

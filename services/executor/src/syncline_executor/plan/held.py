@@ -24,7 +24,8 @@ from syncline_executor.ledger.update import Update
 from syncline_executor.ledger.witnesses import are_kept, witness_sql
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.usage import among
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.plan.sides import Sides
 from syncline_executor.plan.sifting import Sifted
 from syncline_executor.source.spool import Spool

@@ -13,7 +13,8 @@ from duckdb.sqltypes import UBIGINT, VARCHAR
 from syncline_executor.engine import scalar
 from syncline_executor.mapping.faults import any_of
 from syncline_executor.mapping.mapper import Mapper
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.source.spool import Spool
 from syncline_executor.values.digests import digest_of
 from syncline_executor.values.numbers import shortest

@@ -16,7 +16,8 @@ from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping.query import Query
 from syncline_executor.mapping.references import Links
-from syncline_executor.mapping.values import Values, key_text
+from syncline_executor.mapping.value import key_text
+from syncline_executor.mapping.values import Values
 from syncline_executor.names import find_name
 from syncline_executor.values.masking import Masking
 

@@ -26,7 +26,8 @@ from syncline_executor.mapping.lookups import Rows
 from syncline_executor.mapping.query import STAGED, Query
 from syncline_executor.mapping.references import Links
 from syncline_executor.mapping.usage import among
-from syncline_executor.mapping.values import Value, Values
+from syncline_executor.mapping.value import Value
+from syncline_executor.mapping.values import Values
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import RunFailed
 from syncline_executor.ports.parameters import bind

@@ -14,7 +14,7 @@ from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping.columns import origin_of
 from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.mapper import Mapper
-from syncline_executor.mapping.values import key_text
+from syncline_executor.mapping.value import key_text
 from syncline_executor.names import find_name
 from syncline_executor.plan.sides import VERDICTS, Sides
 from syncline_executor.plan.sifting import Sifted

@@ -9,7 +9,7 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
 from syncline_executor.engine import Engine, rows, table
 from syncline_executor.mapping.mapper import field_of
-from syncline_executor.mapping.values import constant_sql
+from syncline_executor.mapping.value import constant_sql
 from syncline_executor.values.conversion import Notation
 from syncline_executor.values.convert import to_field
 

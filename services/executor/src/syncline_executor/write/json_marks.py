@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
-from syncline_executor.mapping.values import Value
+from syncline_executor.mapping.value import Value
 
 
 def marked(values: pa.Table, mapped: Mapping[str, Value]) -> pa.Table:

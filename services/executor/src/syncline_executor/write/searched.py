@@ -13,7 +13,7 @@ from syncline_executor.ledger.ledger import BATCH
 from syncline_executor.ledger.update import Update, outcomes_of
 from syncline_executor.mapping.mapper import Mapper, fingerprint
 from syncline_executor.mapping.traced import Traced
-from syncline_executor.mapping.values import Value
+from syncline_executor.mapping.value import Value
 from syncline_executor.plan.changes import ChangeSet
 from syncline_executor.source.spool import PART_BYTES, Spool
 

@@ -7,7 +7,7 @@ from syncline_common.specs import write_back
 from syncline_common.specs.children import Constant
 from syncline_connectors.fields import Field
 from syncline_executor.mapping.mapper import Mapper
-from syncline_executor.mapping.values import Value
+from syncline_executor.mapping.value import Value
 from syncline_executor.names import require_name
 from syncline_executor.values.spelling import family
 

@@ -13,7 +13,7 @@ from syncline_connectors.protocol import LINK, Readable, ReadRequest, Writer
 from syncline_connectors.watching import Watch, Watching
 from syncline_executor.engine import rows, scalar
 from syncline_executor.mapping.faults import first_of
-from syncline_executor.mapping.values import Value
+from syncline_executor.mapping.value import Value
 from syncline_executor.names import find_name
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.report import Report

@@ -18,7 +18,8 @@ from syncline_executor.mapping.mapper import Mapper, field_of, fingerprint
 from syncline_executor.mapping.query import Query
 from syncline_executor.mapping.references import Links
 from syncline_executor.mapping.traced import Traced
-from syncline_executor.mapping.values import Value, Values, key_text
+from syncline_executor.mapping.value import Value, key_text
+from syncline_executor.mapping.values import Values
 from syncline_executor.values.comparison import Cell, column_cells, loosely
 from syncline_executor.values.digests import digest_of, salt_of
 from syncline_executor.values.masking import Masking
