@@ -8,7 +8,8 @@ image:
 
 # A Secret that you make. Each key is a variable's name.
 #   required: SYNCLINE_MONGO_URL, SYNCLINE_REDIS_URL, SYNCLINE_SECRET_KEY
-#   optional: SYNCLINE_ADMIN_TOKEN, SYNCLINE_OLD_SECRET_KEYS, SYNCLINE_SMTP_URL, SYNCLINE_OIDC_CLIENT_SECRET
+#   optional: SYNCLINE_ADMIN_TOKEN, SYNCLINE_OLD_SECRET_KEYS, SYNCLINE_SMTP_URL, SYNCLINE_OIDC_CLIENT_SECRET,
+#             SYNCLINE_OPENLINEAGE_API_KEY
 #   with kafka.sasl: SYNCLINE_KAFKA_USERNAME, SYNCLINE_KAFKA_PASSWORD
 existingSecret: syncline
 
@@ -66,6 +67,10 @@ functions:
 
 mail:
   from: ""               # the sender of notifications. The server is SYNCLINE_SMTP_URL in the Secret
+
+openLineage:
+  url: ""                # such as http://marquez:5000. Its key is SYNCLINE_OPENLINEAGE_API_KEY in the Secret
+  namespace: ""          # of its jobs. Default: syncline
 
 settings: {}             # any other variable of docs/settings.md, such as SYNCLINE_KEEP_RUNS_FOR: 30d
 otlpEndpoint: ""         # such as http://collector:4318

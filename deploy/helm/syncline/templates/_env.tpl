@@ -85,6 +85,8 @@
   "SYNCLINE_POOLS" (join "," $sizes)
   "SYNCLINE_STOP_WITHIN" (printf "%ds" (int .Values.executor.stopWithinSeconds))
   "SYNCLINE_SMTP_FROM" .Values.mail.from
+  "SYNCLINE_OPENLINEAGE_URL" .Values.openLineage.url
+  "SYNCLINE_OPENLINEAGE_NAMESPACE" .Values.openLineage.namespace
   "OTEL_EXPORTER_OTLP_ENDPOINT" .Values.otlpEndpoint
 }}
 {{- range $name, $_ := .Values.settings }}

@@ -6,9 +6,10 @@
 
 {{- $hooked := dict "volumes" (concat $volumes (include "syncline.secretVolumes" .Values.webhookSecrets | fromYamlArray)) }}
 {{- $mail := include "syncline.secret" (list . "SYNCLINE_SMTP_URL" true) }}
+{{- $catalog := include "syncline.secret" (list . "SYNCLINE_OPENLINEAGE_API_KEY" true) }}
 {{- $sso := include "syncline.sso" . }}
 {{- $client := include "syncline.secret" (list . "SYNCLINE_OIDC_CLIENT_SECRET" true) }}
-{{- $scheduler := dict "name" "scheduler" "args" (list "scheduler") "env" (print $env $mail $sso $client) }}
+{{- $scheduler := dict "name" "scheduler" "args" (list "scheduler") "env" (print $env $mail $catalog $sso $client) }}
 {{- with .Values.sso.caSecret }}
 {{- $authority := dict "name" "sso-ca" "mountPath" "/etc/syncline/sso-ca" "readOnly" true "secret" (dict "secretName" .) }}
 {{- $_ := set $scheduler "volumes" (append $hooked.volumes $authority) }}

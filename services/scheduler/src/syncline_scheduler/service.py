@@ -19,6 +19,7 @@ from syncline_scheduler.catalog.journal import finish_interrupted
 from syncline_scheduler.jobs import api as jobs_api
 from syncline_scheduler.jobs.driver import react, sweep_jobs
 from syncline_scheduler.keys import api as keys_api
+from syncline_scheduler.lineage.emitting import emitting
 from syncline_scheduler.notify import api as notify_api
 from syncline_scheduler.notify.service import notifying
 from syncline_scheduler.operations import api as operations_api
@@ -89,7 +90,7 @@ async def _running(runtime: Runtime) -> AsyncIterator[None]:
     if runtime.on_demand_since is None:
         parts.append((lambda: fire_due(runtime, clock.now()), min(TICK, sweep)))
         parts.append((lambda: queue_nightly(runtime, clock.now()), NIGHTLY_EVERY))
-    async with notifying(runtime), AsyncExitStack() as stack:
+    async with emitting(runtime) as lineage, notifying(runtime, lineage), AsyncExitStack() as stack:
         for one_pass, every in parts:
             await stack.enter_async_context(repeating(one_pass, every))
         yield

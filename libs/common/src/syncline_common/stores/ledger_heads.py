@@ -171,6 +171,15 @@ class LookedUp(BaseModel):
     """It had at least so many."""
 
 
+class MadeFrom(BaseModel):
+    """Each written field with those that it is made from, spelled as their systems spell them."""
+
+    task_version: int = 0
+    forward: list[tuple[str, list[str]]] = []
+    back: list[tuple[str, list[str]]] = []
+    """What a two-way sync writes to its source."""
+
+
 class Head(Document):
     scope: str = Field(alias="_id")
     task_uid: str
@@ -209,6 +218,8 @@ class Head(Document):
     filled: Filled | None = None
     design: list[tuple[str, str, int]] | None = None
     """With `create_table`: a digest for each aspect of the table that the task last wanted."""
+    made_from: str | None = None
+    """A `MadeFrom` as JSON, for lineage. It is text, because a head is read far more often than this is."""
     salts: list[int] = []
     """Those under which the last two full reads made their rows' digests, the newest last."""
 
@@ -256,6 +267,10 @@ class Heads(Store[Head]):
 
     async def cursor(self, scope: str) -> str | None:
         return (await self._docs.find_one({"_id": scope}, ["cursor"]) or {}).get("cursor")
+
+    async def made_from(self, scope: str) -> MadeFrom | None:
+        text = (await self._docs.find_one({"_id": scope}, ["made_from"]) or {}).get("made_from")
+        return MadeFrom.model_validate_json(text) if text else None
 
     async def unfolded_batches(self, scopes: Collection[str]) -> list[str]:
         return await self._docs.distinct("outbox.id", {"_id": among(scopes)})

@@ -207,6 +207,10 @@ class Runs(Store[Run]):
         """Without upkeep."""
         return await self._many(_OPEN | {"kind": {"$ne": "upkeep"}})
 
+    async def running(self) -> list[Run]:
+        """Those that count for their tasks."""
+        return await self._many(_RUNNING | _COUNTS_FOR_TASK)
+
     async def tasks_with_an_executor(self) -> set[str]:
         """A job's steps do not count."""
         return set(await self._docs.distinct("task_uid", _RUNNING | {"kind": {"$nin": ["job", "step"]}}))

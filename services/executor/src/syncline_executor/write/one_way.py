@@ -18,6 +18,7 @@ from syncline_connectors.systems.webhook import Sender
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.mapping.content import Content
 from syncline_executor.mapping.equal_rows import number_equal_rows
+from syncline_executor.mapping.made_from import made_from
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.query import Query
 from syncline_executor.mapping.usage import Uses, used
@@ -217,7 +218,7 @@ class OneWay(ABC):
         planned.store_digests()
         if self._vanishing:
             report.warn(*self._vanishing.store(spec.removal_guard, report.loop.value if report.loop else None))
-        head: dict[str, Any] = {"last_read": None}
+        head: dict[str, Any] = {"last_read": None} | made_from(ledger.head, self.context.task.version, mapper)
         # Only a read can list a row that failed without a key, so a run with failures is never remembered.
         if self._signature and planned.complete and not (report.counts.failed or planned.resting_failures):
             records, excluded = (count + staged.skipped for count in planned.counted())

@@ -8,6 +8,7 @@ from syncline_common.bus.events import RunFinished
 from syncline_common.service.app import repeating
 from syncline_common.service.runtime import Runtime
 from syncline_common.time import clock
+from syncline_scheduler.lineage.emitting import Emitter
 from syncline_scheduler.notify.periodic import notify_periodically
 from syncline_scheduler.notify.sending import Sender
 from syncline_scheduler.notify.settings import NotifySettings
@@ -19,12 +20,12 @@ STOP_SECONDS = 2
 
 
 @asynccontextmanager
-async def notifying(runtime: Runtime) -> AsyncIterator[None]:
+async def notifying(runtime: Runtime, lineage: Emitter | None) -> AsyncIterator[None]:
     settings = NotifySettings()
     sender, every = Sender(runtime, settings), runtime.settings.sweep_every
 
     async def notice(task_uid: str | None = None) -> None:
-        await notice_runs(runtime, task_uid)
+        await notice_runs(runtime, task_uid, lineage)
         await sender.wake()
 
     runtime.bus.subscribe(Subscription(RunFinished, GROUP, lambda event: notice(event.task_uid)))

@@ -11,6 +11,8 @@ from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_common.stores.workspaces import Workspaces
+from syncline_common.time import clock
+from syncline_scheduler.lineage.emitting import Emitter
 from syncline_scheduler.notify.audience import Audience
 from syncline_scheduler.notify.occasions import events_for, is_overdue, schema_news, state_after
 from syncline_scheduler.periodic import isolated
@@ -20,8 +22,11 @@ _FINISHED = [Status.SUCCESS, Status.PARTIAL_SUCCESS]
 _TELLING = [*_FINISHED, Status.FAILED]
 
 
-async def notice_runs(runtime: Runtime, task_uid: str | None = None) -> None:
+async def notice_runs(runtime: Runtime, task_uid: str | None = None, lineage: Emitter | None = None) -> None:
     async for run in Runs(runtime.db).unnoticed(task_uid):
+        with isolated("make the lineage event of run", run.id):
+            if lineage:
+                await lineage.note(run, clock.now())
         with isolated("notify of run", run.id):
             if run.counts_for_task and not run.part and run.status in _TELLING and run.ended_at:
                 # A notification bears the time of its run's end, so that those which are made together keep order.

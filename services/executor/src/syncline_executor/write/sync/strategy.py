@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import islice
 from math import ceil
+from typing import Any
 
 from syncline_common.codes import RecordCode
 from syncline_common.specs.destination import Destination
@@ -17,6 +18,7 @@ from syncline_executor.engine import lent, make_room_for, texts
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.ledger.update import Update
 from syncline_executor.ledger.witnesses import are_kept
+from syncline_executor.mapping.made_from import made_from
 from syncline_executor.plan.assertions import assert_source
 from syncline_executor.values.masking import Masking
 from syncline_executor.write.recorder import Recorder
@@ -113,10 +115,11 @@ class Sync:
 
     def finish(self, changes: Plan, counts: PhaseCounts) -> None:
         self.report.read_all = self.context.run.options.limit is None
+        there, back = changes.ends[SOURCE].mapper, changes.ends[DESTINATION].mapper
+        head: dict[str, Any] = made_from(self.ledger.head, self.context.task.version, there, back)
         if self.report.read_all and all(end.complete for end in changes.ends.values()):
-            self.ledger.commit(complete_runs=with_this_run(self.context, self.ledger.head))
-        else:
-            self.ledger.commit()
+            head["complete_runs"] = with_this_run(self.context, self.ledger.head)
+        self.ledger.commit(**head)
 
     def _open(self, connection: Connection, target: Destination, match: Sequence[str]) -> Writer:
         if not isinstance(connection, Writable):
