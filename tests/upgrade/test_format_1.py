@@ -9,11 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 from bson import json_util
 
+from syncline_common.security import masks
 from syncline_common.stores.migrations import migrate
 from syncline_common.stores.tasks import Task
 from syncline_executor.ledger import segments
+from syncline_tracer.scopes import Selection
+from syncline_tracer.search import finding
 from tests.connectors.databases import Sqlite
-from tests.executor.bench import Bench, Stores
+from tests.executor.bench import VAULT, Bench, Stores
 from tests.executor.faults import watching
 
 STORED = json_util.loads(Path(__file__).with_name("format_1.json").read_text())
@@ -63,6 +66,23 @@ def test_every_trace_and_link_is_there_and_nothing_is_sent_again(bench):
     assert {task: {key: trace.link for key, trace in bench.traces(task).items()} for task in UNCHANGED} == links
     assert (bench.folder / "feed.csv").read_bytes().decode() == STORED["files"]["feed.csv"]
     assert (bench.head("events").cursor, list(bench.failures("products"))) == ("3", ["bad"])
+
+
+def test_traces_are_found_by_key_link_and_match_field_without_a_run(bench, monkeypatch):
+    monkeypatch.setattr(finding, "PATIENCE_SECONDS", 600)
+
+    def found(task, text):
+        ways = finding.ways_for(text, masks.mask_key(VAULT, bench.workspace))
+        search = finding.search(
+            bench.stores.motor, Selection(bench.workspace, task=task), ways, state=None, cursor=None, limit=50
+        )
+        return [trace.key for trace in bench.stores.wait(search).items]
+
+    products = bench.traces("products")
+    assert sorted(found("products", "k")) == sorted(products.keys() - {"bad"})
+    assert found("products", products["K3"].link) == ["K3"]
+    assert len(second := found("contacts", "M2@example.org")) == 1
+    assert (found("members", "m2@example.org"), found("members", "M2@example.org")) == (second, [])
 
 
 @pytest.mark.parametrize("merged_beforehand", [0, 2_000], ids=["as a large ledger", "as a small one"])
