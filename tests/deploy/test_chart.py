@@ -40,6 +40,7 @@ def test_every_service_gets_the_limits(monkeypatch):
         assert limits_of("default") == Limits(running_runs=30, queued_runs=2_000_000)
         assert limits_of("trial") == Limits(running_runs=1, queued_runs=2_000_000, tasks=20)
 
+
 def test_only_the_scheduler_gets_the_key_for_lineage():
     found = containers(render("--set", "openLineage.url=http://catalog:5000"))
     given = {name: {each["name"]: each.get("value") for each in it["env"]} for name, it in found.items()}
