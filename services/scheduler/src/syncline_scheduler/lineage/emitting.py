@@ -96,7 +96,7 @@ class Emitter:
             used = {spec.source.channel, spec.destination.channel, *(each.channel for each in spec.lookups.values())}
             for name in filter(None, used):
                 systems[name] = self._system(run.workspace, name, await Channels(db).named(run.workspace, name))
-        above = run.parent and (await Tasks(db).ids(uids=run.parent.tasks[-1:])).get(run.parent.tasks[-1])
+        above = (await Tasks(db).ids(uids=run.parent.tasks)).get(run.parent.tasks[-1]) if run.parent else None
         made_from = await Heads(db).made_from(run.scope)
         made_from = made_from if made_from and made_from.task_version == task.version else None
         return Telling(run, task, self._settings.openlineage_namespace, systems, made_from, above)

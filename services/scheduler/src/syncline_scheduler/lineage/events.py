@@ -50,7 +50,7 @@ class Telling:
     """The id of the task whose run started this one."""
 
     def event(self, *, ended: bool) -> Json:
-        run, spec, facets = self.run, self.task.spec, {}
+        run, spec, facets = self.run, self.task.spec, Json()
         at = run.ended_at if ended else run.started_at
         assert at is not None
         if run.parent and self.parent:
