@@ -43,6 +43,7 @@ RULES = {
     "POST /v1/tasks/{task_id}/verify": OPERATOR,
     "GET /v1/runs/{run_id}/differences": VIEWER,
     "GET /v1/runs/{run_id}/differences.csv": VIEWER,
+    "POST /v1/runs/{run_id}/undo": OPERATOR,
     "GET /v1/runs/{run_id}/failures": VIEWER,
     "GET /v1/runs/{run_id}/preview": VIEWER,
     "GET /v1/runs/{run_id}/tables": VIEWER,

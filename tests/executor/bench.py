@@ -121,7 +121,7 @@ class Bench:
             try:
                 ending = execute(context)
             finally:
-                self.db.runs.update_one({"_id": context.run.id}, {"$set": {"status": "failed"}})
+                self.db.runs.update_one({"_id": context.run.id}, {"$set": {"status": "failed", "ended_at": self.now}})
         if fold:
             self.fold()
         run = Run.load(self.db.runs.find_one({"_id": context.run.id}))

@@ -23,6 +23,8 @@ class RecordCode(StrEnum):
     OUTCOME_UNKNOWN = "outcome_unknown"
     CONFLICT = "conflict"
     WRITE_BACK_FAILED = "write_back_failed"
+    CHANGED_SINCE = "changed_since"
+    NOT_UNDOABLE = "not_undoable"
 
 
 class RunCode(StrEnum):
@@ -41,6 +43,7 @@ class RunCode(StrEnum):
     QUOTA_EXHAUSTED = "quota_exhausted"
     ASSERTION_FAILED = "assertion_failed"
     FUNCTION_FAILED = "function_failed"
+    NOTHING_KEPT = "nothing_kept"
     STEP_FAILED = "step_failed"
     DEPENDENCY_NOT_MET = "dependency_not_met"
     BACKING_OFF = "backing_off"

@@ -47,6 +47,7 @@ from syncline_scheduler.tokens import api as tokens_api
 from syncline_scheduler.usage import api as usage_api
 from syncline_scheduler.verifying import api as verifying_api
 from syncline_scheduler.verifying.nightly import queue_nightly
+from syncline_scheduler.undo import api as undo_api
 from syncline_scheduler.workspaces import api as workspaces_api
 
 NAME = "scheduler"
@@ -107,6 +108,7 @@ SERVICE = Service(
         functions.router,
         runs_api.router,
         verifying_api.router,
+        undo_api.router,
         activity.router,
         jobs_api.router,
         operations_api.router,

@@ -230,6 +230,8 @@ class Head(Document):
     tally: Tally | None = None
     cut_loop: CutLoop | None = None
     replaced: Replaced | None = None
+    undone_to: str | None = None
+    """A run's id, and a digest of what its undo was about to leave in a table without a key."""
     last_read: LastRead | None = None
     """Every change of an entry clears it."""
     known_files: KnownFiles | None = None

@@ -67,6 +67,10 @@ class Counts(BaseModel):
     def differing(self) -> int:
         return (self.missing or 0) + (self.different or 0) + (self.extra or 0)
 
+    @property
+    def written(self) -> int:
+        return self.created + self.modified + self.removed
+
     def __add__(self, other: "Counts") -> "Counts":
         both = {name: [it for it in (count, getattr(other, name)) if it is not None] for name, count in self}
         return Counts(**{name: sum(counts) for name, counts in both.items() if counts})
@@ -106,6 +110,8 @@ class RunOptions(RunFlags):
     """Whatever it is, a run with `dry_run` writes nothing. So a verification is a dry run, and its repair is none."""
     sample: int | None = None
     """A verification looks at only so many records."""
+    undoes: str | None = None
+    """The id of the run that an undo takes back."""
 
 
 Values = Annotated[dict[str, Scalar], FromJsonText, ToJsonText]
@@ -244,6 +250,15 @@ class TablesState(TablesProgress):
     looked_at: datetime | None = None
 
 
+class UndoState(BaseModel):
+    paused: list[str] = []
+    """The ids of the tasks that it has paused."""
+    runs: list[tuple[str, str]] = []
+    """Of a job or of many tables: the runs to undo, in this order, each with its task's uid."""
+    done: int = 0
+    revision: int = 0
+
+
 class Run(Document):
     """While it runs, its executor stores counts, chunks and phases after each step, for progress bars."""
 
@@ -300,6 +315,8 @@ class Run(Document):
     job: JobState | None = None
     tables: TablesState | None = None
     """A run of many tables is of the kind `job`, and has this in place of `job`."""
+    undo: UndoState | None = None
+    """An undo of the kind `job` has this in place of both."""
     part: Pass | None = None
     """Of one table, within such a run."""
     result: StepResult | None = None

@@ -40,6 +40,7 @@ from syncline_common.time.lag import Following
 _FOR_EXECUTORS = {"kind": {"$in": ["transfer", "upkeep", "step"]}}
 """The runs that take a slot."""
 _LISTED = {"kind": among(LISTED_KINDS)}
+_UNDOS = {"options.purpose": "undo"}
 _EXCLUSIVE = {"kind": {"$in": ["transfer", "upkeep", "job"]}}
 """A task has at most one of these running. A job's steps run beside it, and beside each other."""
 
@@ -57,14 +58,15 @@ class Holds:
         """The opposite of `keep`, as a filter on runs."""
         if self.everything:
             return {"_id": {"$in": []}}
-        unpaused = {"workspace": {"$nin": self.workspaces}, "task_uid": {"$nin": self.tasks}}
+        unpaused = {"workspace": {"$nin": self.workspaces}, "$or": [{"task_uid": {"$nin": self.tasks}}, _UNDOS]}
         in_window = {"trigger": "scheduled", "workspace": {"$in": self.in_maintenance}}
         return {"$or": [{"kind": "upkeep"}, unpaused], "$nor": [in_window]}
 
     def keep(self, run: Run) -> bool:
         """Whether the run must stay queued. Those behind it then wait too, since a task's runs start in order."""
         # Upkeep reaches no channel, and an erasure must not wait, so only the pause of all executors stops it.
-        paused = run.kind != "upkeep" and (run.workspace in self.workspaces or run.task_uid in self.tasks)
+        rests = run.task_uid in self.tasks and run.options.purpose != "undo"  # an undo has paused its task
+        paused = run.kind != "upkeep" and (run.workspace in self.workspaces or rests)
         return self.everything or paused or (run.trigger == "scheduled" and run.workspace in self.in_maintenance)
 
 
@@ -77,19 +79,9 @@ _ENDED = {"status": among(status for status in Status if status.ended)}
 _LAPSED = _FOR_EXECUTORS | _RUNNING | has_passed("lease_until")
 _WAITING_CALL = {"status": Status.QUEUED, "trigger": "webhook", "started_at": None}
 _LATEST, _EARLIEST = {"number": -1}, {"number": 1}
-_JOB_PROGRESS = {
-    "approval",
-    "job",
-    "schema_changes",
-    "tables",
-    "loop",
-    "counts",
-    "warnings",
-    "status",
-    "error",
-    "ended_at",
-    "idle",
-}
+_JOB_STATES = ("job", "tables", "undo")
+_JOB_PROGRESS = {*_JOB_STATES, "approval", "schema_changes", "loop", "counts", "warnings"}
+_JOB_PROGRESS |= {"status", "error", "ended_at", "idle"}
 _DELETED_AT_ONCE = 1_000
 _FIELDS = TypeAdapter(dict[str, Any])
 
@@ -233,8 +225,10 @@ class Runs(Store[Run]):
         return await self._has(_startable(holds, share) | {"_id": run.id})
 
     async def first_of_task(self, task_uid: str) -> Run | None:
-        """Its queued upkeep, or else its earliest queued run."""
-        return await self._one(_FOR_EXECUTORS | _QUEUED | {"task_uid": task_uid}, sort={"kind": -1, "number": 1})
+        """Its queued upkeep, or else an undo, since that holds the others up, or else its earliest queued run."""
+        queued = _FOR_EXECUTORS | _QUEUED | {"task_uid": task_uid}
+        first = await self._one(queued, sort={"kind": -1, "number": 1})
+        return first if first is None or first.kind == "upkeep" else await self._undo_among(queued) or first
 
     async def claim(self, run: Run, token: int, lease: timedelta, now: datetime) -> Run | None:
         """None if another executor was first, with this run or another of its task."""
@@ -296,13 +290,30 @@ class Runs(Store[Run]):
     async def next_job(self, task_uid: str) -> Run | None:
         """The earliest queued one, unless another is running."""
         of_job = {"task_uid": task_uid, "kind": "job"}
-        return None if await self._has(of_job | _RUNNING) else await self._one(of_job | _QUEUED, sort=_EARLIEST)
+        if await self._has(of_job | _RUNNING):
+            return None
+        return await self._undo_among(of_job | _QUEUED) or await self._one(of_job | _QUEUED, sort=_EARLIEST)
 
-    async def start_job(self, run: Run, task_version: int, job: JobState | TablesState, now: datetime) -> bool:
+    async def _undo_among(self, queued: Stored) -> Run | None:
+        return await self._one(queued | _UNDOS, sort=_EARLIEST)
+
+    async def running_job_of(self, task_uid: str) -> Run | None:
+        """Unless it is an undo."""
+        return await self._one(_RUNNING | {"task_uid": task_uid, "kind": "job", "undo": None})
+
+    async def with_all_under(self, run: Run) -> list[Run]:
+        """The run, and those that it has invoked at any depth."""
+        found, jobs = [run], [run.id] * (run.kind == "job")
+        while jobs:
+            level = await self._many({"parent.run_id": among(jobs), **_LISTED})
+            found, jobs = found + level, [each.id for each in level if each.kind == "job"]
+        return found
+
+    async def start_job(self, run: Run, task_version: int, job: JobState | TablesState | None, now: datetime) -> bool:
         """False if another run of the job has just started."""
         started = {"started_at": now, "trigger_date": run.triggered_at, "task_version": task_version}
         with suppress(DuplicateKeyError):
-            state = {"job" if isinstance(job, JobState) else "tables": job.model_dump()}
+            state = {"job" if isinstance(job, JobState) else "tables": job and job.model_dump()}
             await self._set(_QUEUED | {"_id": run.id}, _RUNNING | started | state)
             return True
         return False
@@ -312,7 +323,7 @@ class Runs(Store[Run]):
 
     async def save_job(self, run: Run, revision: int) -> bool:
         """False if another scheduler has changed it since that revision."""
-        as_seen = {"_id": run.id, "tables.revision" if run.tables else "job.revision": revision}
+        as_seen = {"_id": run.id} | {f"{name}.revision": revision for name in _JOB_STATES if getattr(run, name)}
         return await self._set(_RUNNING | as_seen, run.model_dump(include=_JOB_PROGRESS))
 
     async def of_step(self, step: Parent) -> Run | None:

@@ -13,9 +13,11 @@ from syncline_connectors.ddl import Ddl
 from syncline_connectors.definitions import SharedObject, TableDefinition
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
+from syncline_connectors.images import Keep
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.work_lists import ERROR_COLUMN, places
 from syncline_connectors.protocol import Reading
+from syncline_connectors.sql.recording import Recording, SqlImages
 from syncline_connectors.sql.table import Cursor, Table
 from syncline_connectors.sql.work_list import WorkTable, with_items
 
@@ -69,15 +71,23 @@ class SqlConnection(ABC, Generic[Cursor]):
 
     def refill(self, name: str, lots: Iterable[pa.Table]) -> None:
         table = self._table(name)
+        recording = self._recording(table)
         try:
             with table.transaction(writes=True) as cursor:
+                if recording:
+                    recording.empty(cursor)
                 self._empty(cursor, table)
                 for rows in lots:
                     table.insert(cursor, rows)
+                    if recording:
+                        recording.fill(rows)
         except Refused as refused:
             # The refusal may quote a masked value.
             field = f" for its {refused.refusal.field}" if refused.refusal.field else ""
             raise InvalidTask(f"{name} refuses a row that it took before{field}. Look for a new constraint.") from None
+
+    def _recording(self, table: Table[Cursor]) -> Recording | None:
+        return None
 
     def _empty(self, cursor: Any, table: Table[Cursor]) -> None:
         cursor.execute(f"DELETE FROM {table.sql}")
@@ -120,3 +130,23 @@ class SqlConnection(ABC, Generic[Cursor]):
             return self._table(name)
         except ObjectNotFound:
             return None
+
+
+class RestorableConnection(SqlConnection[Cursor], ABC):
+    """Of a database that has transactions."""
+
+    _keep: Keep | None = None
+
+    @abstractmethod
+    def _images(self, cursor: Cursor, table: Any) -> SqlImages: ...
+
+    def keep_images(self, keep: Keep | None) -> None:
+        self._keep = keep
+
+    def images(self, name: str) -> SqlImages:
+        table = self._table(name)
+        with table.transaction(writes=False) as cursor:
+            return self._images(cursor, table)
+
+    def _recording(self, table: Table[Cursor]) -> Recording | None:
+        return self._keep and Recording(lambda cursor: self._images(cursor, table), table.key, self._keep)

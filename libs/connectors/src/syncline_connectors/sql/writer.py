@@ -14,16 +14,18 @@ from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.sql.attempts import each, each_within, transaction
 from syncline_connectors.sql.children import ChildTable
+from syncline_connectors.sql.recording import Recording
 from syncline_connectors.sql.table import Cursor, Table
 from syncline_connectors.sql.watching import Pin, WatchedWrite, by_link, no_pin
 from syncline_connectors.watching import Watch
 
+Write = Callable[[Cursor, Sequence[str], pa.Table, pa.Table], Sequence[Answer]]
 _UNLINKED = Refusal("The new row's key cannot be told, so its children could not refer to it. Map the key.")
 
 
 class SqlWriter(Generic[Cursor]):
-    def __init__(self, table: Table[Cursor], pin: Pin = no_pin) -> None:
-        self._pin, self._watch = pin, Watch()
+    def __init__(self, table: Table[Cursor], pin: Pin = no_pin, recording: Recording | None = None) -> None:
+        self._pin, self._watch, self._recording = pin, Watch(), recording
         self._table, self.description = table, table.description
         self._children: dict[str, ChildTable[Cursor]] = {}
         self._child_fields: dict[str, Sequence[str]] = {}
@@ -37,6 +39,8 @@ class SqlWriter(Generic[Cursor]):
     def adopt(self, name: str, parent: Sequence[str], fields: Sequence[str], key: Sequence[str] = ()) -> None:
         with self._table.transaction(writes=False) as cursor:
             self._children[name] = ChildTable(name, self._table.other(cursor, name), parent, self._table, key)
+            if self._recording:
+                self._recording.adopt(cursor, name, parent)
         self._child_fields[name] = fields
 
     def watch(self, fields: Sequence[str]) -> Watch:
@@ -73,6 +77,8 @@ class SqlWriter(Generic[Cursor]):
                 # An earlier row with this key may have left its children behind.
                 child.clear(cursor, links)
                 child.fill(cursor, links, _some(rows, some)[name])
+            if self._recording:
+                self._recording.create(cursor, some, _some(rows, some), answers)
             return [watched.noting(cursor, answers)]
 
         return watched.ended(_joined(each(self._table, range(len(tokens)), create, _refused)))
@@ -93,7 +99,7 @@ class SqlWriter(Generic[Cursor]):
             self._require_distinct_links(cursor, these, answers)
             return _with_children(cursor, children, these, given, answers) if children else answers
 
-        return self._write(links, rows, witness, update)
+        return self._write(links, rows, witness, self._recorded(update))
 
     def delete(self, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         def delete(cursor: Cursor, these: Sequence[str], _: pa.Table, expected: pa.Table) -> list[Answer]:
@@ -102,7 +108,7 @@ class SqlWriter(Generic[Cursor]):
             _require_all_proven(these, answers, cleared)
             return answers
 
-        return self._write(links, pa.table({LINK: links}), witness, delete)
+        return self._write(links, pa.table({LINK: links}), witness, self._recorded(delete, removes=True))
 
     def all_or_nothing(self) -> AbstractContextManager[None] | None:
         return self._transaction() if self._table.has_transactions else None
@@ -116,13 +122,14 @@ class SqlWriter(Generic[Cursor]):
             finally:
                 self._within = []
 
-    def _write(
-        self,
-        links: Sequence[str],
-        rows: pa.Table,
-        witness: pa.Table,
-        write: Callable[[Cursor, Sequence[str], pa.Table, pa.Table], Sequence[Answer]],
-    ) -> Sequence[Answer]:
+    def _recorded(self, write: Write[Cursor], *, removes: bool = False) -> Write[Cursor]:
+        if (recording := self._recording) is None:
+            return write
+        return lambda cursor, links, rows, witness: recording.change(
+            cursor, links, None if removes else rows, lambda: write(cursor, links, rows, witness)
+        )
+
+    def _write(self, links: Sequence[str], rows: pa.Table, witness: pa.Table, write: Write[Cursor]) -> Sequence[Answer]:
         """A watch stands in for the witness, since it covers more."""
         watched = WatchedWrite(self._table, self._watch, self._pin)
 

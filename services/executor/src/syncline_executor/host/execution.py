@@ -17,6 +17,7 @@ from syncline_executor.run.continuous import Batches, run_continuously
 from syncline_executor.run.faults import explained
 from syncline_executor.run.loops import run_slices
 from syncline_executor.run.pipeline import run_upkeep
+from syncline_executor.run.undoing import run_undo
 
 
 def execute(context: RunContext) -> Ending:
@@ -38,6 +39,8 @@ def _execute(context: RunContext) -> Ending:
             # The task may have been edited while the run waited.
             if context.task.spec.schedule == "continuous":
                 (follow_tables if context.task.has_tables else run_continuously)(context, report)
+        elif context.run.options.purpose == "undo":
+            run_undo(context, report)
         elif context.run.kind == "step":
             run_step(context, report)
         else:

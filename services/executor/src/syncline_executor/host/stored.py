@@ -31,6 +31,7 @@ from syncline_connectors.errors import ConnectionFailed, InvalidTask
 from syncline_connectors.registry import connector_for, settings_of
 from syncline_executor.host.ledger_store import LedgerStore
 from syncline_executor.host.log_book import StoredLogBook, slot_of
+from syncline_executor.host.shelf import StoredShelf
 from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.installation import Call, Installation
 from syncline_executor.ports.interruptions import LeaseLost
@@ -119,6 +120,9 @@ class StoredInstallation:
             return None
         address = opened_channel(self.db, self.vault, self.policy, channel, "production").settings.address()
         return StoredLogBook(self.db, slot_of(owner, channel, address))
+
+    def shelf(self, token: int) -> StoredShelf:
+        return StoredShelf(self.db, self.vault, self.run, token)
 
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         return Traces(self.db).read_histories(self.run.scope, keys)

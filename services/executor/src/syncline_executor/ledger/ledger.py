@@ -22,6 +22,7 @@ from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger import index as indexing
 from syncline_executor.ledger import write_backs
 from syncline_executor.ledger.entry import Entry
+from syncline_executor.ledger.keeping import Keeper
 from syncline_executor.ledger.merging import to_merge
 from syncline_executor.ledger.sealing import opened, sealed
 from syncline_executor.ledger.segments import (
@@ -51,6 +52,7 @@ class Ledger:
     def __init__(self, context: RunContext, engine: Engine) -> None:
         self.context, self.engine, self._store = context, engine, context.store
         self.folder = SegmentFolder(context.workdir / "ledger")
+        self.kept = Keeper(context)
         self._in_doubt: set[str] = set()
         self.warm = False
         """It serves many small batches, so an index of it pays."""

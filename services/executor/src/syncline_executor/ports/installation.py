@@ -7,6 +7,7 @@ from syncline_common.stores.ledger_heads import Head
 from syncline_common.stores.requests import Request
 from syncline_common.stores.tasks import Task
 from syncline_executor.ports.logs import LogBook
+from syncline_executor.ports.shelf import Shelf
 
 if TYPE_CHECKING:
     from syncline_executor.ports.channels import OpenChannel
@@ -60,6 +61,9 @@ class Installation(Protocol):
 
         A dry run gets it if it `only_looks`: it may move the log's keys to where they wait, and applies none.
         """
+
+    def shelf(self, token: int) -> Shelf | None:
+        """Of the run's task. None where no run can be undone."""
 
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         """The contents that these records' traces hold, the newest first."""

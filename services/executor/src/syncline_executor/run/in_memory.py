@@ -286,5 +286,8 @@ class _Alone:
     def log_book(self, task: Task, *, only_looks: bool = False) -> None:
         """Nothing would drop a slot, so the source is read in full."""
 
+    def shelf(self, token: int) -> None:
+        """Nothing outlasts the run."""
+
     def histories(self, keys: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
         return {}

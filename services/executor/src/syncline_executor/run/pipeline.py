@@ -103,6 +103,7 @@ def run_transfer(
         with report.phase("connect_destination"):
             destination = ends.destination = ends.destination or ends.enter_context(channels[1].connect(context))
             offer(context.params, source, destination)
+            ledger.kept.watch(spec, source, destination)
             links = Links(context, ledger)
             run = TransferRun(context, spec, source, destination, held, ledger, links, report, due, earlier, thorough)
             verification = Verification(run)

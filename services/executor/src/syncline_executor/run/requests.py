@@ -6,7 +6,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.stores.ledger_heads import Head
 from syncline_common.stores.requests import Request, RequestKind
 from syncline_executor.engine import lent, texts
-from syncline_executor.ledger import transitions
+from syncline_executor.ledger import kept, transitions
 from syncline_executor.ledger.compaction import rewrite_pages
 from syncline_executor.ledger.ledger import Ledger, Rule
 from syncline_executor.ports.context import RunContext
@@ -55,6 +55,9 @@ def _apply(request: Request, ledger: Ledger) -> None:
         ledger.change(rule, condition)
     if request.kind == RequestKind.ERASE:
         rewrite_pages(ledger)
+        context = ledger.context
+        if request.keys and context.store.lasts and (shelf := context.installation.shelf(context.token)):
+            kept.erase(shelf, request.keys)
 
 
 def _shown_state(head: Head) -> str:

@@ -45,6 +45,7 @@ class Recorder:
     def __post_init__(self) -> None:
         self.context = self.ledger.context
         self._samples_wanted = SAMPLES if self.mapper.spec.debug else 0
+        self.ledger.kept.shows(list(self.mapper.mapped), self._is_masked)
 
     def conclude(self, changes: Sequence[Change], chunk: Chunk | None = None) -> tuple[Update, pa.Table]:
         """For the records that the chunk has settled in its columns, and then for the changes, in their order.
@@ -79,9 +80,13 @@ class Recorder:
             hidden = (texts for part in parts for texts in part.hidden.to_pylist())
             links = map(self.ledger.shown_link, outcomes["link"].to_pylist(), hidden)
             outcomes = with_columns(outcomes, link=pa.array(links, pa.string()))
+        self.ledger.kept.concluded(before, entries, outcomes["changed"], chunk.values if chunk else None)
         self._count(outcomes)
         self._keep_samples(before["key"], results)
         return Update(entries, outcomes), before
+
+    def _is_masked(self, name: str) -> bool:
+        return self.masking.covers([name, *(self.mapper.mapped[name].inputs if name in self.mapper.mapped else ())])
 
     def _row(self, change: Change, result: Result, chunk: Chunk | None, now: int) -> tuple[object, ...]:
         """Of RESULTS."""

@@ -25,6 +25,7 @@ from syncline_scheduler.jobs.progress import JobProgress, follow, numbered
 from syncline_scheduler.runs.approvals import of_job
 from syncline_scheduler.runs.queue import CANCELLED, announce
 from syncline_scheduler.tables.advancing import advance_tables
+from syncline_scheduler.undo.advancing import advance_undo
 
 LISTING = "files"
 """The place of the step that lists a loop's files, before the first slice."""
@@ -33,8 +34,8 @@ MOST_WARNINGS = 50
 
 async def advance(runtime: Runtime, run_id: str, now: datetime) -> None:
     while run := await Runs(runtime.db).running_job(run_id):
-        if run.tables:
-            if await advance_tables(runtime, run, now):
+        if run.tables or run.undo:
+            if await (advance_undo(runtime, run, run.undo, now) if run.undo else advance_tables(runtime, run, now)):
                 continue
             return
         assert run.job is not None and run.started_at is not None

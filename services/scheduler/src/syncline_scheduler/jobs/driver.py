@@ -49,6 +49,6 @@ async def start_next(runtime: Runtime, task_uid: str, now: datetime) -> None:
         job: JobState | TablesState = TablesState(timeout_ms=task.timeout_ms)
         if isinstance(task.spec, Job):
             job = run.job or JobState(spec=task.spec, zone=(await Workspaces(db).load(run.workspace)).spec.timezone)
-        if not await Runs(db).start_job(run, task.version, job, now):
+        if not await Runs(db).start_job(run, task.version, None if run.undo else job, now):
             return
         await advance(runtime, run.id, now)

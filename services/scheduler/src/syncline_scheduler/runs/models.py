@@ -62,6 +62,8 @@ class RunView(BaseModel):
     """The dry run that this one carries out, or the stopped run whose preview was approved."""
     approval: ApprovalState | None
     """Of a run that a guard has stopped. `GET /v1/runs/{id}/preview` lists what there is to approve."""
+    paused: list[str]
+    """The tasks that an undo has paused."""
     params: dict[str, Scalar]
     """What the run was given, by whoever started it or by its parent."""
     task_version: int | None

@@ -31,6 +31,7 @@ async def show_runs(db: Database, workspace: str, runs: Sequence[Run], task_ids:
             **dict(run) | {"trigger_date": run.triggered_at, "loop": run.loop and dict(run.loop)},
             parent_run=run.parent.run_id if run.parent else None,
             steps=step_views(run),
+            paused=run.undo.paused if run.undo else [],
             task=task_ids[run.task_uid],
             params=run.given.static | run.given.assigned,
             duration_ms=(run.ended_at - run.started_at) // clock.MILLISECOND
@@ -74,6 +75,10 @@ async def list_items(db: Database, run: Run, listing: str, limit: int, cursor: s
         runs = {part.run_id: part.task_uid for part in run.approval.parts}
         names, tasks = {row.task_uid: row.name for row in tables}, await Tasks(db).ids(run.workspace, runs.values())
         labels = {run_id: {"table": names.get(uid), "task": tasks.get(uid)} for run_id, uid in runs.items()}
+    if run.undo and run.kind == "job":
+        runs = {each.id: each.task_uid for each in await Runs(db).with_all_under(run)}
+        tasks = await Tasks(db).ids(run.workspace, set(runs.values()))
+        labels = {run_id: dict.fromkeys(("table", "task"), tasks.get(uid)) for run_id, uid in runs.items()}
     async for page in RunPages(db).pages(run.workspace, runs, listing, first_page):
         start = skip if page.id == first_page else 0
         end = start + limit - len(items)

@@ -3,7 +3,7 @@
 import gzip
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from importlib import import_module
 from pathlib import Path, PurePosixPath
@@ -53,6 +53,20 @@ class FileReplacer:
             codec = encoding_named(place.settings.encoding).codec_info.name
             self._destination = self._destination.model_copy(update={"encoding": codec})
         self.typed = self._writer.typed
+        self.keep: Callable[[Path | None, Path], None] | None = None
+
+    def keep_files(self, keep: Callable[[Path | None, Path], None]) -> None:
+        self.keep = keep
+
+    def content(self, workdir: Path) -> Path | None:
+        file = self.place.stat(str(self.name))
+        return file and self.place.fetch(file, workdir)
+
+    def put_back(self, content: Path | None) -> None:
+        if content:
+            self.place.put(content, str(self.name))
+        else:
+            self.place.remove(str(self.name))
 
     def exists(self) -> bool:
         self.place.close()  # a server drops a connection that was idle for a long read
@@ -82,6 +96,8 @@ class _Draft:
         self._open_writer.close()
         content, place = self._packed(), self._replacer.place
         place.close()
+        if self._replacer.keep:
+            self._replacer.keep(self._replacer.content(self._path.parent), content)
         place.put(content, str(self._replacer.name))
 
     def _packed(self) -> Path:

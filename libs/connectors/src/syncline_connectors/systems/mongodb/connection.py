@@ -16,12 +16,14 @@ from syncline_connectors.capabilities import Settled
 from syncline_connectors.definitions import TableDefinition
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
+from syncline_connectors.images import Keep
 from syncline_connectors.kit.names import object_named
 from syncline_connectors.kit.records.batches import guarded, in_batches
 from syncline_connectors.protocol import Batch, Reading, ReadRequest, Writer
 from syncline_connectors.systems.mongodb import work_list
 from syncline_connectors.systems.mongodb.catalog import ID, Described, definition, describe, listing
 from syncline_connectors.systems.mongodb.client import Document, classed_errors, open_client
+from syncline_connectors.systems.mongodb.images import MongoImages, MongoRecording
 from syncline_connectors.systems.mongodb.log import MongoLog
 from syncline_connectors.systems.mongodb.selection import ids_asked, match_stages, parsed_query
 from syncline_connectors.systems.mongodb.settings import MongoSettings
@@ -33,6 +35,8 @@ SAMPLED = 100
 
 
 class MongoConnection(MongoLog):
+    _keep: Keep | None = None
+
     def __init__(self, settings: MongoSettings) -> None:
         self._name, self._classed_errors = f"MongoDB at {settings.address()}", partial(classed_errors, settings)
         self._client = open_client(settings)
@@ -118,7 +122,14 @@ class MongoConnection(MongoLog):
             raise InvalidTask(
                 f'"{destination.object}" is a view, which cannot be written. Name its collection instead.'
             )
-        yield MongoWriter(described, self._classed_errors)
+        recording = self._keep and MongoRecording(described.collection.name, match, self._keep)
+        yield MongoWriter(described, self._classed_errors, recording)
+
+    def keep_images(self, keep: Keep | None) -> None:
+        self._keep = keep
+
+    def images(self, name: str) -> MongoImages:
+        return MongoImages(self._database[name], self._classed_errors)
 
     def build(self, name: str, fields: Sequence[Field], key: Sequence[str] = (), index: Sequence[str] = ()) -> None:
         """A collection has no columns to make, but a new one gets a unique index on the key."""
@@ -129,8 +140,10 @@ class MongoConnection(MongoLog):
     def refill(self, name: str, lots: Iterable[pa.Table]) -> None:
         with self._classed_errors():
             described = self._existing(name)
+            if recording := self._keep and MongoRecording(described.collection.name, (), self._keep, linked=False):
+                recording.empty(described.collection.find())
             described.collection.delete_many({})
-        writer = MongoWriter(described, self._classed_errors)
+        writer = MongoWriter(described, self._classed_errors, recording)
         for rows in lots:
             if any(answer.refusal for answer in writer.create(rows, [""] * len(rows))):
                 raise InvalidTask(f"{name} refuses a document that it took before. Look for a new index or validator.")

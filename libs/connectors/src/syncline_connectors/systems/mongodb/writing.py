@@ -25,6 +25,7 @@ from syncline_connectors.protocol import LINK, Answer, Batch, Refusal
 from syncline_connectors.proving import NO_WITNESS
 from syncline_connectors.systems.mongodb.catalog import ID, Described
 from syncline_connectors.systems.mongodb.client import TEMPORARY, Document
+from syncline_connectors.systems.mongodb.images import MongoRecording
 from syncline_connectors.systems.mongodb.lists import as_written, merged
 from syncline_connectors.systems.mongodb.refusals import refusal_for
 from syncline_connectors.systems.mongodb.tabulating import Tabulator
@@ -53,7 +54,13 @@ _OTHER_TYPE = Refusal(
 
 
 class MongoWriter:
-    def __init__(self, described: Described, classed_errors: Callable[[], AbstractContextManager[None]]) -> None:
+    def __init__(
+        self,
+        described: Described,
+        classed_errors: Callable[[], AbstractContextManager[None]],
+        recording: MongoRecording | None = None,
+    ) -> None:
+        self._recording = recording
         self._collection, self.description = described.collection, described.description
         self._has_collation, self._classed_errors = described.has_collation, classed_errors
         self._fields = {field.name: field for field in self.description.fields}
@@ -120,15 +127,17 @@ class MongoWriter:
         return Tabulator(wanted, self.description.name).batch(documents)[0]
 
     def create(self, rows: pa.Table, tokens: Sequence[str]) -> Sequence[Answer]:
-        answers, operations, documents = [], {}, list(self._documents(rows))
+        answers, new, documents = [], {}, list(self._documents(rows))
         for row, document in enumerate(documents):
             if isinstance(document, Refusal):
                 answers.append(Answer("refused", refusal=document))
                 continue
             identity = bson.ObjectId() if document.get(ID) is None else document[ID]
-            operations[row] = InsertOne(document | {ID: identity})
+            new[row] = document | {ID: identity}
             answers.append(Answer("created", link_of(identity)))
-        written = self._write(operations, answers)
+        if self._recording and new:
+            self._recording.create(new, len(rows), rows.column_names)
+        written = self._write({row: InsertOne(document) for row, document in new.items()}, answers)
         for answer, document in zip(written, documents, strict=True):
             if answer.link and not isinstance(document, Refusal):
                 self._watch.wrote(answer.link, document)
@@ -157,6 +166,9 @@ class MongoWriter:
                         UpdateOne(self._as_found(stored, witness, keyed), _operators(changed)),
                         changed,
                     )
+        if self._recording and changes:
+            found = {row: each for row, each in enumerate(proven) if isinstance(each, dict)}
+            self._recording.update(links, found, changes, rows.column_names)
         written = self._write(operations, answers)
         # A bulk's reply only counts, so a document that was deleted or edited in between is told by looking again.
         guarded = [*witness.column_names, *self._watch.fields]
@@ -179,6 +191,9 @@ class MongoWriter:
     def delete(self, links: Sequence[str], witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         proven = self._proven(links, [], witness)
         operations = {row: DeleteOne(self._as_found(p, witness)) for row, p in enumerate(proven) if isinstance(p, dict)}
+        if self._recording and operations:
+            whole = self.held([links[row] for row in operations], None)
+            self._recording.delete(links, {row: each for row in operations for each in whole[links[row]]})
         written = self._write(operations, [p if isinstance(p, Answer) else Answer("removed") for p in proven])
         still = self.held([links[row] for row in operations] if witness.num_columns or self._watch.fields else [], [])
         pairs = zip(links, written, strict=True)

@@ -18,7 +18,7 @@ from syncline_connectors.kit.records.batches import guarded
 from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
-from syncline_connectors.sql.connection import SqlConnection
+from syncline_connectors.sql.connection import RestorableConnection
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.mysql.catalog import (
     Relation,
@@ -30,6 +30,7 @@ from syncline_connectors.systems.mysql.catalog import (
 from syncline_connectors.systems.mysql.copies import signature
 from syncline_connectors.systems.mysql.ddl import MysqlDdl
 from syncline_connectors.systems.mysql.definitions import definitions, extras, has_schema, names_taken
+from syncline_connectors.systems.mysql.images import MysqlImages
 from syncline_connectors.systems.mysql.literals import literal
 from syncline_connectors.systems.mysql.log import MysqlLog
 from syncline_connectors.systems.mysql.reading import ceiling, read, to_batch
@@ -41,7 +42,7 @@ from syncline_connectors.systems.mysql.writing import MysqlTable
 _NUMBERS: dict[Kind, type] = {"integer": int, "boolean": int, "decimal": Decimal}
 
 
-class MysqlConnection(SqlConnection[Cursor], MysqlLog):
+class MysqlConnection(RestorableConnection[Cursor], MysqlLog):
     _signed: dict[str, str] | None = None
 
     def __init__(self, settings: MysqlSettings, shared: Shared) -> None:
@@ -156,7 +157,11 @@ class MysqlConnection(SqlConnection[Cursor], MysqlLog):
     @contextmanager
     def writer(self, destination: Destination, match: Sequence[str]) -> Iterator[Writer]:
         table = self._table(destination.object)
-        yield SqlWriter(table.keyed(LinkKey(table.description, match)))
+        table = table.keyed(LinkKey(table.description, match))
+        yield SqlWriter(table, recording=self._recording(table))
+
+    def _images(self, cursor: Cursor, table: MysqlTable) -> MysqlImages:
+        return MysqlImages(cursor, table)
 
     def _table(self, name: str) -> MysqlTable:
         with self._session.transaction() as cursor:

@@ -170,14 +170,10 @@ class MysqlTable:
         return self._run(cursor, statement, [column for values in (by, *more) for column in values])
 
     def _joined(self, by: Values, *more: Values) -> str:
-        columns = [given for values in (by, *more) for given in values.values()]
-        rows = list(zip(*(map(as_text, column) for column in columns), strict=True))
-        texts = (f", c{n} LONGTEXT CHARACTER SET utf8mb4 PATH '$[{n}]' ERROR ON ERROR" for n in range(len(columns)))
-        given = f"{literal(json.dumps(rows, ensure_ascii=False))}, '$[*]' COLUMNS (n FOR ORDINALITY{''.join(texts)})"
         equal = " AND ".join(column.equals(f"g.c{place}") for place, column in enumerate(by)) or "FALSE"
         # A small table would be scanned, and a write would then wait for the lock of any of its rows.
         by_id = by and [column.field.name for column in by] == list(self.description.primary_key)
-        return f"JSON_TABLE({given}) g STRAIGHT_JOIN {self.sql} t{' FORCE INDEX (PRIMARY)' * bool(by_id)} ON {equal}"
+        return f"{given_rows(by, *more)} STRAIGHT_JOIN {self.sql} t{' FORCE INDEX (PRIMARY)' * bool(by_id)} ON {equal}"
 
     def _run(self, cursor: Cursor, statement: str, given: Iterable[Column]) -> Sequence[Sequence[Any]]:
         # The server answers a packet that is too large by hanging up.
@@ -201,6 +197,14 @@ class MysqlTable:
 
     def _keys(self, links: Sequence[str]) -> Values:
         return dict(zip(self._key_columns, self.key.columns(links), strict=True))
+
+
+def given_rows(*parts: Values) -> str:
+    columns = [given for values in parts for given in values.values()]
+    rows = list(zip(*(map(as_text, column) for column in columns), strict=True))
+    texts = (f", c{n} LONGTEXT CHARACTER SET utf8mb4 PATH '$[{n}]' ERROR ON ERROR" for n in range(len(columns)))
+    given = f"{literal(json.dumps(rows, ensure_ascii=False))}, '$[*]' COLUMNS (n FOR ORDINALITY{''.join(texts)})"
+    return f"JSON_TABLE({given}) g"
 
 
 def _names(columns: Iterable[Column]) -> str:

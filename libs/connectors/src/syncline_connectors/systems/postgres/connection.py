@@ -16,7 +16,7 @@ from syncline_connectors.kit.records.batches import guarded
 from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
-from syncline_connectors.sql.connection import SqlConnection
+from syncline_connectors.sql.connection import RestorableConnection
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.postgres import copies
 from syncline_connectors.systems.postgres.binding import numbered
@@ -29,6 +29,7 @@ from syncline_connectors.systems.postgres.catalog import (
 )
 from syncline_connectors.systems.postgres.ddl import PostgresDdl
 from syncline_connectors.systems.postgres.definitions import WITHOUT_SEARCH_PATH, definitions, extras, names_taken
+from syncline_connectors.systems.postgres.images import PostgresImages
 from syncline_connectors.systems.postgres.log import PostgresLog
 from syncline_connectors.systems.postgres.reading import ceiling, read
 from syncline_connectors.systems.postgres.session import Cursor, Session
@@ -41,7 +42,7 @@ _PRIVILEGES = {"create": ["INSERT"], "upsert": ["INSERT", "UPDATE"], "update": [
 _PRIVILEGES["sync"] = _PRIVILEGES["upsert"]
 
 
-class PostgresConnection(SqlConnection[Cursor], PostgresLog):
+class PostgresConnection(RestorableConnection[Cursor], PostgresLog):
     ddl = PostgresDdl()
     _signed: dict[str, str] | None = None
 
@@ -133,13 +134,17 @@ class PostgresConnection(SqlConnection[Cursor], PostgresLog):
             _require_privileges(cursor, relation, destination.action, self._session.name)
         if destination.create_table:
             relation = relation.taking_identities(match)
-        yield SqlWriter(PostgresTable(self._session, relation, LinkKey(relation.description, match)))
+        table = PostgresTable(self._session, relation, LinkKey(relation.description, match))
+        yield SqlWriter(table, recording=self._recording(table))
 
     def _relation(self, cursor: Cursor, request: ReadRequest) -> Relation:
         if request.source.object is None:
             return query_relation(cursor, request.source.query or "", request.params)
         relation = relation_named(cursor, request.source.object, self._session.name)
         return replace(relation, sql=f"ONLY {relation.sql}") if request.source.only else relation
+
+    def _images(self, cursor: Cursor, table: PostgresTable) -> PostgresImages:
+        return PostgresImages(cursor, table)
 
     def _table(self, name: str) -> PostgresTable:
         with self._session.transaction() as cursor:

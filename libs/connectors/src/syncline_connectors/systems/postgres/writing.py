@@ -79,7 +79,7 @@ class PostgresTable:
         equal = " AND ".join(column.equals(f"g.v{place}") for place, column in enumerate(columns))
         join, rows = self._lookup(self._link_parts, equal, [c.field.name for c in columns]), pa.table(texts)
         links: list[list[str]] = [[] for _ in range(len(rows))]
-        for row in self._run(cursor, f"SELECT g.n, found.* FROM {_given(rows)}, {join}", rows, columns):
+        for row in self._run(cursor, f"SELECT g.n, found.* FROM {given_rows(rows)}, {join}", rows, columns):
             links[row[0] - 1].append(self.key.link(row[1:]) or "")
         return links
 
@@ -87,7 +87,9 @@ class PostgresTable:
         columns, operands = [self._relation.column(name) for name in fields], Operands(self._relation)
         if lock:
             given = pa.table(self._keys(links))
-            self._run(cursor, f"SELECT FROM {_given(given)} JOIN {self.sql} t ON {self._linked} FOR UPDATE OF t", given)
+            self._run(
+                cursor, f"SELECT FROM {given_rows(given)} JOIN {self.sql} t ON {self._linked} FOR UPDATE OF t", given
+            )
         keys = self._keys(links) | {"link": pa.array(links, pa.string())}
         arrays = ", ".join(f"{operands.text(array)}::text[]" for array in text_arrays(pa.table(keys)))
         select = (
@@ -118,7 +120,7 @@ class PostgresTable:
         differs = " OR ".join(column.differs(f"g.v{place}") for place, column in enumerate(columns)) or "false"
         with self._assignable(cursor, given, columns) as assignments:
             statement = (
-                f"UPDATE {self.sql} t SET {assignments} FROM {_given(given)} "
+                f"UPDATE {self.sql} t SET {assignments} FROM {given_rows(given)} "
                 f"WHERE {self._linked} AND {proven} AND ({differs}) RETURNING g.n, {self._link_parts}"
             )
             returned = self._run(cursor, statement, given, columns) if assignments else []
@@ -150,7 +152,7 @@ class PostgresTable:
         noted, texts = target._values(notes)
         given, into = pa.table(texts | self._keys(links)), [*map(target._relation.column, names), *noted]
         values = [*(self._relation.column(name).stored for name in names), *(f"g.{name}" for name in texts)]
-        select = f"SELECT {', '.join(values)} FROM {_given(given)} JOIN {self.sql} t ON {self._linked}"
+        select = f"SELECT {', '.join(values)} FROM {given_rows(given)} JOIN {self.sql} t ON {self._linked}"
         copied = self._run(cursor, f"INSERT INTO {target.sql} ({_names(into)}) {select} RETURNING 1", given)
         if len(copied) < len(links):
             raise Refused(DROPPED)
@@ -164,7 +166,7 @@ class PostgresTable:
         for place, column in enumerate(columns):
             if column.always and column.field.writable:
                 differing = f"{self.sql} t WHERE {self._linked} AND {column.differs(f'g.v{place}')}"
-                if not self._run(cursor, f"SELECT FROM {_given(rows)}, {differing} LIMIT 1", rows, columns):
+                if not self._run(cursor, f"SELECT FROM {given_rows(rows)}, {differing} LIMIT 1", rows, columns):
                     continue
                 opened.append(f"ALTER TABLE {self.sql} ALTER {quote(column.field.name)} SET GENERATED")
                 cursor.execute(f"{opened[-1]} BY DEFAULT")
@@ -176,12 +178,12 @@ class PostgresTable:
     def _require_unaltered(self, cursor: Cursor, rows: pa.Table, columns: Sequence[Column]) -> None:
         for place, column in enumerate(columns):
             alters = column.alters(f"g.v{place}")
-            if alters and self._run(cursor, f"SELECT FROM {_given(rows)} WHERE {alters} LIMIT 1", rows, columns):
+            if alters and self._run(cursor, f"SELECT FROM {given_rows(rows)} WHERE {alters} LIMIT 1", rows, columns):
                 message = f"A column of type {column.field.native_type} would cut or round this value."
                 raise Refused(Refusal(message, column.field.name, RecordCode.INVALID_VALUE))
 
     def _deleted(self, cursor: Cursor, keys: pa.Table, proven: str = "true") -> list[Any]:
-        statement = f"DELETE FROM {self.sql} t USING {_given(keys)} WHERE {self._linked} AND {proven} RETURNING g.n"
+        statement = f"DELETE FROM {self.sql} t USING {given_rows(keys)} WHERE {self._linked} AND {proven} RETURNING g.n"
         return self._run(cursor, statement, keys)
 
     def _proof(self, witness: pa.Table) -> tuple[str, dict[str, pa.Array]]:
@@ -199,7 +201,7 @@ class PostgresTable:
         target = f"{self.sql} AS t" + (f" ({_names(columns)})" if columns else "")
         target += " OVERRIDING SYSTEM VALUE" * any(column.always and column.field.writable for column in columns)
         values = ", ".join(column.parsed(f"g.v{place}") for place, column in enumerate(columns))
-        select = f"SELECT {values} FROM {_given(rows)} ORDER BY g.n"
+        select = f"SELECT {values} FROM {given_rows(rows)} ORDER BY g.n"
         keys = self._run(cursor, f"INSERT INTO {target} {select} RETURNING {self._link_parts}", rows, columns)
         return pa.array(map(self.key.link, keys), pa.string())
 
@@ -221,7 +223,7 @@ class PostgresTable:
         if untouched := [row for row in range(len(rows)) if row not in answers]:
             rest = rows.take(pa.array(untouched, pa.int64()))
             join = self._lookup(f"{proven}, {due}, {self._link_parts}", self._linked, self.key.names)
-            found = self.key.by_row(self._run(cursor, f"SELECT g.n, found.* FROM {_given(rest)}, {join}", rest))
+            found = self.key.by_row(self._run(cursor, f"SELECT g.n, found.* FROM {given_rows(rest)}, {join}", rest))
             for place, (is_proven, is_due, *key) in found.items():
                 if is_proven and is_due:
                     raise Refused(DROPPED)
@@ -281,6 +283,6 @@ def _names(columns: Sequence[Column]) -> str:
     return ", ".join(quote(column.field.name) for column in columns)
 
 
-def _given(rows: pa.Table) -> str:
+def given_rows(rows: pa.Table) -> str:
     arrays = ", ".join(f"${place + 1}::text[]" for place in range(rows.num_columns))
     return f"unnest({arrays}) WITH ORDINALITY AS g ({', '.join(rows.column_names)}, n)"

@@ -17,7 +17,7 @@ from syncline_connectors.kit.records.batches import guarded
 from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
-from syncline_connectors.sql.connection import SqlConnection
+from syncline_connectors.sql.connection import RestorableConnection
 from syncline_connectors.sql.selection import bare_query
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.sqlite.binding import through_function, whole_statements, with_marks
@@ -26,6 +26,7 @@ from syncline_connectors.systems.sqlite.copies import signature
 from syncline_connectors.systems.sqlite.database import classed_errors, open_database
 from syncline_connectors.systems.sqlite.ddl import SqliteDdl
 from syncline_connectors.systems.sqlite.definitions import definition
+from syncline_connectors.systems.sqlite.images import SqliteImages
 from syncline_connectors.systems.sqlite.reading import read
 from syncline_connectors.systems.sqlite.writing import SqliteTable
 
@@ -33,7 +34,7 @@ _QUERY_VIEW = "syncline_query"
 Told = TypeVar("Told")
 
 
-class SqliteConnection(SqlConnection[sqlite3.Connection]):
+class SqliteConnection(RestorableConnection[sqlite3.Connection]):
     ddl = SqliteDdl()
     _signed: dict[str, str] | None = None
 
@@ -129,7 +130,10 @@ class SqliteConnection(SqlConnection[sqlite3.Connection]):
             raise InvalidTask(f'"{name}" is a view, and SQLite confirms no write to one. Name its table instead.')
         with classed_errors(self._path):
             table = table.keyed(LinkKey(table.description, match))
-        yield SqlWriter(table)
+        yield SqlWriter(table, recording=self._recording(table))
+
+    def _images(self, cursor: sqlite3.Connection, table: SqliteTable) -> SqliteImages:
+        return SqliteImages(cursor, table)
 
     def _table(self, name: str) -> SqliteTable:
         with classed_errors(self._path):

@@ -124,6 +124,7 @@ class Replace(OneWay):
         hold_to_preview(ledger, self.report, "remove", lost)
         if options.dry_run:
             return False
+        ledger.kept.watch_file(self._replacer, before, self.report.warn)
         ledger.commit(written=True, replaced=(before or holding).model_copy(update={"digest": None}))
         for attempt in count(1):
             context.check_lease()

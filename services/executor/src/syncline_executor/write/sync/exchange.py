@@ -175,6 +175,7 @@ class Exchange:
         confirmed = []
         for (step, names, _), pairs in sorted(alike.items(), key=lambda item: _ORDER.index(item[0][0])):
             self.context.check_lease()
+            self.holdings.about(pairs, side)
             with self.ends[side].calling():
                 answers = self._call(side, step, names, pairs, unique)
             confirmed += [p for p, answer in zip(pairs, answers, strict=True) if self._accept(p, side, answer)]

@@ -12,7 +12,7 @@ from syncline_executor.ledger.update import Note, Update
 from syncline_executor.write.holders import Holders
 from syncline_executor.write.sync.ends import UNBORN, End
 from syncline_executor.write.sync.pair import Pair
-from syncline_executor.write.sync.units import DESTINATION, SOURCE
+from syncline_executor.write.sync.units import DESTINATION, SOURCE, Side
 
 
 class Holdings:
@@ -45,6 +45,10 @@ class Holdings:
     def mark_in_doubt(self, pairs: Sequence[Pair]) -> None:
         marks = {key: entry for key, (entry, _) in self._released.items()} | {p.entry.key: p.mark() for p in pairs}
         self._ledger.mark_in_doubt(entry_format.to_table(list(marks.values())))
+
+    def about(self, pairs: Sequence[Pair], side: Side) -> None:
+        """Before they are written."""
+        self._ledger.kept.about([pair.entry for pair in pairs], [pair.links.get(side) for pair in pairs])
 
     def update(self, entries: Sequence[Entry]) -> Update:
         """These entries, and then those that were released since the last commit."""
@@ -86,6 +90,8 @@ class Holdings:
             if former is None or former.entry.key != key:
                 former = None
             self.release(pair.entry)
+            if pair.unborn:
+                self._ledger.kept.aliases[key] = pair.entry.key
             pair.entry = entries[key]._replace(open=False)
             if former is not None and former not in keys:
                 former.links.pop(SOURCE, None)

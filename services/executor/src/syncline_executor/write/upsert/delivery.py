@@ -172,6 +172,7 @@ class Delivery:
             self.context.check_lease()
             earlier, keys = self._doubts, [change.entry.key for change in batch]
             self._doubts = earlier | {key: mark_of[key] for key in keys}
+            self.ledger.kept.about([change.entry for change in batch], [change.link for change in batch])
             answers = write()
             # An update in a circle may have left a temporary value, even if its last write was not sent.
             if writes == self._writes or batch[0].intent != "update":
@@ -187,6 +188,7 @@ class Delivery:
         if evicted := self.locator.evicted:
             marks = newest_of(pa.concat_tables([entry_format.to_table(list(evicted.values())), marks]))
         self.ledger.mark_in_doubt(marks)
+        self.ledger.kept.about(before, writes["link"])
 
     def _take_in(self, answers: Iterable[tuple[Change, Answer]]) -> list[Setback]:
         setbacks = []
