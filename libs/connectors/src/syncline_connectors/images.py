@@ -66,11 +66,11 @@ class Images(Protocol):
     """One table, in images. A write raises Refused, and leaves the undoing to its transaction."""
 
     name: str
-    columns: Sequence[str]
+    columns: list[str]
     """Those that hold a row's own data, and can be read."""
-    address: Sequence[str]
+    address: list[str]
     """Its primary key."""
-    stamps: Sequence[str]
+    stamps: list[str]
     """The columns in which a trigger may note the time of any write, an undo's too."""
 
     def transaction(self, *, writes: bool) -> AbstractContextManager[Any]:

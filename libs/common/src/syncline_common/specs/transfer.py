@@ -111,7 +111,7 @@ class Transfer(TaskBasics):
     retry_failures: FailurePolicy = FailurePolicy()
     max_attempts: int | None = Field(None, ge=1)
     """After this many failures a record is set aside for a person."""
-    keep_undo: Duration = timedelta(days=7)
+    keep_undo: Annotated[Duration, between("0s", "365d")] = timedelta(days=7)
     """How long a run can be undone, for which all that it overwrote or removed is kept. `0s` keeps nothing."""
     mask: Names = []
     """Fields that traces, errors and samples hold only as a keyed hash."""

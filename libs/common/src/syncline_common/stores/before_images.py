@@ -62,7 +62,7 @@ class BeforeImages(Store[Piece]):
         counted: dict[Part, int] = {}
         for it in self._blocking.find(given(task_uid=task_uid, run_id=run_id), [*Part._fields, "pieces"]):
             part = Part(*(it[name] for name in Part._fields))
-            counted[part] = counted.get(part, it["pieces"]) - 1
+            counted[part] = counted.get(part, int(it["pieces"])) - 1
         return list({part[:2]: part for part in sorted(counted) if not counted[part]}.values())
 
     def read_pieces(self, task_uid: str, part: Part) -> Iterator[Piece]:

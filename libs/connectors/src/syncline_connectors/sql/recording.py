@@ -24,7 +24,7 @@ class SqlImages(Images, Protocol):
     description: Description
     is_readable: bool
     """Whether `columns` has all of a row."""
-    defaulted: Collection[str]
+    defaulted: set[str]
     """The columns in which a new row may have a value that it was not given."""
 
     def keeps_as_given(self, names: Collection[str]) -> bool:

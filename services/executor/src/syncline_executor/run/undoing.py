@@ -1,13 +1,14 @@
 """A run that undoes another: it goes through what that one kept, from its last write to its first."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 from typing import TypeVar
 
 import pyarrow as pa
 
+from syncline_executor.write.upsert.neighbours import Neighbours
 from syncline_common.bus.outcomes import State
 from syncline_common.codes import RunCode
 from syncline_common.stores.before_images import Part
@@ -15,7 +16,7 @@ from syncline_common.stores.run_models import FailedRecord
 from syncline_connectors.capabilities import ChecksReferences, Replaceable
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, TransientError
 from syncline_connectors.images import Restorable, RestorableFile
-from syncline_connectors.protocol import Connection, Writable
+from syncline_connectors.protocol import Connection, Writable, Writer
 from syncline_executor.engine import open_engine
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.compaction import compact
@@ -150,7 +151,18 @@ class _Undo:
                     del due[key]
                 elif it.wrote or key not in undone:
                     undone[key] = it
-        books.close({key: it for key, it in undone.items() if key in due}, linked)
+        undone = {key: it for key, it in undone.items() if key in due}
+        self._tell_neighbours({key: it for key, it in undone.items() if it.state == "removed"})
+        books.close(undone, linked)
+
+    def _tell_neighbours(self, removed: Mapping[str, Undone]) -> None:
+        """Another task may have linked a row that the run created. It then sends its record again."""
+        books, context = self.books, self.books.context
+        gone = {key: it for key, it in removed.items() if it.about.side == "destination" and it.about.way not in _WHOLE}
+        links = [link for key in gone if key in books.entries and (link := books.entries[key].link)]
+        if links and not books.dry_run and context.installation.writers_to_system(context.task.channel_uid)[1:]:
+            with self._writer(next(iter(gone.values())).about) as writer:
+                Neighbours(books.ledger, Prover(books.ledger.engine, writer)).removed(links)
 
     def _some(
         self, parts: Sequence[Kept], names: Mapping[str, str], due: Mapping[str, Entry], undone: Mapping[str, Undone]
@@ -207,18 +219,20 @@ class _Undo:
         spec, about = self.books.spec, kept.about
         if why := _BEYOND_TRACES.get(spec.destination.action):
             return dict.fromkeys(records, cannot(why))
-        connection, results = self._connection(about), dict[str, Undone | Failure]()
-        assert isinstance(connection, Writable)
+        results: dict[str, Undone | Failure] = {}
         if "delete" not in self.channels["destination"].connector.actions:
             why = "This destination does not let records be deleted."
             results = {key: cannot(why) for key, it in records.items() if it.state == "created"}
         self._await_traces()
-        offer(about.params, connection)
-        with connection.writer(
-            spec.destination.model_copy(update={"object": about.object}), spec.match_fields
-        ) as writer:
+        with self._writer(about) as writer:
             traced = Traced(Prover(self.books.ledger.engine, writer), self.books, about, kept.values)
             return results | traced.take_back({key: it for key, it in records.items() if key not in results})
+
+    def _writer(self, about: About) -> AbstractContextManager[Writer]:
+        connection, spec = self._connection(about), self.books.spec
+        assert isinstance(connection, Writable)
+        offer(about.params, connection)
+        return connection.writer(spec.destination.model_copy(update={"object": about.object}), spec.match_fields)
 
     def _await_traces(self) -> None:
         context, run_id = self.books.context, self.books.original.id

@@ -85,12 +85,9 @@ class MongoRecording:
 
 
 class MongoImages:
-    columns: Sequence[str] = (ID, WHOLE)
-    address: Sequence[str] = (ID,)
-    stamps: Sequence[str] = ()
-
     def __init__(self, collection: Collection[Document], classed_errors: Callable[[], AbstractContextManager[None]]):
         self._collection, self._classed_errors, self.name = collection, classed_errors, collection.name
+        self.columns, self.address, self.stamps = [ID, WHOLE], [ID], list[str]()
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Opposites]:
@@ -123,7 +120,9 @@ class MongoImages:
         found, projection = [], None if WHOLE in columns else [ID, *names, *columns]
         for some in sliced(list(places), _AT_ONCE):
             wanted = [{name: {"$eq": _value(text)} for name, text in zip(names, texts, strict=True)} for texts in some]
-            for document in self._collection.find({"$or": wanted}, projection):
+            by_id = names == [ID] and not any(isinstance(each[ID]["$eq"], dict) for each in wanted)
+            query = {ID: {"$in": [each[ID]["$eq"] for each in wanted]}} if by_id else {"$or": wanted}
+            for document in self._collection.find(query, projection):
                 texts = tuple(_text(document.get(name, MISSING)) for name in names)
                 found += [(place, document) for place in places.get(texts, ())]
         return _image(found, columns)

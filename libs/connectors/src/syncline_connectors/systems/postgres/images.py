@@ -53,7 +53,7 @@ class PostgresImages:
         self.columns = [name for name, readable in own if readable and name in self._columns]
         self.is_readable = len(self.columns) == len(own)
         self.defaulted = {name for name, _, _, defaulted, *_ in about if defaulted}
-        self._locks, self._is_plain = about[0][4:] if about else (False, False)
+        self._locks, self._is_plain = (all(row[place] for row in about) for place in (4, 5))
         self.stamps = [] if self._is_plain else times_of(self.description)
         self._references: list[Reference] | None = None
 
@@ -67,7 +67,7 @@ class PostgresImages:
         return column in self.columns
 
     def keeps_as_given(self, names: Collection[str]) -> bool:
-        return bool(self._is_plain)
+        return self._is_plain
 
     def references(self, cursor: Cursor) -> Sequence[Reference]:
         if self._references is None:

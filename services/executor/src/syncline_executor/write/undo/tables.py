@@ -42,6 +42,8 @@ def take_back(images: Images, parts: Iterable[Kept], books: Books) -> Failure | 
 
 
 def _take_back(images: Images, cursor: Any, parts: Iterable[Kept], books: Books) -> Failure | bool:
+    if any(reference.on_delete != "refuses" for reference in images.references(cursor)):
+        return cannot("The table has no key and would be filled again, which would reach the rows that refer to it.")
     present = images.read(cursor, None, images.columns, lock=not books.dry_run)
     if len(present) > MOST_ROWS:
         return _TOO_LARGE
