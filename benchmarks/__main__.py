@@ -24,6 +24,7 @@ from benchmarks import (
     syncs,
     tracing,
     verifying,
+    undoing,
 )
 from benchmarks.rig import open_rig, sql
 
@@ -42,6 +43,7 @@ PARTS = ON_ONE_TASK | {
     "copy": copying.copy,
     "copy-small": copying.copy_small,
     "verify": verifying.verify,
+    "undo": undoing.undo,
     "cursors": cursors.cursors,
     "capture": capturing.capture,
     "capture-huge": capturing.capture_huge,

@@ -15,7 +15,10 @@ def _keeping(rig, rows, keep_undo):
     """Its tracer is stopped, since that would work on during the other's turn."""
     with rig.shop() as shop, rig.syncline() as syncline:
         source = shutil.copyfile(catalog.first_night(rows, CACHE), syncline.inbox / "catalog.csv")
-        ends = {"source": {"channel": "inbox", "object": "catalog.csv"}, "destination": {"channel": "shop", "object": "products"}}
+        ends = {
+            "source": {"channel": "inbox", "object": "catalog.csv"},
+            "destination": {"channel": "shop", "object": "products"},
+        }
         syncline.apply({"shop": shop}, {"import": ends | {"key": "sku", "keep_undo": keep_undo}})
         syncline.stack["tracer"].kill()
         yield _Sync(rig, rows, source, shop, syncline)

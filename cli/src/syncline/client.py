@@ -207,6 +207,10 @@ class Client(Api):
     def cancel(self, run_id: str) -> Run:
         return cast(Run, self.post(route("runs", run_id, "cancel")))
 
+    def undo(self, run_id: str, *, dry_run: bool = False) -> Run:
+        """Pauses the run's task, and queues its undo. `wait` gives that once it has ended."""
+        return cast(Run, self.post(route("runs", run_id, "undo"), {"dry_run": dry_run}))
+
     def get_run(self, run_id: str) -> Run:
         return cast(Run, self.get(route("runs", run_id)))
 

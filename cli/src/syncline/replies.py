@@ -56,6 +56,7 @@ class RunOptions(TypedDict):
     allow_changes: bool
     purpose: Literal["transfer", "verify", "undo"]
     sample: int | None
+    undoes: str | None
 
 
 class Approval(TypedDict):
@@ -80,6 +81,7 @@ class Run(TypedDict):
     loop: Fields | None
     tables: Fields | None
     parent_run: str | None
+    paused: list[str]
     warnings: list[str]
     schema_changes: list[Fields]
     mode: Mode

@@ -66,11 +66,19 @@ async def test_a_jobs_run_is_undone_with_a_pause_and_an_audit_entry(copying, cli
     copy.shop.run(SHOP)
     copy.warehouse.run(SHOP.partition("insert")[0])
     tasks = [
-        {"id": name, "source": {"channel": "shop", "object": name}, "destination": {"channel": "warehouse", "object": name}}
+        {
+            "id": name,
+            "source": {"channel": "shop", "object": name},
+            "destination": {"channel": "warehouse", "object": name},
+        }
         for name in TABLES[:2]
     ]
     tasks[1]["schedule"] = {"every": "1d"}
-    steps = [{"invoke": "customers"}, {"invoke": "orders"}, {"sql": "insert into notes values ('x')", "channel": "warehouse"}]
+    steps = [
+        {"invoke": "customers"},
+        {"invoke": "orders"},
+        {"sql": "insert into notes values ('x')", "channel": "warehouse"},
+    ]
     await apply(client, *tasks, {"id": "all", "steps": steps}, channels=copy.channels.values())
     run = await copy.run("all")
     copy.warehouse.run("update orders set total = 11 where id = 1")
@@ -78,7 +86,10 @@ async def test_a_jobs_run_is_undone_with_a_pause_and_an_audit_entry(copying, cli
     left = (await get(client, f"/v1/runs/{done['id']}/failures"))["items"]
     assert (done["status"], done["counts"]["removed"]) == ("partial_success", 2)
     assert sorted((it["task"], it["key"]) for it in left) == [("customers", "1"), ("orders", "1")]
-    assert (content(copy), done["warnings"]) == ([[(1, "Ada")], [(1, 1, 11)], [("x",)]], ["What the job's sql steps did is not undone."])
+    assert (content(copy), done["warnings"]) == (
+        [[(1, "Ada")], [(1, 1, 11)], [("x",)]],
+        ["What the job's sql steps did is not undone."],
+    )
     assert sorted(await paused(client)) == ["all", "orders"]
     entry = (await get(client, "/v1/audit"))["items"][0]
     assert (entry["path"], entry["result"]) == (f"/v1/runs/{run['id']}/undo", done["id"])

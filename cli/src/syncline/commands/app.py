@@ -24,6 +24,7 @@ from syncline.commands import (
     traces,
     usage,
     verifying,
+    undo,
 )
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
@@ -58,6 +59,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "cursor": ledgers.cursor,
         "approve": runs.approve,
         "cancel": runs.cancel,
+        "undo": undo.undo,
         "pause": scheduling.pause,
         "resume": scheduling.resume,
         "erase": ledgers.erase,

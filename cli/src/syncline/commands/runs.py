@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 Params = Annotated[list[str] | None, typer.Option(metavar="K=V", help="Set a parameter. Repeat it for more.")]
-_EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
+EXIT_CODES = {"success": 0, "partial_success": PARTIAL}
 _LISTINGS: dict[str, Callable[[list[Json]], Iterator[RenderableType]]] = {
     "preview": views.preview,
     "failures": views.failed_records,
@@ -90,7 +90,7 @@ def run(
             report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
             return
         ended = follow_and_show(api, queued, local=local, as_json=as_json)
-    raise typer.Exit(_EXIT_CODES.get(ended["status"], FAILED))
+    raise typer.Exit(EXIT_CODES.get(ended["status"], FAILED))
 
 
 def follow_and_show(api: "Client", queued: Run, *, local: bool, as_json: bool) -> Run:
@@ -217,7 +217,7 @@ def approve(
             report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
             return
         ended = follow_and_show(api, queued, local=local, as_json=as_json)
-    raise typer.Exit(_EXIT_CODES.get(ended["status"], FAILED))
+    raise typer.Exit(EXIT_CODES.get(ended["status"], FAILED))
 
 
 def cancel(run_id: RunId, local: Local = False, data: Data = None, as_json: AsJson = False) -> None:

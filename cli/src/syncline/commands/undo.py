@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from syncline.commands.connecting import connect
-from syncline.commands.options import AsJson, Data, Local, NoWait
-from syncline.commands.runs import RunId, see_through
-from syncline.errors import WrongCall
+from syncline.commands.options import AsJson, Data, Local, NoWait, report
+from syncline.commands.runs import EXIT_CODES, RunId, follow_and_show
+from syncline.errors import FAILED, WrongCall
+from syncline.render import runs as views
+from syncline.render.text import hint, show
 
 
 def undo(
@@ -25,4 +27,11 @@ def undo(
     if local and no_wait:
         raise WrongCall("With --local nothing would be left to carry the undo out. Leave out --no-wait.")
     with connect(local=local, data=data) as api:
-        see_through(api, api.undo(run_id, dry_run=dry_run), no_wait=no_wait, local=local, as_json=as_json)
+        queued = api.undo(run_id, dry_run=dry_run)
+        if no_wait:
+            report(queued, as_json, [*views.summary(queued), hint("Look at it", "runs", queued["id"])])
+            return
+        ended = follow_and_show(api, queued, local=local, as_json=as_json)
+    if dry_run and not (as_json or ended["error"]):
+        show(hint("To do it", "undo", run_id))
+    raise typer.Exit(EXIT_CODES.get(ended["status"], FAILED))

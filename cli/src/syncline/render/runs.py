@@ -16,6 +16,7 @@ from syncline.render.text import (
     facts,
     fault,
     heading,
+    hint,
     indented,
     line,
     moment,
@@ -98,6 +99,8 @@ def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
         yield line("  ", error)
     if run["approval"] and run["status"] == "failed":
         yield line("  ", _approval(run["approval"]))
+    for task in run["paused"]:
+        yield line("  ", hint(f"{task} is paused. Once the cause is mended", "resume", task))
     for warning in run["warnings"]:
         yield line("  ", ("warning ", "yellow"), warning)
     if not in_detail:

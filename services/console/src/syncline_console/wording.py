@@ -89,6 +89,8 @@ CAUSES = {
     "refused": ("Refused by the destination", "Each message is the destination's own."),
     "destination_unavailable": ("Destination unavailable", "It did not confirm them. Retry once it is back."),
     "outcome_unknown": ("Outcome unknown", "Look in the destination. Resolve what is there, and retry the rest."),
+    "changed_since": ("Changed since", "A later run or a person has changed these, so the undo left them alone."),
+    "not_undoable": ("Cannot be undone", "Their old values are not known, or the destination refuses them."),
     "conflict": (
         "Conflict",
         "Both sides changed the same field. Say for each record whose value to keep, and run the task.",

@@ -39,7 +39,10 @@ def content(bench, *tables):
     shop = bench.shop
     if shop.type == "mongodb":
         return sorted(bson.encode(each) for each in shop.db.products.find())
-    return {name: sorted(shop.rows(f"select * from {name}"), key=repr) for name in tables or ("products", "reviews", "banners")}
+    return {
+        name: sorted(shop.rows(f"select * from {name}"), key=repr)
+        for name in tables or ("products", "reviews", "banners")
+    }
 
 
 def offer(bench, records, name="list.jsonl"):

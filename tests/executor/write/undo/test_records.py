@@ -214,7 +214,9 @@ def test_what_is_kept_is_encrypted_masked_when_shown_and_reached_by_erasure_and_
         store = BeforeImages(bench.stores.motor)
         async for sealed in store.sealed_values():
             if sealed.workspace == bench.workspace:
-                await store.reseal(sealed, Vault("new").seal(sealed.workspace, VAULT.open(sealed.workspace, sealed.value)))
+                await store.reseal(
+                    sealed, Vault("new").seal(sealed.workspace, VAULT.open(sealed.workspace, sealed.value))
+                )
 
     bench.stores.wait(rotate())
     with patch("tests.executor.bench.VAULT", Vault("new", ["a key for the executor's tests"])):

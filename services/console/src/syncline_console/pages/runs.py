@@ -68,6 +68,7 @@ async def show_run(
     if run is None:
         return visit.go(url("tasks", of_task, "runs"), "That run is no longer kept. These are its task's runs.")
     task = await visit.api.get(route("tasks", run["task"]))
+    undoes_others = run["options"]["purpose"] == "undo" and (not task["channel"] or task["has_tables"])
     has = {
         "differences": wording.differing(run["counts"]) and task["channel"],
         "preview": (run["options"]["dry_run"] and run["options"]["purpose"] != "verify" and task["channel"])
@@ -75,6 +76,8 @@ async def show_run(
         "failures": run["counts"]["failed"] and task["channel"],
         "samples": task["spec"].get("debug"),
     }
+    if undoes_others:
+        has |= {"preview": run["options"]["dry_run"], "failures": run["counts"]["failed"]}
     listings = [name for name, held in has.items() if held]
     if (
         has["failures"]
@@ -85,7 +88,9 @@ async def show_run(
     shown = show or (listings[0] if listings else None)
     listed, subtasks = await asyncio.gather(
         visit.api.get(route("runs", run_id, shown), limit=50, cursor=cursor) if shown else asyncio.sleep(0),
-        visit.api.get("/v1/runs", parent=run["id"]) if run["steps"] and run["loop"] else asyncio.sleep(0),
+        visit.api.get("/v1/runs", parent=run["id"])
+        if undoes_others or (run["steps"] and run["loop"])
+        else asyncio.sleep(0),
     )
     return visit.page(
         "run.html",
@@ -97,6 +102,7 @@ async def show_run(
         shown=shown,
         listed=listed,
         subtasks=subtasks,
+        undoes_others=undoes_others,
         tables=await visit.api.get(route("runs", run_id, "tables"), limit=TABLES, cursor=tables)
         if run["tables"]
         else None,
@@ -112,6 +118,12 @@ async def cancel_run(visit: Visit, run_id: str) -> Response:
 @router.post("/runs/{run_id}/approve")
 async def approve_run(visit: Visit, run_id: str) -> Response:
     return visit.go(url("runs", (await visit.api.post(route("runs", run_id, "approve")))["id"]))
+
+
+@router.post("/runs/{run_id}/undo")
+async def undo_run(visit: Visit, run_id: str, form: Form) -> Response:
+    undo = await visit.api.post(route("runs", run_id, "undo"), {"dry_run": "dry_run" in form})
+    return visit.go(url("runs", undo["id"]))
 
 
 @router.post("/runs/{run_id}/repeat")

@@ -173,6 +173,7 @@ def _rules(wizard: Wizard) -> Sections:
             keyed("searchable", "Searchable fields", "names", "A search finds records by them, as by the match."),
             keyed("keep_removed_for", "Keep traces of removed records for", "code", placeholder="For good"),
             keyed("max_attempts", "Set a record aside after", "number", "So many failures.", placeholder="Never"),
+            keyed("keep_undo", "Runs can be undone for", "code", "0s keeps nothing.", placeholder="7d"),
             keyed("chunk_size", "Records in a chunk", "number", placeholder="5000"),
             keyed("retries", "Retries of a chunk", "number", placeholder="3"),
             keyed("debug", "Keep the first records of each run as samples", "flag"),
@@ -256,7 +257,7 @@ def step_of(path: list[str | int], has_tables: bool = False) -> str:
         "destination": "destination record",
         "mapping": "lookups mapping reverse_mapping children",
         "rules": "where checks on_missing duplicates renew on_mapping_change on_schema_change "
-        "delete_when removal_guard mask searchable keep_removed_for "
+        "delete_when removal_guard mask searchable keep_removed_for keep_undo "
         "unmask exclude_fields change_guard trace_fields max_attempts chunk_size retries debug conflict write_back",
         "schedule": "schedule enabled not_before verify timeout depends_on notify",
         "steps": "steps",

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from syncline_executor.write.upsert.neighbours import Neighbours
 from syncline_common.bus.outcomes import State
 from syncline_common.codes import RunCode
 from syncline_common.stores.before_images import Part
@@ -36,6 +35,7 @@ from syncline_executor.write.undo import files, tables
 from syncline_executor.write.undo.books import Books, Undone, cannot
 from syncline_executor.write.undo.rows import Reversal
 from syncline_executor.write.undo.traced import Traced, Written
+from syncline_executor.write.upsert.neighbours import Neighbours
 
 BATCH = 2_000
 """Small chunks are taken together, up to this many records."""
