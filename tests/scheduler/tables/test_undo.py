@@ -77,7 +77,7 @@ async def test_a_jobs_run_is_undone_with_a_pause_and_an_audit_entry(copying, cli
     steps = [
         {"invoke": "customers"},
         {"invoke": "orders"},
-        {"sql": "insert into notes values ('x')", "channel": "warehouse"},
+        {"sql": {"query": "insert into notes values ('x')", "channel": "warehouse"}},
     ]
     await apply(client, *tasks, {"id": "all", "steps": steps}, channels=copy.channels.values())
     run = await copy.run("all")

@@ -56,8 +56,8 @@ def test_an_api_goes_back_by_the_traces_and_what_they_lack_is_listed(bench, shop
     expected = {"created": 1, "modified": 1, "removed": 1, "E": "changed_since", "P": "not_undoable"}
     assert undid(bench, run, dry_run=True) == undid(bench, run) == expected
     assert {it["sku"]: it["price"] for it in shop.tables["products"].values()} == {"A": 1, "B": 2, "E": 55, "P": 10}
-    bench.prices(A=1, B=2, E=50, P=10)
-    assert bench.did() == {"neutral": 4}
+    assert bench.did(allow_removals=True) == {"created": 1, "modified": 1, "removed": 1, "neutral": 2}
+    assert {it["sku"]: it["price"] for it in shop.tables["products"].values()} == {"A": 10, "C": 30, "E": 55, "P": 10}
 
 
 def test_a_masked_value_is_never_sent_as_its_hash(bench, shop):

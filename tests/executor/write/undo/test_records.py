@@ -219,7 +219,9 @@ def test_what_is_kept_is_encrypted_masked_when_shown_and_reached_by_erasure_and_
                 )
 
     bench.stores.wait(rotate())
-    with patch("tests.executor.bench.VAULT", Vault("new", ["a key for the executor's tests"])):
+    assert all(Vault("new").open(bench.workspace, it["key"]) for it in bench.db.before_images.find({"run_id": run.id}))
+    old = ["a key for the executor's tests"]
+    with patch("tests.executor.bench.VAULT", Vault("new", old, old)):
         assert undid(bench, run) == {"modified": 2, "removed": 2}
     assert content(bench)["products"] == [row for row in before["products"] if row[1] != "K3"]
 

@@ -16,7 +16,7 @@ from syncline_common.time.clock import to_millis
 from syncline_executor.columns import with_columns
 from syncline_executor.engine import lent, table, texts
 from syncline_executor.ledger import entry as entry_format
-from syncline_executor.ledger.entry import Entry
+from syncline_executor.ledger.entry import Entry, Status
 from syncline_executor.ledger.kept import About
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ledger.transitions import NO_FAILURE
@@ -60,7 +60,10 @@ def restored(entry: Entry, undone: Undone, *, two_way: bool) -> Entry:
     settled = entry._replace(digest=None, intent=None, intended=None, owed=None, match=None, recheck=None)
     if two_way or way == "file":
         kept = {name: getattr(was, name) for name in ("link", "witness", "groups", "fingerprint", "present")}
-        status = was.status if was.status in ("synced", "removed", "excluded") else "synced" if was.link else "new"
+        if not (was.present or was.link):  # neither side has it, and a sync's fingerprint of nothing is 0
+            kept["fingerprint"] = 0
+        usual: Status = "synced" if was.link else "new" if was.present else "removed"
+        status = was.status if was.status in ("synced", "removed", "excluded") else usual
         return settled._replace(**kept, status=status, open=False, **NO_FAILURE)
     link = None if undone.state == "removed" else was.link
     present = entry.present or was.present
