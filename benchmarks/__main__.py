@@ -23,8 +23,8 @@ from benchmarks import (
     storage,
     syncs,
     tracing,
-    verifying,
     undoing,
+    verifying,
 )
 from benchmarks.rig import open_rig, sql
 

@@ -5,6 +5,7 @@ import re
 _REPEATS = (
     r"undo/test_any_run\.py::(test_any_run\w+\[\w+-[^1]\]|\w+mariadb|\w+\[mariadb)",
     r"undo/test_(records|other_ends)\.py::\w+\[(mysql|postgres-replaced|[3579]\]|1[13]\]|[02]\])",
+    r"undo/test_with_other_keys\.py::\w+\[(mysql|sqlite|body)",
     r"tables/test_undo\.py::\w+\[(mysql|sqlite)",
     r"test_the_objects_of_an_api_and_a_table_without\w+\[bigquery",
     r"test_airbyte\.py::test_a_read_that_does_not_end_well\w+\[(status..RUNNING|say)",

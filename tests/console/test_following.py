@@ -282,3 +282,23 @@ def test_each_conflict_is_ended_by_the_side_that_was_chosen_for_it(site, page, s
         expect(page.get_by_text(f"The next run writes the {side}'s values.")).to_be_visible()
     site.run("both")
     assert sql("TABLE here UNION TABLE there ORDER BY 1").fetchall() == [("A", 2), ("B", 3)]
+
+
+def test_a_run_is_undone_from_its_page_after_a_preview(site, page, feed, sql):
+    deliver = feed("cents")
+    deliver("A,1", "B,2")
+    site.run("cents")
+    deliver("A,100", "B,200", "C,300")
+    page.goto(f"/runs/{site.run('cents')}")
+    sql("UPDATE cents SET price = 3 WHERE sku = 'B'")
+    press(page, "Undo…")
+    expect(page.locator(".changes").first).to_have_text(re.compile(r"price\s*100\.00\s*1\.00"))
+    assert sql("SELECT count(*) FROM cents").fetchone() == (3,)
+    press(page, "Undo for real")
+    expect(page.locator("main")).to_contain_text("It has been changed since the run")
+    expect(stat(page, "Removed")).to_have_text("1")
+    assert sql("SELECT sku, price FROM cents ORDER BY sku").fetchall() == [("A", 1), ("B", 3)]
+    assert site.get("tasks/cents")["paused"]
+    page.get_by_role("link", name="See the traces").wait_for()
+    page.goto("/tasks/cents/trace?key=A")
+    expect(page.locator("main")).to_contain_text("It was put back as it was")

@@ -123,6 +123,16 @@ def test_a_stopped_run_shows_its_preview_and_can_be_approved(syncline, task):
     assert "2 modified" in syncline("approve", stopped.split()[-1]).out
 
 
+def test_undo_shows_what_it_would_do_and_then_does_it_and_pauses_the_task(syncline, task):
+    run = syncline("run", task, "--json").json["id"]
+    task.sql(f"UPDATE {task} SET price = 99 WHERE sku = 'B'")
+    shown = syncline("undo", run, "--dry-run", code=3).out
+    assert f"undo {run}" in shown
+    done = syncline("undo", run, code=3).out
+    assert "changed_since" in done and f"resume {task}" in done
+    assert task.sql(f"SELECT sku FROM {task}") == [("B",)]
+
+
 def test_a_failed_run_exits_with_1_and_says_why(syncline, task):
     (task.folder / f"inbox/{task}.csv").unlink()
     output = syncline("run", task, code=1).out

@@ -22,9 +22,9 @@ from syncline.commands import (
     sessions,
     testing,
     traces,
+    undo,
     usage,
     verifying,
-    undo,
 )
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {

@@ -44,10 +44,10 @@ from syncline_scheduler.sessions.keeping import end_unmapped
 from syncline_scheduler.settings import SchedulerSettings
 from syncline_scheduler.sso import api as sso_api
 from syncline_scheduler.tokens import api as tokens_api
+from syncline_scheduler.undo import api as undo_api
 from syncline_scheduler.usage import api as usage_api
 from syncline_scheduler.verifying import api as verifying_api
 from syncline_scheduler.verifying.nightly import queue_nightly
-from syncline_scheduler.undo import api as undo_api
 from syncline_scheduler.workspaces import api as workspaces_api
 
 NAME = "scheduler"

@@ -6,6 +6,7 @@ An erasure drops the parts that are not later than it, so it too may arrive at a
 These are plain dicts, as MongoDB stores them: a model for each record would cost more than its write.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NotRequired, TypeAlias, TypedDict, cast
 
 from syncline_common.bus.outcomes import HISTORY_LENGTH, Detail, FailureStatus, Outcome, State
@@ -169,8 +170,16 @@ def fold(trace: Folded, outcome: Outcome, batch: Batch) -> Folded:
 
 def searched_since(trace: Folded) -> str | None:
     """The searchable fields that the task does not send, if they were read after the newest content."""
-    searched, history = trace.get("searched"), trace.get("history")
-    return searched["read"] if searched and not (history and history[0]["stamp"] > searched["stamp"]) else None
+    searched = trace.get("searched")
+    if searched is None:
+        return None
+    newest = last_read(trace.get("history", []))
+    return None if newest and newest["stamp"] > searched["stamp"] else searched["read"]
+
+
+def last_read(history: Sequence[Entry]) -> Entry | None:
+    """An undo's content has only what it wrote."""
+    return next((entry for entry in history if entry["read"] is not None), None)
 
 
 def _kept(entries: list[Entry]) -> list[Entry]:

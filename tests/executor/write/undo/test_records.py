@@ -156,7 +156,8 @@ def test_children_go_back_with_their_ids_and_other_columns(sql_bench, key):
             id {bench.shop.serial}, order_id integer, line integer, amount integer, picked integer,
             foreign key (order_id) references orders (id));
         insert into orders (sku) values ('A'), ('B'), ('D');
-        insert into lines_ (order_id, line, amount, picked) values (1, 1, 5, 1), (1, 2, 6, 0), (2, 1, 7, 1), (3, 1, 1, 1)
+        insert into lines_ (order_id, line, amount, picked)
+        values (1, 1, 5, 1), (1, 2, 6, 0), (2, 1, 7, 1), (3, 1, 1, 1)
     """)
     children = {"lines_": {"items": "items", "parent": "order_id", "key": key}}
     bench.task(source=LIST, destination={"object": "orders"}, children=children, delete_when="sku = 'B'")
@@ -187,7 +188,8 @@ def test_a_user_who_may_not_read_a_column_still_writes_and_the_undo_warns(pg_ben
     stock(pg_bench)
     shop, role = pg_bench.shop, f"clerk_{pg_bench.workspace}"
     shop.run(f"""
-        create role {role} login password 'x'; grant select (id, sku, price), insert, update (price), delete on products to {role}
+        create role {role} login password 'x';
+        grant select (id, sku, price), insert, update (price), delete on products to {role}
     """)
     pg_bench.channel("shop", "postgres", url=f"postgresql://{role}:x@{shop.url.rpartition('@')[2]}")
     pg_bench.task(source=LIST, mapping={"sku": "sku", "price": "price"}, delete_when="price = 0")

@@ -10,7 +10,7 @@ from pymongo import IndexModel
 from syncline_common.stores.documents import Document
 from syncline_common.stores.store import Backup, Erasure, Store, Stored, among, given
 
-Kind = Literal["rows", "records", "file"]
+Kind = Literal["rows", "records", "file", "write_back"]
 
 
 class Piece(Document):

@@ -16,6 +16,7 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.before_images import Kind
 from syncline_common.stores.ledger_heads import Replaced
 from syncline_connectors.images import Restorable, RestorableFile, Step
+from syncline_connectors.kit.records.lists import Adopted
 from syncline_executor.columns import Column, differs, only_where, with_columns
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry
@@ -38,12 +39,13 @@ class Keeper:
     """It does nothing until it is told what to `watch`."""
 
     def __init__(self, context: RunContext) -> None:
-        self._context, self._on, self._chunk = context, False, new_uid()
+        self._context, self._on, self._chunk, self._way = context, False, new_uid(), "traces"
         self._fields: Sequence[str] = ()
         self._is_masked: Callable[[str], bool] = lambda _: True
         self._addresses: dict[Side, str] = {}
         self._entries, self._links = _NOBODY, pa.array([], pa.string())
         self._moved: dict[str, str] = {}
+        self.lists: dict[str, Adopted] = {}
         self.aliases: dict[str, str] = {}
         """By key, the one that a record had when it was written. A sync learns a new record's key by that write."""
 
@@ -60,7 +62,9 @@ class Keeper:
         self._way = "rows" if has_images else "traces"
         for side, connection in sides.items():
             if has_images and isinstance(connection, Restorable):
-                connection.keep_images(partial(self._keep_rows, side) if self._on else None)
+                connection.keep_images(partial(self._keep_rows, "rows", side) if self._on else None)
+        if spec.write_back and isinstance(source, Restorable):
+            source.keep_images(partial(self._keep_rows, "write_back", "source") if self._on else None)
 
     def watch_file(self, replacer: object, replaced: Replaced | None, warn: Callable[[str], None]) -> None:
         """`replaced`: what the ledger says of the object before the swap."""
@@ -73,7 +77,12 @@ class Keeper:
 
     def about(self, entries: pa.Table | Sequence[Entry], links: Column | Sequence[str | None]) -> None:
         """The records of the writer's next call, in its order, with the links that it is given."""
-        if self._on and self._way == "rows":
+        if self._way == "rows":
+            self.about_rows(entries, links)
+
+    def about_rows(self, entries: pa.Table | Sequence[Entry], links: Column | Sequence[str | None]) -> None:
+        """The same for a write-back, whose rows are kept whatever the destination is."""
+        if self._on:
             table = entries if isinstance(entries, pa.Table) else entry_format.to_table(entries)
             self._entries, self._moved = table.select(WAS), {}
             self._links = links.combine_chunks() if isinstance(links, pa.ChunkedArray) else pa.array(links, pa.string())
@@ -100,7 +109,7 @@ class Keeper:
             self._put("records", Kept(about, records, values=None if values is None else values[:0]))
         self._chunk, self.aliases = new_uid(), {}
 
-    def _keep_rows(self, side: Side, step: Step) -> None:
+    def _keep_rows(self, kind: Kind, side: Side, step: Step) -> None:
         if step.owners is None:
             self._way, records = "table", _NOBODY
         elif isinstance(step.owners, range):
@@ -112,7 +121,7 @@ class Keeper:
         fields = step.written or (self._fields if side == "destination" else ())
         way = "table" if step.owners is None else "rows"
         about = self._about(side, step.changes[0].table, fields, way=way, match=step.match, complete=step.complete)
-        self._put("rows", Kept(about, records, step.changes))
+        self._put(kind, Kept(about, records, step.changes))
 
     def _keep_file(self, replaced: Replaced | None, warn: Callable[[str], None], old: Path | None, new: Path) -> None:
         name, size = self._spec.destination.object, old.stat().st_size if old else 0
@@ -130,7 +139,8 @@ class Keeper:
             uid = task.source_channel_uid if side == "source" else task.channel_uid
             self._addresses[side] = self._context.installation.channel(uid).settings.address()
         where = {"chunk": self._chunk, "side": side, "address": self._addresses[side], "object": name, "way": self._way}
-        return About(**where | more, fields=list(fields), masked=list(filter(self._is_masked, fields)))
+        masked = list(filter(self._is_masked, fields))
+        return About(**where | more, fields=list(fields), masked=masked, lists=self.lists)
 
     def _put(self, kind: Kind, kept: Kept) -> None:
         assert self._shelf is not None

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from syncline_common.specs.values import Scalar
 from syncline_common.stores.ledger_heads import Replaced
 from syncline_connectors.images import OWNER, TableChange
+from syncline_connectors.kit.records.lists import Adopted
 from syncline_executor.columns import only_where
 from syncline_executor.ports.shelf import PIECE_BYTES, Shelf
 
@@ -32,6 +33,8 @@ class About(BaseModel):
     fields: list[str] = []
     """Those that the task writes there. No other is ever shown."""
     masked: list[str] = []
+    lists: dict[str, Adopted] = {}
+    """The task's `children`."""
     match: list[str] = []
     complete: bool = True
     erased: bool = False

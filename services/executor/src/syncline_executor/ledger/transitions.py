@@ -17,6 +17,8 @@ class Transition(NamedTuple):
     reason: str | None = None
 
 
+UNDONE = "It was put back as it was before the run "
+"""How an undo's reason begins."""
 _NO_COUNTERPART = "It has no counterpart in the destination."
 TRANSITIONS = {
     "created": Transition("synced", "created", changed=True),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count, groupby
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from syncline_common.bus.outcomes import State
 from syncline_common.codes import RunCode
+from syncline_common.specs import write_back
 from syncline_common.stores.before_images import Part
 from syncline_common.stores.run_models import FailedRecord
 from syncline_connectors.capabilities import ChecksReferences, Replaceable
@@ -22,6 +24,7 @@ from syncline_executor.ledger.compaction import compact
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.kept import WAS, About, Kept, Side, unpack
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.ledger.update import Update
 from syncline_executor.ports.channels import OpenChannel
 from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import RunFailed
@@ -66,7 +69,9 @@ def run_undo(context: RunContext, report: Report) -> None:
                     RunCode.NOTHING_KEPT, "What the run overwrote is no longer kept, so nothing was undone."
                 )
         with report.phase("apply") as counts:
-            _Undo(Books(ledger, report, original), shelf, channels, held).take_back(parts)
+            undo = _Undo(Books(ledger, report, original), shelf, channels, held)
+            undo.take_back(parts)
+            undo.take_back_write_backs(parts)
             counts["chunks"] = report.chunks.total = report.chunks.completed
         with report.phase("finish"):
             if any(change.state == "done" and change.kind != "not_copied" for change in original.schema_changes):
@@ -85,6 +90,8 @@ class _Undo:
     _reversals: dict[tuple[Side, str], Reversal] = field(default_factory=dict)
     _wholes: dict[str, Failure | bool] = field(default_factory=dict)
     """By name, what has come of each object that goes back as a whole."""
+    _marked: set[str] = field(default_factory=set)
+    """The records that were put back, and that a written-back field may keep from being sent again."""
 
     def take_back(self, parts: Sequence[Part]) -> None:
         books, self._parts = self.books, parts
@@ -94,9 +101,9 @@ class _Undo:
             about = unpack([next(self.shelf.pieces(part))]).about
             swaps.setdefault(about.object, []).append(files.Swap(part, about))
         for name, its in swaps.items():
-            self._wholes[name] = self._patiently(lambda its=its: self._file(its))  # type: ignore[misc]
+            self._wholes[name] = self._patiently(partial(self._file, its))
         listed: set[str] = set()
-        for batch in self._batches([part for part in parts if part.kind != "file"]):
+        for batch in self._batches([part for part in parts if part.kind in ("rows", "records")]):
             books.context.checkpoint()
             listed |= {kept.about.object for kept in batch if len(kept.records)}
             self._batch(batch)
@@ -106,6 +113,23 @@ class _Undo:
                 books.report.counts.failed += 1
         if swaps and not any(isinstance(result, Failure) for result in self._wholes.values()):
             books.ledger.commit(replaced=next(iter(swaps.values()))[0].about.replaced, captured=None, last_read=None)
+
+    def take_back_write_backs(self, parts: Sequence[Part]) -> None:
+        """Last, because a record that is left alone keeps its outcome."""
+        books = self.books
+        for batch in self._batches([] if books.dry_run else [part for part in parts if part.kind == "write_back"]):
+            books.context.checkpoint()
+            books.open([was.key for kept in batch for was in _entries(kept.records)])
+            due = {key: entry for key, entry in books.entries.items() if not books.is_left(key)}
+            results = self._patiently(partial(self._reversal(batch[0].about).take_back, batch, {}, due, ()))
+            back = [due[key] for key, it in results.items() if isinstance(it, Undone)]
+            books.ledger.commit(Update.of([it._replace(write_back=None if it.open else "due") for it in back]))
+            self._marked -= {entry.key for entry in back}
+        if self._marked:
+            books.report.warn(
+                f"Records that keep what write_back wrote to the source: {len(self._marked):,}. "
+                "The task selects by that, so clear it there to have them sent again."
+            )
 
     def _batches(self, parts: Sequence[Part]) -> Iterator[list[Kept]]:
         """A chunk stays together, because its records may have swapped values."""
@@ -140,11 +164,10 @@ class _Undo:
         books.open([*were, *(was.key for was in linked)])
         for about in (kept.about for kept in batch if kept.about.way == "table"):
             if about.object not in self._wholes:
-                self._wholes[about.object] = self._patiently(lambda about=about: self._table(about))  # type: ignore[misc]
+                self._wholes[about.object] = self._patiently(partial(self._table, about))
         due, undone = books.due(were), dict[str, Undone]()
         for _, some in groupby(batch, lambda kept: (bool(kept.changes), kept.about.side, kept.about.object)):
-            parts = list(some)
-            results = self._patiently(lambda parts=parts: self._some(parts, names, due, undone))  # type: ignore[misc]
+            results = self._patiently(partial(self._some, list(some), names, due, undone))
             books.leave({key: it for key, it in results.items() if isinstance(it, Failure)})
             for key, it in results.items():
                 if isinstance(it, Failure):
@@ -154,6 +177,8 @@ class _Undo:
         undone = {key: it for key, it in undone.items() if key in due}
         self._tell_neighbours({key: it for key, it in undone.items() if it.state == "removed"})
         books.close(undone, linked)
+        if not books.dry_run and write_back.selects_by_it(books.spec):
+            self._marked |= {key for key, it in undone.items() if it.wrote and it.state != "created"}
 
     def _tell_neighbours(self, removed: Mapping[str, Undone]) -> None:
         """Another task may have linked a row that the run created. It then sends its record again."""

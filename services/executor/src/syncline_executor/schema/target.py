@@ -14,6 +14,7 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import Description, Field
+from syncline_connectors.kit.records.lists import Adopted
 from syncline_connectors.protocol import LINK, Answer, Batch, Refusal, Writable, Writer
 from syncline_connectors.structure import Adopting, Alterable, Buildable
 from syncline_executor.ledger import transitions
@@ -113,6 +114,7 @@ class Target:
         if made and (made.open_ended or {field.name for field in made.fields}.issuperset(fields)):
             self._parent.adopt(name, parent, fields, *([key] if key else []))
             self._adopted.add(name)
+            self._ledger.kept.lists[name] = Adopted(parent, fields, key)
 
     def find(self, match: pa.Table) -> Sequence[Sequence[str] | Refusal]:
         if self._writer is None or self._unmade(match.column_names):

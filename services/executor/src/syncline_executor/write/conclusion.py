@@ -20,7 +20,7 @@ from syncline_executor.columns import (
     with_columns,
 )
 from syncline_executor.ledger.entry import SCHEMA
-from syncline_executor.ledger.transitions import TRANSITIONS
+from syncline_executor.ledger.transitions import TRANSITIONS, UNDONE
 from syncline_executor.ledger.update import Update, outcomes_of
 from syncline_executor.write.change import Change
 
@@ -36,10 +36,12 @@ RESULTS = pa.schema(
 )
 """What came of each record of a chunk. `Change` explains the columns."""
 MARKS = pa.schema(map(SCHEMA.field, ("link", "witness", "intent", "intended", "owed", "match")))
-_BEFORE = ["status", "fingerprint", "content", "transferred_at", "attempts", "failing_since"]
+_BEFORE = ["status", "reason", "fingerprint", "content", "transferred_at", "attempts", "failing_since"]
 _BEFORE += ["link", "witness", "former_link", "former_witness", "found"]
 _SEND = pa.scalar("send")
 _it = pc.field
+_PUT_BACK = pc.coalesce(pc.starts_with(_it("was_reason"), UNDONE), pc.scalar(False))
+"""The content that an undo has left in the trace has nothing of the source."""
 
 
 _TRANSITIONS = pa.Table.from_pylist(
@@ -76,7 +78,10 @@ def _former(name: str) -> pc.Expression:
 
 _STEPS: Sequence[Mapping[str, Rule]] = (
     {"present": _it("verdict") != "missing", "has_content": (_it("verdict") != "missing") & (~_EXCLUDED | _FIRST)},
-    {"fresh": _it("has_content") & (differs("fingerprint", "was_fingerprint") | _FIRST | _it("was_found").is_valid())},
+    {
+        "fresh": _it("has_content")
+        & (differs("fingerprint", "was_fingerprint") | _FIRST | _PUT_BACK | _it("was_found").is_valid())
+    },
     {
         "reason": pc.coalesce(_it("own_reason"), _it("reason"), when((_it("changed"), _it("was_found")))),
         "former_link": _former("link"),

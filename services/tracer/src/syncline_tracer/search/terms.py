@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.store import Stored
 from syncline_common.stores.trace_terms import Searched
-from syncline_tracer.fold import Entry, Folded, searched_since
+from syncline_tracer.fold import Entry, Folded, last_read, searched_since
 
 KEY, VALUE = "k", "v"
 """What a term begins with. Keys are apart, so that a search for their start passes over no values."""
@@ -69,7 +69,10 @@ def _without(read: str | None, since: str | None) -> str | None:
 def _present_contents(history: Sequence[Entry]) -> Sequence[Entry]:
     """The newest. If that did not get through, the destination still has an older one, which counts too."""
     held = next((entry for entry in history if entry["written"] is not None and "error" not in entry), None)
-    return history[:1] if held is None or held is history[0] else [history[0], held]
+    present = history[:1] if held is None or held is history[0] else [history[0], held]
+    if history and history[0]["read"] is None and (read := last_read(history)):
+        return [*present, {**read, "written": None}]
+    return present
 
 
 def entries(records: pa.Table, fields: Searched, *, exact: bool = False) -> pa.Table:

@@ -103,7 +103,9 @@ class Updater:
         if not going:
             return done
         self.ledger.context.check_lease()
-        answers = self.writer.update([links[place] for place in going.values()], values.take(list(going.values())))
+        written = [links[place] for place in going.values()]
+        self.ledger.kept.about_rows([by_key[key] for key in going], written)
+        answers = self.writer.update(written, values.take(list(going.values())))
         done |= {key: Done(answer) for key, answer in zip(going, answers, strict=True)}
         sent = {
             links[place]: key

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -13,19 +14,19 @@ from syncline_common.security.redaction import redact
 from syncline_common.specs import expressions
 from syncline_common.stores.run_models import FailedRecord, FieldChange, Previewed, Run
 from syncline_common.time.clock import to_millis
+from syncline_connectors.kit.records.lists import items_in
 from syncline_executor.columns import with_columns
 from syncline_executor.engine import lent, table, texts
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.entry import Entry, Status
 from syncline_executor.ledger.kept import About
 from syncline_executor.ledger.ledger import Ledger
-from syncline_executor.ledger.transitions import NO_FAILURE
+from syncline_executor.ledger.transitions import NO_FAILURE, UNDONE
 from syncline_executor.ledger.update import Note, Update
 from syncline_executor.ports.report import Report
 from syncline_executor.values.masking import Masking, masked_fields
 from syncline_executor.write.change import Failure
 
-_UNDONE = "It was put back as it was before the run "
 _WROTE = ("created", "modified", "removed")
 _ACTIONS: dict[State, Literal["create", "modify", "remove"]] = {
     "created": "create",
@@ -38,6 +39,13 @@ BY_SOMEONE = Failure(RecordCode.CHANGED_SINCE, "It has been changed since the ru
 
 def cannot(why: str) -> Failure:
     return Failure(RecordCode.NOT_UNDOABLE, why)
+
+
+def items_of(value: object) -> list[dict[str, Any]]:
+    """Of a list as a connector shows it, which may be JSON."""
+    with suppress(ValueError):
+        return items_in(json.loads(value) if isinstance(value, str) else value)
+    return []
 
 
 class Undone(NamedTuple):
@@ -58,6 +66,7 @@ def restored(entry: Entry, undone: Undone, *, two_way: bool) -> Entry:
     """The destination may have held anything before the run, so the entry is open: the next run compares."""
     was, way = undone.was, undone.about.way
     settled = entry._replace(digest=None, intent=None, intended=None, owed=None, match=None, recheck=None)
+    settled = settled._replace(former_link=None, former_witness=None, found=None)
     if two_way or way == "file":
         kept = {name: getattr(was, name) for name in ("link", "witness", "groups", "fingerprint", "present")}
         if not (was.present or was.link):  # neither side has it, and a sync's fingerprint of nothing is 0
@@ -87,7 +96,7 @@ class Books:
         self.spec, self.dry_run = context.task.transfer, context.run.options.dry_run
         self.two_way = self.spec.destination.action == "sync"
         self._masking = Masking(context.vault, context.run.workspace, masked_fields(self.spec))
-        self._reason, self._began = f"{_UNDONE}{self.original.id}.", to_millis(context.run.started_at or context.now())
+        self._reason, self._began = f"{UNDONE}{self.original.id}.", to_millis(context.run.started_at or context.now())
         self.entries: dict[str, Entry] = {}
         """Of the present batch, as they are now."""
 
@@ -117,9 +126,12 @@ class Books:
 
     def is_overtaken(self, key: str) -> bool:
         entry, ended_at = self.entries.get(key), self.original.ended_at
-        if entry is None or ended_at is None or entry.state not in _WROTE or (entry.reason or "").startswith(_UNDONE):
+        if entry is None or ended_at is None or entry.state not in _WROTE or (entry.reason or "").startswith(UNDONE):
             return False
         return (entry.transferred_at or 0) > to_millis(ended_at)
+
+    def is_left(self, key: str) -> bool:
+        return key in self._left or self.is_overtaken(key)
 
     def is_met(self, key: str) -> bool:
         """This very attempt has undone a later write of it."""
@@ -145,7 +157,7 @@ class Books:
         now, token = to_millis(self.context.now()), self.context.token
         entries, notes, contents, listed = {}, [], [], []
         for was in unlinked:
-            if (entry := self.entries.get(was.key)) and not self.is_overtaken(was.key) and was.key not in self._left:
+            if (entry := self.entries.get(was.key)) and not self.is_left(was.key):
                 entries[was.key] = entry._replace(link=was.link, witness=was.witness, open=entry.present, groups=None)
         for key, each in undone.items():
             entry = self.entries.get(key)
@@ -198,6 +210,9 @@ class Books:
 
     def _shown(self, values: Mapping[str, Any], about: About) -> dict[str, Any]:
         def shown(name: str, value: Any) -> Any:
+            if name in about.lists and value is not None and not Masking.is_hash(str(value)):
+                # Others may have added fields to the items.
+                value = [{n: item[n] for n in about.lists[name].fields if n in item} for item in items_of(value)]
             mapped = (self.spec.mapping or {}).get(name) if about.side == "destination" else None
             inputs = expressions.parse(mapped).columns if isinstance(mapped, str) else ()
             hides = name in about.masked or self._masking.covers([name, *inputs])

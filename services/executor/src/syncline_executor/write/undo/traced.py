@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 
@@ -12,7 +12,10 @@ from syncline_common.codes import RecordCode
 from syncline_common.specs.transfer import Disable
 from syncline_connectors.errors import InvalidTask, QuotaExhausted
 from syncline_connectors.fields import Field
+from syncline_connectors.kit.records.lists import paired
+from syncline_connectors.kit.records.matching import holds
 from syncline_connectors.protocol import LINK, Answer, OverQuota
+from syncline_connectors.structure import Adopting
 from syncline_executor.engine import lent, table, types_of
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.kept import About
@@ -22,7 +25,7 @@ from syncline_executor.values.comparison import cells, loosely
 from syncline_executor.values.masking import Masking
 from syncline_executor.write.change import Failure
 from syncline_executor.write.proof import Prover
-from syncline_executor.write.undo.books import BY_SOMEONE, Books, Undone, cannot
+from syncline_executor.write.undo.books import BY_SOMEONE, Books, Undone, cannot, items_of
 
 Values = dict[str, Any]
 _UNKNOWN = cannot("Its old values are not known: the task had not sent it before, or its trace no longer has them.")
@@ -85,6 +88,12 @@ def _is_masked(value: object) -> bool:
     return Masking.is_hash(value) if isinstance(value, str) else '"masked:' in json.dumps(value)
 
 
+def has_items(held: object, sent: object) -> bool:
+    """In any order, since an API keeps one of its own."""
+    theirs, ours = items_of(held), items_of(sent)
+    return len(theirs) == len(ours) and None not in paired(ours, theirs, lambda _: 0, lambda our, it: holds(it, our))
+
+
 @dataclass
 class Traced:
     prover: Prover
@@ -92,6 +101,10 @@ class Traced:
     about: About
     types: pa.Table | None
     """Of what the run wrote."""
+
+    def __post_init__(self) -> None:
+        for name, (parent, fields, key) in self.about.lists.items():
+            cast(Adopting, self.prover.writer).adopt(name, parent, fields, *([key] if key else []))
 
     def take_back(self, records: Mapping[str, Written]) -> dict[str, Undone | Failure]:
         on_missing = self.books.spec.on_missing
@@ -170,18 +183,23 @@ class Traced:
         if not (links and writer.description.can_fetch):
             return dict.fromkeys(links, True)
         expected = [values(wishes[key]) for key in links]
-        names = [name for name in expected[0] if not any(_is_masked(each.get(name)) for each in expected)]
+        known = [name for name in expected[0] if not any(_is_masked(each.get(name)) for each in expected)]
+        names, lists = [n for n in known if n not in self.about.lists], [n for n in known if n in self.about.lists]
         fields = [self._field(name) for name in names]
-        batch = writer.fetch(list(dict.fromkeys(links.values())), [field.name for field in fields])
+        batch = writer.fetch(list(dict.fromkeys(links.values())), [*(field.name for field in fields), *lists])
         held = dict(zip(batch.rows[LINK].to_pylist(), cells(engine, batch.rows, fields), strict=True))
+        items = {row[LINK]: row for row in batch.rows.select([LINK, *lists]).to_pylist()}
         wanted = cells(engine, self._typed(expected, names), fields) if names else [{}] * len(links)
         return {
             key: all(loosely(cell) == loosely(held[link][name]) for name, cell in row.items())
-            for (key, link), row in zip(links.items(), wanted, strict=True)
+            and all(has_items(items[link][name], sent.get(name)) for name in lists)
+            for (key, link), row, sent in zip(links.items(), wanted, expected, strict=True)
             if link in held
         }
 
     def _field(self, name: str) -> Field:
+        if name in self.about.lists:
+            return Field(name=name, kind="any")
         return field_of(self.prover.writer.description, name, "mapping")
 
     def _typed(self, rows: Sequence[Values], names: Sequence[str]) -> pa.Table:
