@@ -91,6 +91,7 @@ CAUSES = {
     "outcome_unknown": ("Outcome unknown", "Look in the destination. Resolve what is there, and retry the rest."),
     "changed_since": ("Changed since", "A later run or a person has changed these, so the undo left them alone."),
     "not_undoable": ("Cannot be undone", "Their old values are not known, or the destination refuses them."),
+    "write_back_failed": ("Write-back failed", "The source did not store their outcome. The next run tries again."),
     "conflict": (
         "Conflict",
         "Both sides changed the same field. Say for each record whose value to keep, and run the task.",
