@@ -23,7 +23,7 @@ class Block:
     @property
     def file(self):
         """Of the project, if its first line names one."""
-        named = re.match(r"# (\S+\.yaml)\b", self.text)
+        named = re.match(r"# (\S+\.yaml|functions/\S+\.py)\b", self.text)
         return named[1] if named else None
 
     def __str__(self):

@@ -38,7 +38,7 @@ def value_of(variable):
 
 def files_around(name, text, neighbours):
     """The example, and what it leans on: channels, the tasks that it invokes, and those that make its references."""
-    files = {}
+    files = {file: code for file, code in neighbours.items() if file and file.startswith("functions/")}
     if name.startswith("tasks/"):
         for channel in re.findall(r"\bchannel\"?: \"?([\w-]+)", text):
             file = f"channels/{channel}.yaml"
