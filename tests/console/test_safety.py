@@ -140,7 +140,7 @@ def test_a_viewer_is_offered_no_change_on_any_page(site, pages):
         before = everything(site)
         replies = {address: viewer.get(address, follow_redirects=True) for address in pages}
     closed = {address.split("?")[0].split("/")[-1] for address, reply in replies.items() if reply.status_code != 200}
-    assert closed == {"edit", "new-task", "new-channel", "rule", "tokens", "sessions", "audit", "parked"}
+    assert closed == {"edit", "new-task", "new-channel", "rule", "tokens", "sessions", "audit", "parked", "functions"}
     assert {reply.status_code for reply in replies.values()} == {200, 403}
     offers = r'(?:method="post" action|hx-post|formaction)="([^"]*)"'
     assert {found for reply in replies.values() for found in re.findall(offers, reply.text)} == {"/signin", "/signout"}
