@@ -16,6 +16,7 @@ WAITING = (
     "tests/console/",
     "tests/deploy/",
     "tests/manual/test_tutorial.py",
+    "tests/manual/test_round_trip.py",
     "tests/cli/",
     "tests/common/service/test_telemetry.py",
     "tests/probes/",

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 from pydantic import ValidationError
@@ -9,7 +10,8 @@ from pydantic import ValidationError
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors import registry
 from syncline_executor.write.back import echo
-from tests.executor.faults import crash_at, watching
+from syncline_executor.write.back.writing import WriteBack
+from tests.executor.faults import Crash, crash_at, watching
 from tests.servers.rest_shop import Reply, running_shop
 
 ERP, API = {"channel": "shop", "object": "items"}, {"channel": "storefront", "object": "products"}
@@ -139,6 +141,29 @@ def test_a_row_that_is_edited_meanwhile_is_not_marked_as_done(bench):
     assert (stored(bench, "note"), bench.shop_prices()[0]) == ([("exported",)] * 2, ("A", 9))
 
 
+def test_an_owed_value_finds_its_looked_up_row_though_the_run_reads_other_records(pg_bench, shop):
+    items(pg_bench)
+    run = pg_bench.shop.run
+    run("create table rates (sku text primary key, factor integer); insert into rates values ('A', 10)")
+    run("insert into rates values ('C', 30), ('D', 40); delete from items where sku = 'B'")
+    upload(
+        pg_bench,
+        shop,
+        {"cursor": {"field": "updated_at", "lookback": "0s"}},
+        lookups={"rate": {"channel": "shop", "object": "rates", "on": "sku"}},
+        mapping={"sku": "sku", "price": "price * rate.factor"},
+        write_back={"note": "price"},
+    )
+    pg_bench.run()
+    run("update items set price = 2, updated_at = '2021-01-01'")
+    run("insert into items (sku, price, updated_at) values ('C', 1, '2022-01-01')")
+    with patch.object(WriteBack, "write", side_effect=Crash), pytest.raises(Crash):
+        pg_bench.run()
+    run("insert into items (sku, price, updated_at) values ('D', 1, '2023-01-01')")
+    pg_bench.run()
+    assert (stored(pg_bench, "note"), shop.writes) == ([("20",), ("30",), ("40",)], {"created": 3, "updated": 1})
+
+
 def test_a_row_that_is_deleted_meanwhile_is_not_made_again(bench):
     items(bench)
     bench.products()
@@ -258,6 +283,7 @@ def spec(source=None, destination=None, **task):
     ("task", "said"),
     [
         ({"mapping": PLAIN | {"id": "shop_id"}}, "which mapping.id uses"),
+        ({"lookups": {"a": ERP | {"on": "shop_id"}}, "mapping": {"sku": "a.sku"}}, "which lookups.a.on"),
         ({"write_back": {"sku": "link"}}, "would change its own record"),
         ({"source": {"cursor": {"field": "shop_id"}}}, "which the cursor uses"),
         ({"where": "shop_id is null", "on_missing": "delete"}, "would be removed again"),

@@ -1,0 +1,2 @@
+type: sqlite
+url: ./erp.db

@@ -1,0 +1,2 @@
+type: files
+url: ./inbox

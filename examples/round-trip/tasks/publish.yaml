@@ -1,0 +1,5 @@
+steps:
+  - invoke: items-import
+  - invoke: kits-import
+  - invoke: products-upload
+  - invoke: bundles-upload
