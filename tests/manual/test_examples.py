@@ -47,6 +47,7 @@ def files_around(name, text, neighbours):
             files[f"tasks/{task}.yaml"] = "steps: [noop]"
         for record in re.findall(r"\b(?:ref|key_of)\('(\w+)'", text):
             ends = dict.fromkeys(("source", "destination"), REST_OF_TASK["destination"])
+            files.setdefault("channels/shop.yaml", json.dumps(POSTGRES))
             files[f"tasks/makes-{record}.yaml"] = json.dumps(REST_OF_TASK | ends | {"record": record})
     return files | {name: text}
 
@@ -98,5 +99,6 @@ def test_slip_in_an_example_is_found(tmp_path):
 @pytest.mark.parametrize("project", sorted(ROOT.glob("examples/*/")), ids=lambda folder: folder.name)
 def test_example_project_is_valid(project, tmp_path):
     files = {path.relative_to(project).as_posix(): path.read_text() for path in project.rglob("*.yaml")}
-    assert validate(tmp_path, files) == []
+    functions = {f"functions/{path.name}": path.read_text() for path in project.glob("functions/*.py")}
+    assert validate(tmp_path, files | functions) == []
     assert [fault for name, text in files.items() for fault in schema_faults(name, text)] == []
