@@ -224,6 +224,48 @@ def test_lookup_that_changes_back_after_a_partial_run_leaves_no_record_behind(pg
     assert bench.shop_prices() == [("A", 10), ("B", 5), ("C", 10)]
 
 
+def test_write_back_beside_lookups_that_are_named_like_its_words(pg_bench):
+    bench = pg_bench
+    bench.products(
+        RATES,
+        FILLED,
+        "create table items (sku text primary key, net integer, currency text, n integer, rate text, told text)",
+        "insert into items values ('A', 10, 'EUR', 1), ('B', 10, 'USD', 2), ('C', 10, 'CHF', 3)",
+    )
+    bench.task(
+        source={"channel": "shop", "object": "items", "cursor": {"field": "n", "lookback": 0, "recheck": "0s"}},
+        lookups={"rate": RATE, "state": {"values": [{"net": 10, "label": "ten"}], "on": "net"}},
+        mapping=PRICED | {"name": "state.label"},
+        write_back={"rate": "price", "told": "state"},
+    )
+    stored = "select rate::numeric, told from items order by sku"
+    assert bench.did() == {"created": 2, "failed": 1}
+    assert bench.shop.rows(stored) == [(10, "created"), (5, "created"), (None, "failed")]
+    bench.shop.run("update rates set factor = 3 where code = 'USD'; insert into rates values ('CHF', 2, '')")
+    assert bench.did() == {"created": 1, "modified": 1, "neutral": 1}
+    assert bench.shop.rows(stored) == [(10, "created"), (30, "modified"), (20, "created")]
+    assert bench.did().keys() <= {"neutral"}
+
+
+def test_python_function_can_give_the_key_and_take_a_looked_up_field(bench):
+    (file := bench.folder / "functions/own.py").parent.mkdir()
+    file.write_text("import syncline\n@syncline.function\ndef turned(text: str) -> str: return text[::-1]")
+    mapping = PRICED | {"name": "turned(rate.note)"}
+    priced(bench, "A,10,RUE", "B,10,DSU", rate={"on": {"code": "turned(currency)"}}, mapping=mapping)
+    assert bench.did() == {"created": 2}
+    bench.shop.run("update rates set note = 'near' where code = 'USD'")
+    assert bench.did() == {"modified": 1, "neutral": 1}
+    assert bench.shop.rows("select name, price from products order by sku") == [("emoh", 10), ("raen", 5)]
+
+
+def test_searchable_source_field_is_kept_current_beside_a_looked_up_one_of_its_name(bench):
+    priced(bench, mapping={"sku": "sku", "name": "rate.note"}, searchable=["note"])
+    for note in ("first", "second"):
+        bench.file("sku,net,currency,note", f"A,1,EUR,{note}")
+        bench.did()
+    assert bench.traces()["A"].searchable == {"note": "second"}
+
+
 def test_small_run_fetches_only_its_keys_of_an_object_or_a_query(pg_bench):
     bench = pg_bench
     query = {"object": None, "query": "select code, factor * {{ times }}::integer as factor from rates"}

@@ -139,7 +139,7 @@ def members_used(
         if place.startswith("lookups."):
             own = scope_in(place.split(".")[1], lookups)
             scoped.append((own, list(own.columns(text))))
-        elif not place.startswith("children.") or place.endswith(".items"):
+        elif not place.startswith(("children.", "write_back.")) or place.endswith(".items"):
             scoped.append((scope, list(scope.columns(text))))
     for own, columns in scoped:
         for name, field in filter(None, map(own.split, columns)):

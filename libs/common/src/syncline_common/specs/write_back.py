@@ -59,7 +59,7 @@ def _used(spec: "Transfer") -> dict[str, str]:
     for place, text in spec.expression_texts.items():
         of_an_item = place.startswith("children.") and not place.endswith(".items")
         if not (of_an_item or place == "where" or place.startswith("write_back.")):
-            names = set(map(folded, names_in(text)))
+            names = set(map(folded, spec.scope.source_columns(text)))
             used |= dict.fromkeys(names - mapped if place.startswith("checks.") else names, place)
     return used
 

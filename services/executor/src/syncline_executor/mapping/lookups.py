@@ -68,7 +68,8 @@ class Joiner:
         if known.keys is not None:
             keys = self._keys(values, given, pairs, own, known)
             if keys is None or not keys <= known.keys:
-                known = fetch(keys)
+                # An earlier mapper of the run joins the same table, and must still find its rows.
+                known = fetch(both if keys is not None and len(both := keys | known.keys) <= MOST_KEYS else None)
                 own = self._values_of(values, known)
                 pairs = self._compared(values, given, own, known)
         wanted = [values.column_for(ours.canonical) for ours, _ in pairs]

@@ -18,6 +18,7 @@ from syncline_connectors.fields import Description, Field
 from syncline_executor.engine import scalar
 from syncline_executor.mapping.equal_rows import numbered
 from syncline_executor.mapping.faults import Fault, any_of
+from syncline_executor.mapping.usage import among, columns_of
 from syncline_executor.mapping.value import Value, key_text
 from syncline_executor.mapping.values import Values
 from syncline_executor.mapping.versions import add_version
@@ -91,6 +92,9 @@ class Mapper:
             if not values.scope.split(name):
                 values.name_of(name, "trace_fields")
         sent = {name for value in (*key.values(), *self.mapped.values()) for name in value.inputs}
+        if spec.lookups and spec.mapping:
+            # A looked-up field counts as an input by its bare name too, which a source field may have.
+            sent = set(filter(among([*spec.key, *columns_of(spec.mapping.values(), spec.scope)]), sent))
         searched = [values.name_of(name, "searchable") for name in spec.searchable_in_source]
         self.only_searched = {name: values.as_read[name] for name in searched if name not in sent}
         """The `searchable` fields that neither the key nor a mapped value is made from."""

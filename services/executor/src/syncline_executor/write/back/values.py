@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from syncline_common.specs import write_back
 from syncline_common.specs.children import Constant
+from syncline_common.specs.lookup_names import NO_LOOKUPS
 from syncline_connectors.fields import Field
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.value import Value
@@ -47,7 +48,10 @@ def written_values(mapper: Mapper, fields: Mapping[str, Field]) -> dict[str, Val
         if isinstance(given, Constant):
             value = values.constant(given.value)
         else:
+            # An outcome or a mapped field may have a lookup's name.
+            scope, values.scope = values.scope, NO_LOOKUPS
             value = values.expression(given, f"write_back.{name}", resolve)
+            values.scope = scope
         if family(value.type) == "timestamptz":
             value = _changed(mapper, value, _WITHOUT_ZONE.get(field.kind, "{}"))
         elif field.max_length and "error" in write_back.names_in(given) and str(value.type) == "VARCHAR":
