@@ -42,6 +42,30 @@ def test_a_lookup_is_added_checked_and_run(site, page):
     assert site.get(f"runs/{site.run('factored', dry_run=True)}")["status"] == "success"
 
 
+def test_a_wrong_value_is_followed_into_its_lookup_and_the_flow_shows_that(site, page):
+    write_aged(site.folder / "inbox/offers.csv", f"offer,item\nO-1,{shop.WRONG}\n")
+    offers = {
+        "source": {"channel": "supplier", "object": "offers.csv"},
+        "lookups": {
+            "article": {"channel": "erp", "object": "items", "on": {"sku": "item"}},
+            "tax": {"values": [{"offer": "O-1", "share": 0.1}], "on": "offer"},
+        },
+        "destination": {"channel": "shop", "object": "products"},
+        "record": "offer",
+        "key": "offer",
+        "mapping": {"sku": "offer", "price": "article.net * (1 + tax.share)"},
+    }
+    site.save("offers", offers)
+    site.run("import")
+    site.run("offers")
+    page.goto("/record?type=offer&key=O-1&task=offers&field=price")
+    expect(page.locator("#way .origin", has_text="pricelist.csv:4")).to_contain_text("1890.00")
+    expect(page.locator("#way .origin", has_text="Its values")).to_contain_text("tax.share")
+    page.goto("/flow?q=offers")
+    expect(page.get_by_role("link", name="The channel erp")).to_be_visible()
+    expect(page.locator(".edge.waits")).to_have_count(1)
+
+
 def test_an_edit_of_one_lookup_keeps_what_the_rows_do_not_show():
     lookups = {
         "vat": {"values": [{"country": "DE", "share": 0.19}], "on": {"country": "country"}, "optional": True},
