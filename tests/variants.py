@@ -24,6 +24,7 @@ _REPEATS = (
     r"tests/scheduler/tables/test_rows\.py::\w+\[mysql\b",
     r"test_after_a_repair_a_verification_finds_nothing\[(?!sqlite)",
     r"test_a_file_as_it_was_written_has_no_difference\[(?!csv)",
+    r"test_lookups\.py::test_(change_in|text_is|emptied)\w+\[sqlite",
     r"connectors/systems/.*::test_days_that_are_loaded_again",
 )
 

@@ -5,6 +5,8 @@ from pymongo import MongoClient
 
 from syncline_tracer.records import read_record
 from syncline_tracer.scopes import Selection
+from tests.executor.verify.steps import found, listed, repair, verify, wrote
+from tests.servers.rest_shop import running_shop
 
 RATES = "create table rates (code text, factor numeric(10, 4), note text)"
 FILLED = "insert into rates values ('EUR', 1, 'home'), ('USD', 0.5, 'far')"
@@ -222,6 +224,38 @@ def test_lookup_that_changes_back_after_a_partial_run_leaves_no_record_behind(pg
     bench.shop.run("update rates set factor = 1 where code = 'EUR'")
     assert bench.did() == {"modified": 1, "neutral": 2}
     assert bench.shop_prices() == [("A", 10), ("B", 5), ("C", 10)]
+
+
+def test_verification_takes_a_changed_lookup_for_a_change_on_its_way_and_leaves_it_to_the_next_run(pg_bench):
+    bench = pg_bench
+    by_cursor(bench)
+    bench.shop.run("update items set currency = 'CHF' where sku = 'A'")  # the cursor misses it
+    assert listed(bench, verify(bench)) == {"A": ("different", ("price", "20.00", "10.00"))}
+    assert wrote(repair(bench)) == {"modified": 1}
+    bench.shop.run("update rates set factor = 3 where code = 'USD'; update products set price = 1 where sku = 'C'")
+    run = verify(bench)
+    assert (found(run), list(listed(bench, run))) == ({"matching": 1, "different": 1, "excused": 1}, ["C"])
+    assert bench.did() == {"modified": 1, "neutral": 2}
+    assert wrote(repair(bench)) == {"modified": 1}
+    assert bench.shop_prices() == [("A", 20), ("B", 30), ("C", 10)]
+
+
+def test_rows_of_an_api_are_looked_up_into_a_new_table(pg_bench):
+    bench = pg_bench
+    with running_shop() as shop:
+        bench.channel("storefront", "rest", **shop.channel(None))
+        bench.prices(A=1, B=2)
+        bench.task("upload", destination={"channel": "storefront"}, mapping={"sku": "sku", "price": "price"})
+        bench.did("upload")
+        bench.file("sku", "B", "C", name="wanted.csv")
+        bench.task(
+            source={"object": "wanted.csv"},
+            destination={"object": "ids", "create_table": True},
+            lookups={"listed": {"channel": "storefront", "object": "products", "on": "sku"}},
+            mapping={"sku": "sku", "shop_id": "listed.id"},
+        )
+        assert bench.did() == {"created": 1, "failed": 1}
+    assert bench.shop.rows("select sku, shop_id from ids") == [("B", 2)]
 
 
 def test_write_back_beside_lookups_that_are_named_like_its_words(pg_bench):

@@ -44,8 +44,9 @@ def column_for(name: str, value: Value, values: Values, mapping: Mapping[str, st
 def origin_of(name: str, values: Values, mapping: Mapping[str, str | Constant] | None) -> str | None:
     """The source's field that goes into a column as it is."""
     given = mapping[find_name(name, mapping) or name] if mapping else None
-    plain = name if given is None else expressions.parse(given).plain_column if isinstance(given, str) else None
-    return find_name(plain, values.fields) if plain else None
+    text = values.scope.flattened(given) if isinstance(given, str) else None
+    plain = name if given is None else text and expressions.parse(text).plain_column
+    return find_name(plain, values.fields) if plain and not values.joined.has(plain) else None
 
 
 def as_declared(name: str, origin: str | None, values: Values) -> Field:

@@ -57,7 +57,8 @@ class Lookups:
         self._rows: dict[str, Rows] = {}
         self._met: dict[str, LookedUp] = {}
         self._readers: dict[str, tuple[Readable, Mapping[str, str], str]] = {}
-        self._settles = False
+        self.behind = False
+        """Records may have been mapped with other rows, so a run has to map them all."""
         self.rows_read = 0
 
     def have_changed(self) -> bool:
@@ -67,7 +68,7 @@ class Lookups:
             if self._known(name, small=True).keys is not None and not self._met[name].digest:
                 self._read(name, None)
         changed = not all(self._noted(name).digest for name in names)
-        self._settles = changed
+        self.behind = changed
         return changed and bool(self._ledger.head.segments)
 
     def join(self, values: Values, records: int) -> None:
@@ -92,7 +93,7 @@ class Lookups:
         for name, met in self._met.items():
             known = self._rows[name]
             size = known.count if known.keys is None else max(known.count, notes[name].rows)
-            notes[name] = (met if self._settles else notes[name]).model_copy(update={"rows": size})
+            notes[name] = (met if self.behind else notes[name]).model_copy(update={"rows": size})
         return {"looked_up": notes} if notes != self._ledger.head.looked_up else {}
 
     def _noted(self, name: str) -> LookedUp:
@@ -115,7 +116,7 @@ class Lookups:
         """All rows, if the channel refuses a key that its column could never hold, or its table may have changed."""
         with suppress(*[ConnectorError] * bool(keys)):
             known = self._read(name, keys)
-            if self._met[name].digest or not (self._follows and (self._settles or self._noted(name).digest)):
+            if self._met[name].digest or not (self._follows and (self.behind or self._noted(name).digest)):
                 return known
         return self._read(name, None)
 

@@ -20,6 +20,8 @@ def coming(strategy: OneWay, staged: Staged) -> str:
     spec, head, run = strategy.spec, strategy.ledger.head, strategy.run
     if not (spec.source.incremental or spec.source.capture) or run.links.relinks(spec) != head.followed:
         return ALL
+    if strategy.lookups.behind:
+        return ALL
     if spec.source.capture:
         return _logged(strategy, staged)
     return ALL if head.cursor is None else _past_the_cursor(strategy, staged)

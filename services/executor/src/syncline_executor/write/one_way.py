@@ -89,8 +89,8 @@ class OneWay(ABC):
         if not isinstance(source, Readable):
             raise InvalidTask(f"{run.spec.source.channel} cannot be read.")
         self._follows = bool(run.spec.source.incremental or self.capture)
-        self._lookups = Lookups(run.context, run.spec, run.ledger, run.report, run.held)
-        transformed = Transformed(source, run.context, run.links, self.masking, self._ends, self._lookups)
+        self.lookups = Lookups(run.context, run.spec, run.ledger, run.report, run.held)
+        transformed = Transformed(source, run.context, run.links, self.masking, self._ends, self.lookups)
         self._source: Readable = transformed if run.spec.transform else source
 
     @property
@@ -112,7 +112,7 @@ class OneWay(ABC):
         self._signature = self.before_reading(counts)
         self._followed = run.links.relinks(spec) if self._follows else 0
         catches_up = self._follows and run.thorough and context.keys is None and self.options.limit is None
-        if (catches_up and self._lookups.have_changed()) or self._followed != ledger.head.followed:
+        if (catches_up and self.lookups.have_changed()) or self._followed != ledger.head.followed:
             # Records that have not changed may refer to a link, or to a looked-up row, that has.
             options = self.options.model_copy(update={"full": True})
             context = replace(context, run=context.run.model_copy(update={"options": options}))
@@ -164,7 +164,7 @@ class OneWay(ABC):
         if self.context.run.exact:
             whole, changes = changes, approved_part(changes, mapper, report, is_live=self._is_live(staged))
             self.leaves_records = changes is not whole
-        counts |= {"looked_up": self._lookups.rows_read} if spec.lookups else {}
+        counts |= {"looked_up": self.lookups.rows_read} if spec.lookups else {}
         counts |= changes.reasons | {"unchanged": changes.unchanged, "missing": changes.missing}
         return Planned(staged, mapper, changes, highest_position(spec, mapper.values, staged.present_time))
 
@@ -241,7 +241,7 @@ class OneWay(ABC):
             head["message_fields"] = [field.name for field in staged.spool.fields][:MOST_FIELDS]
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
-        ledger.commit(**head, **self._lookups.after())
+        ledger.commit(**head, **self.lookups.after())
         if isinstance(self.run.source, Queue):
             report.more_waits = acknowledge(self.run.source, ledger, mapper)
         self._inbox.discard_read()
@@ -275,7 +275,7 @@ class OneWay(ABC):
             uses,
             keeps_codes=self.context.keeps_codes,
         )
-        self._lookups.join(values, staged.spool.size)
+        self.lookups.join(values, staged.spool.size)
         return values
 
     def _is_live(self, staged: Staged) -> bool:
