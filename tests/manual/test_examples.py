@@ -71,8 +71,9 @@ def schema_faults(name, text):
 
 
 @pytest.mark.parametrize("example", TESTS, ids=str)
-def test_example_of_a_test_passes_with_the_readmes_task(example, tmp_path):
-    [task] = [block for block in blocks(ROOT / "README.md") if block.file == "tasks/prices.yaml"]
+def test_example_of_a_test_passes_with_its_pages_task_or_the_readmes(example, tmp_path):
+    shown = [*blocks(example.page), *blocks(ROOT / "README.md")]
+    task = next(block for block in shown if block.file == "tasks/prices.yaml")
     assert validate(tmp_path, files_around(task.file, task.text, {}) | {example.file: example.text}) == []
     assert [run_case(case).passed for case in load_cases(tmp_path, None)] == [True]
 
