@@ -12,7 +12,7 @@ from tests.servers.rest_shop import Reply, running_shop
 TASKS, FULL_SIZE = 200, 1_000_000
 EXECUTORS = (1, 2, 4)
 SLOTS = ExecutorSettings.model_fields["slots"].default
-CALL_SECONDS = 1
+CALL_SECONDS = 1.2
 """A task has one new record, which takes a look-up and a creation."""
 PATIENCE_SECONDS = 240
 
