@@ -49,7 +49,7 @@ def test_the_command_waits_for_its_turn_and_shows_the_limits(syncline, settings,
         assert waits == [3, 1]
         assert "This is the limit queued_runs" in " ".join(syncline("run", "prices", code=1).err.split())
         shown = " ".join(syncline("usage", "--limit", 1).out.split())
-        for part in ("queued runs 1 of 1", "tasks 2 of 20,000", "up to 7", "prices", "1 smaller task"):
+        for part in ("queued runs 1 of 1", "tasks 2 of 20,000", "up to 7", "prices", " And 1 smaller task"):
             assert part in shown
         refusals += [40, 40]
         assert "calls_per_second" in syncline("usage", code=1).err

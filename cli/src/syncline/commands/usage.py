@@ -42,4 +42,5 @@ def _view(reply: Json, limit: int) -> Iterator[RenderableType]:
         )
         yield table(["task", "records", *_PARTS, "total"], rows, prose="task")
     if rest := items[limit:]:
-        yield line((f"\nand {counted(len(rest), 'smaller task')}. Raise --limit to see them.", "dim"))
+        yield Text()
+        yield line((f"And {counted(len(rest), 'smaller task')}. Raise --limit to see them.", "dim"))
