@@ -32,7 +32,7 @@ def test_usage_leads_from_what_is_stored_to_its_task(site, page):
     expect(largest).to_contain_text("kB")
     expect(page.locator(".stats")).to_contain_text("Tasks, of 20,000")
     largest.get_by_role("link", name="import").click()
-    expect(page).to_have_url(f"{site.url}/tasks/import")
+    expect(page).to_have_url(f"{site.url}/w/default/tasks/import")
 
 
 def test_the_audit_log_tells_tokens_of_one_name_apart(site, page):

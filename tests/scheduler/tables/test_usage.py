@@ -5,7 +5,7 @@ import pytest
 
 from syncline_common.service.limits import Limits
 from syncline_common.stores import store
-from tests.scheduler.shop import PRICES, SUPPLIER, apply, get
+from tests.scheduler.shop import PRICES, SUPPLIER, apply, get, start
 
 TABLES = """
     create table customers (id integer primary key, name text); insert into customers values (1, 'Ada'), (2, 'Bob');
@@ -33,6 +33,7 @@ async def test_many_tables_are_one_task_whose_usage_is_all_that_they_store(copyi
     for name in ("traces", "runs", "ledger_segments"):
         sizes = [len(bson.encode(each)) for each in copy.db[name].find()]
         assert used["collections"][name] == {"documents": len(sizes), "bytes": sum(sizes)}
+    assert used["undo"] == used["collections"]["before_images"]["bytes"] > 0
     assert used["bytes"] == sum(each["bytes"] for each in used["collections"].values())
     assert (await get(client, "/v1/usage", task="copy"))["items"] == [used]
     assert (await client.get("/v1/usage?task=none")).status_code == 404
@@ -41,3 +42,17 @@ async def test_many_tables_are_one_task_whose_usage_is_all_that_they_store(copyi
     estimated = (await get(client, "/v1/usage"))["items"][0]
     assert estimated["records"] == 5
     assert estimated["collections"]["traces"] == pytest.approx(used["collections"]["traces"], rel=0.05)
+
+
+async def test_an_undo_that_finds_the_queue_full_pauses_nothing(copying, client):
+    copy = copying()
+    copy.shop.run("create table products (id integer primary key); insert into products values (5)")
+    await copy.task(schedule={"every": "1h"})
+    run = await copy.run()
+    await apply(client, PRICES, channels=[SUPPLIER])
+    waiting = await start(client)
+    assert (await client.post(f"/v1/runs/{run['id']}/undo")).json()["limit"] == "queued_runs"
+    assert not (await get(client, "/v1/tasks/copy"))["paused"]
+    await client.post(f"/v1/runs/{waiting}/cancel")
+    assert (await client.post(f"/v1/runs/{run['id']}/undo")).status_code == 202
+    assert (await get(client, "/v1/tasks/copy"))["paused"]

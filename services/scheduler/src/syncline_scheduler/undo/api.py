@@ -39,11 +39,12 @@ async def undo_run(
     task = await find_task(runtime.db, caller.workspace, task_id)
     queue.require_runnable(task, original.mode)
     plan = await plan_undo(runtime.db, task, original, now, dry_run=dry_run)
+    await queue.require_room(runtime, task.workspace)
     # First, so that no slot gets in between.
     for each in plan.paused:
         await Pauses(runtime.db).pause("task", caller.workspace, each.uid, now)
     options = RunOptions(purpose="undo", undoes=original.id, dry_run=dry_run)
     fields = {"mode": original.mode, "kind": original.kind, "undo": plan.state, "warnings": plan.warnings}
-    run = await queue.queue_manual(runtime, task, options, now, **fields)
+    run = await queue.queue_admitted(runtime, task, options, now, **fields)
     response.headers["Location"] = f"/v1/runs/{run.id}"
     return await show_run(runtime, run, task_id)

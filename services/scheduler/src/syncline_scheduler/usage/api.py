@@ -17,7 +17,7 @@ from syncline_scheduler.routing import control_router
 from syncline_scheduler.stores import all_stores
 
 router = control_router("usage")
-_PARTS = ("ledger", "trace", "run", "undo")
+_PARTS = ("ledger", "trace", "run", "before_images")
 """A collection counts for the part that its name begins with."""
 _AT_ONCE = 1_000
 _TURNS = WeakValueDictionary[str, asyncio.Lock]()
@@ -101,7 +101,7 @@ def _of_task(name: str, held: dict[str, Held]) -> TaskUsage:
         ledger=parts["ledger"],
         traces=parts["trace"],
         runs=parts["run"],
-        undo=parts["undo"],
+        undo=parts["before_images"],
         other=parts["other"],
         collections=held,
     )
