@@ -9,8 +9,9 @@ from syncline_common.security.auth import Operator, Viewer
 from syncline_common.service.paging import Page, cut_page
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import CurrentRuntime, Runtime
+from syncline_common.stores.run_history import RunFilter
 from syncline_common.stores.run_models import FailedRecord, Previewed, Run, RunOptions, Sample, Status
-from syncline_common.stores.runs import RunFilter, Runs
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.table_lists import TableRow
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock

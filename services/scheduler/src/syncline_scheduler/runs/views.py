@@ -8,9 +8,10 @@ from pydantic import Field, TypeAdapter
 from syncline_common.service.paging import Page, cut_page, decode_cursor, encode_cursor
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.mongo import Database
+from syncline_common.stores.run_history import RunFilter
 from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.run_pages import RunPages
-from syncline_common.stores.runs import RunFilter, Runs
+from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_scheduler.jobs.views import step_views, with_unfolded_subtasks
