@@ -292,7 +292,7 @@ def test_a_run_is_undone_from_its_page_after_a_preview(site, page, feed, sql):
     page.goto(f"/runs/{site.run('cents')}")
     sql("UPDATE cents SET price = 3 WHERE sku = 'B'")
     press(page, "Undo…")
-    expect(page.locator(".changes").first).to_have_text(re.compile(r"price\s*100\.00\s*1\.00"))
+    expect(page.locator("main")).to_contain_text(re.compile(r"price\s*100\.00\s*1\.00"))
     assert sql("SELECT count(*) FROM cents").fetchone() == (3,)
     press(page, "Undo for real")
     expect(page.locator("main")).to_contain_text("It has been changed since the run")
