@@ -302,3 +302,5 @@ def test_a_run_is_undone_from_its_page_after_a_preview(site, page, feed, sql):
     page.get_by_role("link", name="See the traces").wait_for()
     page.goto("/tasks/cents/trace?key=A")
     expect(page.locator("main")).to_contain_text("It was put back as it was")
+    page.goto("/record?type=cents&key=A&task=cents&field=price")
+    expect(page.locator("#way")).to_contain_text(re.compile("A run was undone.*put it back in an undo", re.S))

@@ -148,7 +148,9 @@ def record_view(record: Json) -> Iterator[RenderableType]:
 def _story(story: Json) -> Text:
     """The value, what it is made from, and since when and why it is so."""
     lines = [change(story["previous"], story["value"]) if story["cause"] else value(story["value"])]
-    if story["cause"] == "task":
+    if story["cause"] == "undo":
+        lines[0] += Text("  put back by an undo", "dim")
+    elif story["cause"] == "task":
         lines[0] += Text("  ◀ changed by this task", "bold yellow")
     elif story["cause"] == "source":
         lines[0] += Text("  came from its source", "dim")

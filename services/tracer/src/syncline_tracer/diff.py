@@ -16,11 +16,13 @@ def diff(trace: Trace, from_: int | None, to: int | None) -> Diff:
     new = next(iter(trace.history), None) if to is None else _numbered(trace, to)
     earlier = (content for content in trace.history if new and content.number < new.number)
     old = next(earlier, None) if from_ is None else _numbered(trace, from_)
+    # An undo reads nothing, which does not mean that the source has lost its fields.
+    is_unread = new is not None and new.read is None
     return Diff(
         trace=trace.id,
         from_=old.number if old else None,
         to=new.number if new else None,
-        read=_changes(old.read if old else None, new.read if new else None),
+        read=[] if is_unread else _changes(old.read if old else None, new.read if new else None),
         written=_changes(old.written if old else None, new.written if new else None),
     )
 

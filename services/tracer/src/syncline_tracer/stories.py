@@ -33,6 +33,10 @@ class Write:
     def whole(self) -> bool:
         return _CUT not in self.values and _CUT not in (self.content.read or {})
 
+    @property
+    def is_undo(self) -> bool:
+        return self.content.read is None and self.recipe.action != "sync"
+
     def rule(self, field: str) -> str | None:
         """None for a constant."""
         rules = {name.casefold(): rule for name, rule in self.recipe.mapping.items()}
@@ -74,7 +78,7 @@ def story(field: str, writes: Sequence[Write]) -> FieldStory:
     newest, value = having[0], having[0].values[field]
     held = next((age for age, write in enumerate(having) if not same(write.values[field], value)), len(having))
     since, before = having[held - 1], having[held] if held < len(having) else None
-    rule, made_from = newest.rule(field), newest.inputs(field)
+    rule, made_from = None if newest.is_undo else newest.rule(field), newest.inputs(field)
     by_task = before is not None and (
         before.rule(field) != since.rule(field) or same(before.inputs(field), since.inputs(field))
     )
@@ -89,7 +93,8 @@ def story(field: str, writes: Sequence[Write]) -> FieldStory:
         altered=bool(made_from) and not any(alike(value, read) for read in made_from.values()),
         changed=before is not None and all(same(write.values, newest.values) for write in having[:held]),
         previous=before.values[field] if before else None,
-        cause=None if unknown else "task" if by_task else "source",
+        undone=newest.is_undo,
+        cause=None if unknown else "undo" if since.is_undo else "task" if by_task else "source",
         since=since.content.at,
         since_run=since.content.run,
         since_exact=before is not None or (all(write.whole for write in writes) and is_all_kept(newest.trace)),

@@ -105,8 +105,10 @@ class FieldStory(View):
     """The task's latest change to the record changed this field."""
     previous: Any
     """The value before `since`, if `cause` is set."""
-    cause: Literal["source", "task"] | None
-    """Why it last changed: its inputs did, or the task made something else of the same inputs.
+    undone: bool = False
+    """An undo has put the value back, so it has no inputs."""
+    cause: Literal["source", "task", "undo"] | None
+    """Why it last changed: its inputs did, the task made something else of the same inputs, or a run was undone.
     Null if the history holds no other value."""
     since: datetime
     since_run: str
