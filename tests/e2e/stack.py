@@ -20,8 +20,8 @@ SYNCLINE = [sys.executable, "-m", "syncline"]
 class Replica:
     """One process of a service. It keeps its port and its log when it is started again."""
 
-    def __init__(self, service, folder, port, env):
-        self.service, self.port, self.env = service, port, env
+    def __init__(self, service, folder, port, env, command=SYNCLINE):
+        self.service, self.port, self.env, self.command = service, port, env, command
         self.url = f"http://127.0.0.1:{port}"
         self.log = folder / f"{service}-{port}.log"
         self.http = httpx.Client(
@@ -40,7 +40,7 @@ class Replica:
 
     def launch(self):
         self.kill()
-        self._process = Process([*SYNCLINE, "serve", self.service, "--port", self.port], self.log, env=self.env)
+        self._process = Process([*self.command, "serve", self.service, "--port", self.port], self.log, env=self.env)
 
     def wait_until_ready(self):
         self._process.wait_until(self._is_ready)

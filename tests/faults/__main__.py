@@ -1,6 +1,7 @@
 """Strikes a running Syncline with random faults, and checks that nothing is lost or doubled."""
 
 import argparse
+import os
 import secrets
 import shutil
 import signal
@@ -9,9 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.e2e.stack import SYNCLINE
 from tests.faults.capture import strike_captures
 from tests.faults.plan import DECK, TARGETS, episodes
 from tests.faults.suite import running_suite
+from tests.faults.upgrade import command_of
 
 EPISODES_A_ROUND = 20
 
@@ -24,7 +27,11 @@ def main():
     parser.add_argument(
         "--capture", type=int, metavar="ROUNDS", help="only change capture, with 16 faults a round (default: 2, last)"
     )
+    parser.add_argument("--upgrade", metavar="COMMIT", help="start on that commit, and upgrade under load first")
     options = parser.parse_args()
+    kinds = options.only or DECK
+    if not options.capture and os.geteuid() and any(kind.startswith("fill") for kind in kinds):
+        parser.error("the fill faults mount small disks, which takes root. Or name other kinds with --only")
     if options.faults < 1 or (options.capture is not None and options.capture < 1):
         parser.error("--faults and --capture must be 1 or more")
     # Frozen workers have to be woken on the way out.
@@ -35,11 +42,15 @@ def main():
         print(time.strftime("%H:%M:%S", time.gmtime()), line, flush=True)
 
     say(f"Seed {options.seed}. The services' logs are in {folder}, and stay there unless all checks hold.")
-    planned = episodes(options.seed, options.faults, deck=options.only or DECK)
+    planned = episodes(options.seed, options.faults, deck=kinds)
     try:
         figures = {}
         if not options.capture:
-            with running_suite(folder, options.seed, say) as suite:
+            command = command_of(options.upgrade) if options.upgrade else SYNCLINE
+            with running_suite(folder, options.seed, say, kinds=kinds, command=command) as suite:
+                if options.upgrade:
+                    suite.checkpoint()
+                    suite.upgrade(options.seed)
                 for start in range(0, len(planned), EPISODES_A_ROUND):
                     suite.round(planned[start : start + EPISODES_A_ROUND])
                 figures = suite.figures()

@@ -8,7 +8,7 @@ from collections import Counter
 
 from tests.faults.load import TRANSFERS
 
-UNDERSTOOD = {"connection_failed", "destination_lost", "executor_lost", "step_failed", "backing_off"}
+UNDERSTOOD = {"connection_failed", "destination_lost", "executor_lost", "disk_full", "step_failed", "backing_off"}
 """Why a run may fail or be skipped under faults. A later run makes up for each."""
 OVERTAKEN = "changed while it was read"
 """The load replaces its files whether or not a run is reading them."""

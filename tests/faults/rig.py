@@ -10,13 +10,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+from pymongo import MongoClient
 
-from tests.e2e.stack import SERVICES, Replica
+from tests.e2e.stack import SERVICES, SYNCLINE, Replica
+from tests.faults.disks import small_disk
 from tests.faults.proxy import Proxy
 from tests.servers import kafka, native
 from tests.servers.ports import free_port
 from tests.servers.process import scratch_folder
 from tests.servers.settings import ADMIN_TOKEN, SECRET_KEY
+from tests.waiting import eventually
 
 LEASE_SECONDS = 3
 BUS_PREFIX = "faults"
@@ -36,6 +39,7 @@ SETTINGS = {
     "SYNCLINE_RETRY_DELAY": "200ms",
     "SYNCLINE_BACKOFF_DELAY": "2s",
 }
+DISK_MEGABYTES = {"executor": 64, "mongo": 3_000}
 # A broker that was killed cannot register again until its old session has run out.
 QUICK_RETURN = "broker.session.timeout.ms=2000\nbroker.heartbeat.interval.ms=250\n"
 
@@ -58,10 +62,47 @@ class Server:
         shutil.rmtree(self._folder)
 
 
+class ReplicaSet:
+    """Three MongoDB servers, which are killed and started together."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self._members = [Server(_member, folder / str(number)) for number in range(3)]
+        self.url = None
+
+    def start(self):
+        for member in self._members:
+            member.start()
+        if self.url is None:
+            hosts = [urlsplit(member.url).netloc for member in self._members]
+            members = [{"_id": number, "host": host} for number, host in enumerate(hosts)]
+            quick = {"electionTimeoutMillis": 2000, "heartbeatIntervalMillis": 500}
+            with MongoClient(hosts[0], directConnection=True) as client:
+                client.admin.command("replSetInitiate", {"_id": "faults", "members": members, "settings": quick})
+            self.url = f"mongodb://{','.join(hosts)}/?replicaSet=faults"
+        self.primary()
+
+    def kill(self):
+        for member in self._members:
+            member.kill()
+
+    def primary(self):
+        """Waits for one."""
+        with MongoClient(self.url) as client:
+            host = eventually(lambda: client.admin.command("hello").get("primary"), timeout=60)
+        return next(member for member in self._members if member.url.endswith(host))
+
+
+def _member(port, folder):
+    return native.mongo(port, "--replSet", "faults", "--oplogSize", 100, folder=folder)
+
+
 @dataclass
 class Rig:
     folder: Path
-    servers: dict[str, Server]
+    servers: dict[str, Server | ReplicaSet]
+    disks: dict[str, Path]
+    """Those that can be filled, by who writes to them."""
     replicas: dict[str, list[Replica]]
     proxy: Proxy
     postgres_url: str
@@ -97,12 +138,20 @@ class Rig:
 
 
 @contextmanager
-def running_rig(folder):
-    """The services' logs stay in `folder`."""
+def running_rig(folder, kinds=(), command=SYNCLINE):
+    """With what these kinds of fault need. The services' logs stay in `folder`."""
     with ExitStack() as held:
         data = held.enter_context(scratch_folder("faults"))
-        starts = {"kafka": partial(kafka.kafka, further_properties=QUICK_RETURN), "mongo": native.mongo}
-        servers = {name: Server(start, data / name) for name, start in (starts | {"redis": native.redis}).items()}
+        disks = {
+            user: held.enter_context(small_disk(data / user, megabytes))
+            for user, megabytes in DISK_MEGABYTES.items()
+            if f"fill {user}" in kinds
+        }
+        servers = {
+            "kafka": Server(partial(kafka.kafka, further_properties=QUICK_RETURN), data / "kafka"),
+            "mongo": ReplicaSet(data / "mongo") if "elect mongo" in kinds else Server(native.mongo, data / "mongo"),
+            "redis": Server(native.redis, data / "redis"),
+        }
         for server in servers.values():
             held.callback(server.kill)
             server.start()
@@ -113,13 +162,15 @@ def running_rig(folder):
             "SYNCLINE_MONGO_URL": servers["mongo"].url,
             "SYNCLINE_REDIS_URL": servers["redis"].url,
             "SYNCLINE_BUS_URL": servers["kafka"].url,
-            "SYNCLINE_WORK_FOLDER": str(data),
+            "SYNCLINE_WORK_FOLDER": str(disks.get("executor", data)),
         }
         replicas = {
-            service: [held.enter_context(closing(Replica(service, folder, free_port(), env))) for _ in range(2)]
+            service: [
+                held.enter_context(closing(Replica(service, folder, free_port(), env, command))) for _ in range(2)
+            ]
             for service in SERVICES
         }
-        rig = Rig(folder, servers, replicas, proxy, postgres_url)
+        rig = Rig(folder, servers, disks, replicas, proxy, postgres_url)
         for replica in rig.all_replicas:
             replica.launch()
         for replica in rig.all_replicas:

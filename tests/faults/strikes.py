@@ -13,8 +13,10 @@ import bson
 import psutil
 import redis
 from aiokafka import AIOKafkaProducer
+from pymongo import MongoClient
 
 from syncline_common.bus.protocol import EVENTS
+from tests.faults.disks import filled
 from tests.faults.load import TAMPERING
 from tests.faults.rig import BUS_PREFIX, LEASE_SECONDS
 
@@ -32,6 +34,8 @@ class Striker:
             "freeze": self._freeze,
             "restart": self._restart,
             "wipe": self._restart,
+            "elect": self._elect,
+            "fill": self._fill,
             "cut": self._cut,
             "unreadable": self._garble,
             **dict.fromkeys(TAMPERING, self._tamper),
@@ -114,6 +118,36 @@ class Striker:
         # MongoDB is away for less than a lease or for more.
         time.sleep(fault.dice * (LEASE_SECONDS if fault.target == "mongo" else 1))
         server.start()
+
+    @contextmanager
+    def _elect(self, fault, _replica):
+        """The primary steps down, or is killed and comes back once there is another."""
+        members = self._rig.servers["mongo"]
+        old = members.primary()
+        if fault.dice < 0.3:
+            with MongoClient(old.url, directConnection=True) as client:
+                client.admin.command("replSetStepDown", 5, secondaryCatchUpPeriodSecs=2, force=True)
+            yield
+            members.primary()
+        else:
+            old.kill()
+            yield
+            assert members.primary() is not old
+            old.start()
+
+    @contextmanager
+    def _fill(self, fault, _replica):
+        with filled(self._rig.disks[fault.target]) as top_up:
+            yield
+            # Longer than MongoDB goes without a checkpoint.
+            until = time.monotonic() + 6 + 3 * fault.dice
+            while time.monotonic() < until:
+                top_up()
+                time.sleep(0.01)
+        if fault.target == "mongo":
+            # It ends itself when it cannot write.
+            self._rig.servers["mongo"].kill()
+            self._rig.servers["mongo"].start()
 
     @contextmanager
     def _cut(self, fault, _replica):

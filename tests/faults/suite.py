@@ -1,14 +1,17 @@
 """Rounds of faults under load, each followed by a checkpoint."""
 
+import random
 import time
 from collections import Counter
 from contextlib import contextmanager
 
 from syncline_common.bus.protocol import EVENTS
+from tests.e2e.stack import SYNCLINE
 from tests.faults.checks import Checks
 from tests.faults.load import TRANSFERS, Load
 from tests.faults.rig import running_rig
 from tests.faults.strikes import Striker
+from tests.faults.upgrade import roll
 
 SETTLE_SECONDS = 90
 MOST_SHOWN = 12
@@ -27,6 +30,12 @@ class Suite:
             late = place >= max(len(episodes) - 6, 1)
             self.load.keep_changing(*(name for name in TRANSFERS if not (late and name == "timed")))
             self.strike(episode)
+        self.checkpoint()
+
+    def upgrade(self, seed):
+        self.load.keep_changing(*TRANSFERS)
+        roll(self.rig, random.Random(seed), self._say)
+        self.tally["replicas upgraded"] += len(self.rig.all_replicas)
         self.checkpoint()
 
     def strike(self, episode):
@@ -76,6 +85,6 @@ def _require_none(violations):
 
 
 @contextmanager
-def running_suite(folder, seed, say=print):
-    with running_rig(folder) as rig, Load(rig, seed).running() as load:
+def running_suite(folder, seed, say=print, *, kinds=(), command=SYNCLINE):
+    with running_rig(folder, kinds, command) as rig, Load(rig, seed).running() as load:
         yield Suite(rig, load, say)

@@ -51,5 +51,6 @@ class RunCode(StrEnum):
     TIMEOUT = "timeout"
     CANCELLED = "cancelled"
     CRASHED = "crashed"
+    DISK_FULL = "disk_full"
     EXECUTOR_LOST = "executor_lost"
     INTERNAL = "internal"

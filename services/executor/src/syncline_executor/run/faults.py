@@ -1,6 +1,8 @@
 """Words the fault that has ended a run."""
 
+import errno
 import logging
+import os
 from traceback import format_exception
 
 import duckdb
@@ -19,6 +21,11 @@ log = logging.getLogger(__name__)
 
 
 def explained(fault: Exception, run_id: str, secrets: list[str]) -> Error:
+    if _lacked_room(fault):
+        message = (
+            "A disk of the executor is full. Make room in SYNCLINE_WORK_FOLDER, or in the folder that is written to."
+        )
+        return Error(code=RunCode.DISK_FULL, message=message)
     match fault:
         case RunFailed() | ConnectorError():
             return Error(code=fault.code, message=redact(str(fault), secrets))
@@ -34,3 +41,15 @@ def explained(fault: Exception, run_id: str, secrets: list[str]) -> Error:
     log.error("Run %s failed unexpectedly:\n%s", run_id, redact("".join(format_exception(fault)), secrets))
     message = f"Something went wrong in Syncline ({type(fault).__name__}). The executor's log has the cause."
     return Error(code=RunCode.INTERNAL, message=message)
+
+
+def _lacked_room(fault: BaseException | None) -> bool:
+    """Also when a reader or a query that met the full disk has put the blame on its input."""
+    match fault:
+        case None:
+            return False
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return True
+        case duckdb.IOException() if os.strerror(errno.ENOSPC) in str(fault):
+            return True
+    return _lacked_room(fault.__context__)

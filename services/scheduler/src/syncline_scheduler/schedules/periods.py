@@ -18,7 +18,13 @@ from syncline_common.stores.tasks import Firing, Tasks, Timer
 from syncline_common.stores.workspaces import Workspaces
 from syncline_scheduler.periodic import isolated
 
-_OUTAGES = (RunCode.CONNECTION_FAILED, RunCode.DESTINATION_LOST, RunCode.QUOTA_EXHAUSTED, RunCode.EXECUTOR_LOST)
+_OUTAGES = (
+    RunCode.CONNECTION_FAILED,
+    RunCode.DESTINATION_LOST,
+    RunCode.QUOTA_EXHAUSTED,
+    RunCode.DISK_FULL,
+    RunCode.EXECUTOR_LOST,
+)
 """Another failure, such as a day without its file, may never go away, and must not hold up the later days."""
 
 
