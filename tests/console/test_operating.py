@@ -1,11 +1,14 @@
 """A day's work in Chromium: runs, traces, failures, channels, rules and tokens."""
 
+import os
 import re
+import subprocess
 from urllib.parse import unquote
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.cli.running import SYNCLINE
 from tests.console import shop
 from tests.console.browser import press, stat
 from tests.waiting import eventually
@@ -188,3 +191,27 @@ def test_a_schema_change_that_waits_is_previewed_and_made_from_the_runs_page(sit
     page.get_by_role("button", name="Run for real").click()
     expect(page.get_by_role("button", name="Run again")).to_be_visible()
     assert shop.rows(site.folder, 'SELECT DISTINCT "<b>size</b>" + 0 FROM copied') == [(None,)]
+
+
+def test_the_command_and_the_console_show_what_differs_and_the_button_repairs_it(site, page):
+    site.save("listed", shop.PUBLISH | {"destination": {"channel": "shop", "object": "listed"}})
+    shop.rows(site.folder, "CREATE TABLE listed (sku TEXT PRIMARY KEY, name TEXT, price DECIMAL(10, 2), currency TEXT)")
+    site.run("listed")
+    shop.rows(site.folder, f"UPDATE listed SET name = '{shop.MARKUP}' WHERE sku = 'SKU-2'")
+    shop.rows(site.folder, "DELETE FROM listed WHERE sku = 'SKU-1'")
+    env = os.environ | {"SYNCLINE_URL": site.url, "SYNCLINE_TOKEN": site.token("checker", "operator")}
+    command = subprocess.run([*SYNCLINE, "verify", "listed"], cwd=site.folder, env=env, capture_output=True, text=True)
+    assert (command.returncode, "missing SKU-1" in command.stdout) == (3, True)
+
+    page.goto("/tasks/listed")
+    press(page, "Verify")
+    expect(page.get_by_role("row", name="SKU-2")).to_contain_text(f"name is {shop.MARKUP}, should be Linen lamp")
+    expect(stat(page, "Missing")).to_have_text("1")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download as CSV").click()
+    assert ",SKU-1,SKU-1,missing," in download.value.path().read_text()
+    press(page, "Repair")
+    press(page.get_by_role("dialog"), "Repair")
+    expect(stat(page, "Created")).to_have_text("1")
+    press(page, "Verify again")
+    expect(page.get_by_text("Nothing differs.")).to_be_visible()

@@ -5,7 +5,10 @@ import json
 from syncline_common.stores.ledger_heads import Heads
 from syncline_executor.verify import linked
 from tests.connectors.databases import Sqlite
+from tests.executor.plan.test_approved import approved
+from tests.executor.systems.test_rest import API, upload
 from tests.executor.verify.steps import found, listed, repair, verify, wrote
+from tests.servers.rest_shop import running_shop
 
 NATURAL = "create table products (sku text primary key, price numeric(10, 2), note text, active boolean default true)"
 
@@ -183,6 +186,37 @@ def test_an_older_dump_that_the_sample_of_links_shows_loses_the_rows_that_were_r
     bench.shop.run("delete from products; insert into products select * from dump")
     assert found(bench.run()) == {"missing": 3, "different": 1, "extra": 1}
     assert bench.shop_prices() == [("A", 10), ("C", 3), ("D", 4), ("E", 5)]
+
+
+def test_a_repair_after_an_older_dump_that_a_guard_stops_is_previewed_and_can_be_approved(bench):
+    bench.products()
+    bench.task(on_missing="delete")
+    bench.prices(**{f"O{number}": 1 for number in range(8)})
+    bench.run()
+    bench.shop.run("create table dump as select * from products")
+    bench.prices(A=1, B=2)
+    bench.run(allow_removals=True)
+    bench.shop.run("delete from products; insert into products select * from dump")
+    stopped = bench.run()
+    assert (stopped.error.code, stopped.approval.counts.removed, len(bench.shop_prices())) == ("removal_guard", 8, 8)
+    assert (approved(bench, stopped).error, bench.shop_prices()) == (None, [("A", 1), ("B", 2)])
+    assert bench.run().counts.matching is None
+
+
+def test_an_api_is_verified_and_a_sample_asks_it_for_only_so_many_records(bench):
+    with running_shop() as shop:
+        upload(bench, shop)
+        bench.prices(A=1, B=2, C=3, D=4)
+        bench.run()
+        shop.calls.clear()
+        assert (found(verify(bench, sample=2)), len(shop.calls)) == ({"matching": 2}, 2)
+        shop.save("products", {"sku": "own", "price": "1"})
+        bench.task("other", destination=API, source={"object": "other.csv"})
+        bench.file("sku,price", "A,9", "B,2.00", name="other.csv")
+        bench.run("other")
+        run = repair(bench)
+        assert (listed(bench, run), wrote(run)) == ({"A": ("different", ("price", "1", "9"))}, {"modified": 1})
+        assert found(verify(bench)) == {"matching": 4, "unowned": 1}
 
 
 def test_a_consumed_source_is_refused(bench):

@@ -80,7 +80,7 @@ def _counts(run: Json) -> Text:
 
 
 def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
-    differs = run["status"] == "success" and run["options"]["dry_run"] and differences.differing(run["counts"])
+    differs = run["status"] == "success" and _name(run) == "verification" and differences.differing(run["counts"])
     shown = "partial_success" if differs else run["status"]
     colour = COLOURS.get(shown, "dim")
     took = "" if run["duration_ms"] is None else f" in {duration(run['duration_ms'])}"

@@ -38,7 +38,9 @@ def mends_itself(context: RunContext) -> bool:
     """Only a task that keeps its destination like its source. What `create` or `append` wrote may well be gone."""
     spec, table = context.task.transfer, context.task.table
     mirrors = spec.destination.action in ("upsert", "update", "replace", "sync") or bool(table and table.mirrors)
-    is_whole = context.store.lasts and context.run.options.limit is None and not context.leftovers
+    # A preview must show the repair, or its approval would not cover it.
+    has_ledger = context.store.lasts or (context.run.options.dry_run and not context.compares)
+    is_whole = has_ledger and context.run.options.limit is None and not context.leftovers
     return mirrors and is_whole and not spec.destination.drained and refusal(context, spec) is None
 
 
@@ -65,6 +67,7 @@ class Verification:
         self._segments = list(run.ledger.head.segments)
         self._holding: Future[Holding | None] | None = None
         self._findings: Findings | None = None
+        self._saw_all = False
         self.only_looks = self._asked and self._options.dry_run
 
     def begin(self, strategy: Strategy[Any, Any, Any]) -> None:
@@ -80,8 +83,11 @@ class Verification:
             raise InvalidTask("The source has nothing that can be read just now, so there is nothing to compare.")
         if rows is None or not (self._asked or self._restored or lost):
             return
+        if lost and not self._restored:
+            # The links are mended by now. If a guard or a crash ends this run, the next one's sample shows nothing.
+            run.ledger.commit(unverified=True)
         with report.phase("compare") as counts:
-            findings = Findings(run.ledger, report, repairs=not self._options.dry_run)
+            findings = Findings(run.ledger, report, repairs=not self.only_looks)
             try:
                 self._begin_reading()
                 self._compare(rows, findings)
@@ -91,6 +97,8 @@ class Verification:
                 report.warn(f"The destination could not be verified. {fault}")
             counts |= findings.counts
         self._findings = findings
+        # After a cursor's read, the rest is left to the next run.
+        self._saw_all = not self._options.sample and (self._asked or self._restored or rows.in_full)
         if self.only_looks:
             findings.count(excused=report.counts.failed)
             report.counts.failed = report.counts.neutral = report.counts.skipped = 0
@@ -114,8 +122,7 @@ class Verification:
 
     def finish(self) -> None:
         ledger, turn = self._run.ledger, self._context.turn
-        is_last = self._findings is not None and not self._options.sample and (turn is None or turn.is_last)
-        if self._restored and is_last:
+        if self._saw_all and (turn is None or turn.is_last) and ledger.head.unverified:
             ledger.commit(unverified=False)
 
     def _begin_reading(self) -> None:

@@ -40,8 +40,9 @@ async def notice_runs(runtime: Runtime, task_uid: str | None = None, lineage: Em
 def _has_differences_to_tell(run: Run) -> bool:
     """Nobody watches a nightly verification, so one that fails must not pass for one that has found nothing."""
     failed = run.trigger == "nightly" and run.status == Status.FAILED
-    is_repair = run.options.purpose == "verify" and not run.options.dry_run
-    return run.mode == "production" and not (run.part or run.job or is_repair) and (failed or run.counts.differing > 0)
+    # Whoever has asked for a repair or a dry run sees what that finds.
+    is_watched = (run.options.purpose == "verify") != run.options.dry_run
+    return run.mode == "production" and not (run.part or run.job or is_watched) and (failed or run.counts.differing > 0)
 
 
 async def _notice_differences(audience: Audience, run: Run) -> None:
