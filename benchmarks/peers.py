@@ -98,7 +98,8 @@ def reladiff(erp, shop, home, differences):
     command = [_reladiff_program(), erp, "products", shop, "products", "--key-columns", "sku", *columns]
     listed = home / "differences.jsonl"
     line = shlex.join(map(str, [*command, "--threads", os.cpu_count(), "--json"]))
-    timing = _timed(["/bin/bash", "-c", f"{line} > {shlex.quote(str(listed))}"], home)
+    # It wraps its lines to the terminal's width.
+    timing = _timed(["/bin/bash", "-c", f"{line} > {shlex.quote(str(listed))}"], home, COLUMNS="10000")
     keys = {json.loads(each)[1][0] for each in listed.read_text().splitlines()}
     assert len(keys) == differences, f"reladiff has found {len(keys)} rows"
     return timing

@@ -5,6 +5,7 @@ import json
 from syncline_common.stores.ledger_heads import Heads
 from syncline_executor.verify import linked
 from tests.connectors.databases import Sqlite
+from tests.executor.mapping import test_nested as nested
 from tests.executor.plan.test_approved import approved
 from tests.executor.systems.test_rest import API, upload
 from tests.executor.verify.steps import found, listed, repair, verify, wrote
@@ -80,6 +81,17 @@ def test_what_postgresql_or_its_trigger_respells_is_no_alarm(pg_bench):
     assert found(verify(pg_bench)) == {"matching": 1}
     pg_bench.shop.run("update products set span = '1 hour'")
     assert listed(pg_bench, verify(pg_bench)) == {"A": ("different", ("span", "90 minutes", "01:00:00"))}
+
+
+def test_items_differ_only_in_the_fields_that_the_task_writes(mongo_bench):
+    bench, stored = mongo_bench, mongo_bench.shop.db.orders
+    nested.task(bench, {"lines": nested.KEYED | {"mapping": {"sku": "sku", "options": "options"}}})
+    nested.orders(bench, **{key: [nested.line("x") | {"options": {"size": [1.5]}}] for key in "AB"})
+    bench.run()
+    stored.update_one({"number": "A"}, {"$set": {"lines.0.id": 7}})
+    stored.update_one({"number": "B"}, {"$set": {"lines.0.options.size": [2.5]}})
+    assert list(listed(bench, repair(bench))) == ["B"]
+    assert found(verify(bench)) == {"matching": 2}
 
 
 def test_masked_values_stay_masked_in_the_list_and_the_trace(bench):

@@ -12,6 +12,7 @@ from syncline_connectors import registry
 from syncline_executor.write.back import echo
 from syncline_executor.write.back.writing import WriteBack
 from tests.executor.faults import Crash, crash_at, watching
+from tests.executor.verify.steps import found, verify
 from tests.servers.rest_shop import Reply, running_shop
 
 ERP, API = {"channel": "shop", "object": "items"}, {"channel": "storefront", "object": "products"}
@@ -108,6 +109,7 @@ def test_a_trigger_that_stamps_a_mapped_field_causes_no_further_send(pg_bench, s
     assert set(shop.received("POST")[0].json) == {"sku", "price", "note", "updated_at"}
     stamps = stored(bench, "updated_at")
     assert [bench.did(), stored(bench, "updated_at")] == [{"neutral": 1, "failed": 1}, stamps]
+    assert found(verify(bench)) == {"matching": 1, "excused": 1}
     bench.shop.run("update items set price = 7 where sku = 'A'")
     assert [bench.did().get("modified"), bench.did().get("modified")] == [1, None]
 

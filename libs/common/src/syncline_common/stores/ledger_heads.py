@@ -202,6 +202,8 @@ class Head(Document):
     """The destination's own name for the object, by which tasks that share it know each other."""
     witnessed: list[str] | None = None
     """The match fields under which links that lacked a witness were last given one."""
+    stamped: list[str] = []
+    """The source's fields in which it notes a write-back. Such a change is never sent."""
     unverified: bool = False
     """It comes from a backup, so the destination may hold writes that it does not know of."""
     hides_links: bool = False

@@ -1,6 +1,6 @@
 """What the comparisons of all one-way tasks share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from syncline_executor.engine import scalar
@@ -29,6 +29,14 @@ class Comparison:
         self.engine, self.mapper = strategy.ledger.engine, strategy.mapper_for(staged)
         if not self.spec.key:
             number_equal_rows(self.mapper.query, self.ledger, staged.read, by_origin=False)
+
+    def without_stamps(self, names: Iterable[str]) -> list[str]:
+        """The source notes each write-back in some fields, and the destination is never told."""
+        stamped, mapped = set(self.ledger.head.stamped if self.spec.write_back else ()), self.mapper.mapped
+        left = [name for name in mapped if stamped.intersection(mapped[name].inputs) and name not in self.mapper.match]
+        if left:
+            self.report.warn(f"These fields change with each write-back, and were not compared: {', '.join(left)}.")
+        return [name for name in names if name not in left]
 
     def pairing(self, names: Sequence[str], *, as_text: bool = False) -> Pairing:
         return Pairing(self.ledger, self.mapper, self.staged.read, names, as_text=as_text)

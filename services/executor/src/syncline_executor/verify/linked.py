@@ -33,7 +33,8 @@ class Linked(Comparison):
         spec, described, destination = self.spec, prover.writer.description, self.strategy.run.destination
         self._prover, self._there = prover, 0
         # The other actions promise that a counterpart is there, or is gone, and not what it holds.
-        self._names = list(self.mapper.mapped if spec.destination.action in ("upsert", "update") else self.mapper.match)
+        keeps_values = spec.destination.action in ("upsert", "update")
+        self._names = self.without_stamps(self.mapper.mapped) if keeps_values else list(self.mapper.match)
         has_triggers = bool(held is None or held.exists) and _has_triggers(destination, spec.destination.object)
         shown = {field.name for field in held.spool.fields} if held else set()
         self._counterparts = Counterparts(prover, self.mapper, self.strategy.masking, has_triggers, shown)

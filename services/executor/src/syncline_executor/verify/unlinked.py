@@ -44,17 +44,19 @@ class Unlinked(Comparison):
         self._is_file = self.spec.destination.action == "replace"
         name, format = self.spec.destination.object, self.spec.destination.format
         self._is_xml = self._is_file and (format == "xml" if format else ".xml" in name.lower())
-        pairing = self.pairing(list(self.mapper.mapped), as_text=self._is_file)
+        names = self.without_stamps(self.mapper.mapped)
+        pairing = self.pairing(names, as_text=self._is_file)
         pairing.list_own(digested=bool(held.spool.size))
         if held.spool.size:
             pairing.list_held(held.spool, self.spec.destination.object)
             pairing.pair_by_content()
         records = self.sift(pairing)
-        own = fields_of(Content(self.mapper, self.strategy.masking, traced=False))
+        own = [it for it in fields_of(Content(self.mapper, self.strategy.masking, traced=False)) if it.name in names]
         self._fields = [it if self.mapper.fields[it.name].kind == "any" else self.mapper.fields[it.name] for it in own]
         lacking: dict[tuple[str | None, ...], list[tuple[Entry, _Row]]] = defaultdict(list)
         for some in self.suspects(records):
-            for entry, row in zip(some.entries, self._rows(some.values, [""] * len(some.entries)), strict=True):
+            values = some.values.select([field.name for field in self._fields])
+            for entry, row in zip(some.entries, self._rows(values, [""] * len(some.entries)), strict=True):
                 lacking[row.form].append((entry, row))
         others = held.spool.size - self.number("same_rows") + held.unreadable
         strays = []

@@ -45,7 +45,7 @@ def has_same_items(expected: Cell, found: Cell) -> bool:
 
     def spelled(value: object) -> str:
         cell = Cell(*[str(value).lower() if isinstance(value, bool) else value] * 2)
-        return _as_json(cell) or loosely(cell)
+        return loosely(cell) if isinstance(value, dict | list) else _as_json(cell) or loosely(cell)
 
     def items(cell: Cell) -> Counter[frozenset[tuple[str, str]]]:
         listed = value if isinstance(value := _parsed(cell), list) else [value] * (value is not None)

@@ -63,6 +63,7 @@ class Updater:
 
     def __post_init__(self) -> None:
         self._engine, spec = self.ledger.engine, self.mapper.spec
+        self.stamped = set(self.ledger.head.stamped)
         self._written = [field.name for field in self.fields.values()]
         own = [name for name in self.mapper.values.as_read if name in self.mapper.values.fields]  # not looked up
         self._read = list(dict.fromkeys([*own, *self._written]))
@@ -147,13 +148,14 @@ class Updater:
             return {}
         after = self.writer.fetch(links, self._read)
         echoes = {
-            link
+            link: self._moved(old[link], new)
             for link, new in _by_link(after).items()
             if not (exact and watch.overtaken(link))
             and all(name in stamps and echo.ticked(old[link][name], new[name]) for name in self._moved(old[link], new))
         }
         if not echoes:
             return {}
+        self.stamped.update(*echoes.values())
         with self._mapped(after) as mapper:
             rows = zip(after.rows[LINK].to_pylist(), self._judged(mapper, {})[0], strict=True)
         return {link: row.fingerprint for link, row in rows if link in echoes}

@@ -117,7 +117,8 @@ class WriteBack:
             run.context.checkpoint()
             done = self._patiently(entries)
             answers = {key: each.answer for key, each in done.items() if each.answer}
-            run.ledger.commit(Update.of([_after(entry, done[entry.key]) for entry in entries]))
+            after = Update.of([_after(entry, done[entry.key]) for entry in entries])
+            run.ledger.commit(after, stamped=sorted(self._updater.stamped))
             run.report.fail([self._failure(key, it) for key, it in answers.items() if _has_failed(it)])
             effects.update(answer.effect for answer in answers.values())
             effects["lost"] += sum(
