@@ -75,7 +75,7 @@ async def test_the_run_after_a_restore_writes_nothing(settings, elsewhere, empty
     await restore_from(tmp_path / "backup.zip", empty)
     untouched = (shop.folder / "shop.db").read_bytes()
     async with running(elsewhere) as second:
-        assert await second.run() == {"read": 30, "neutral": 30}
+        assert await second.run() == {"read": 30, "neutral": 30, "matching": 30}
         assert await second.traced_prices() == price_list(30, 10)
     assert (shop.folder / "shop.db").read_bytes() == untouched
 
@@ -100,7 +100,7 @@ async def test_a_backup_is_whole_although_a_run_replaces_the_ledger_meanwhile(
     assert await empty.ledger_segments.distinct("replaced_at") == [None]
     shop.offer(price_list(30, 12))
     async with running(elsewhere) as second:
-        assert await second.run() == {"read": 30, "modified": 30}
+        assert await second.run() == {"read": 30, "modified": 30, "excused": 30}
         assert await second.traced_prices() == shop.prices() == price_list(30, 12)
 
 
