@@ -30,7 +30,7 @@ def lift_for(error: Error) -> Lift | None:
     """The option that lets a run past the guard that has stopped it. None: it was no guard."""
     if error.code == RunCode.SCHEMA_CHANGED and ON_FAIL in error.message:
         return "allow_changes"
-    if error.code == RunCode.RECORDS_FAILED and "--allow-removals" in error.message:
+    if error.code == RunCode.RECORDS_FAILED and "run once with --allow-removals" in error.message:
         return "allow_removals"
     return _LIFTS.get(error.code)
 
