@@ -16,7 +16,7 @@ from tests.console.browser import press
 from tests.console.shop import MARKUP, SCRIPT
 from tests.console.site import routes
 
-NO_PAGES = {"/requests", "/export", "/signin/sso", "/signin/callback"}
+NO_PAGES = {"/requests", "/export", "/signin/sso", "/signin/callback", "/runs/{run_id}/differences.csv"}
 PHONE = {"width": 390, "height": 800}
 CHANGES = {
     "/workspace/{change}": ["/workspace/pause", "/workspace/resume"],
