@@ -68,6 +68,8 @@ class Images(Protocol):
     name: str
     columns: list[str]
     """Those that hold a row's own data, and can be read."""
+    is_readable: bool
+    """Whether `columns` has all of a row."""
     address: list[str]
     """Its primary key."""
     stamps: list[str]
@@ -83,7 +85,10 @@ class Images(Protocol):
     def references(self, cursor: Any) -> Sequence[Reference]: ...
 
     def read(self, cursor: Any, by: pa.Table | None, columns: Sequence[str], *, lock: bool = False) -> pa.Table:
-        """The rows that have the values of a row of `by`, or all. OWNER is the place of that row."""
+        """The rows that have the values of a row of `by`, or all. OWNER is the place of that row.
+
+        A lock on all rows also keeps new ones out.
+        """
 
     def spelled(self, cursor: Any, given: pa.Table) -> pa.Table:
         """The image that these values of a writer's have once they are stored."""

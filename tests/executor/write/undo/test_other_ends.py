@@ -1,7 +1,9 @@
 """Files, APIs, tables without a key, and both sides of a sync."""
 
 import pytest
+from psycopg.errors import LockNotAvailable
 
+from syncline_connectors.systems.postgres.images import PostgresImages
 from tests.connectors.databases import Sqlite
 from tests.executor.write.undo.shops import content, undid
 from tests.servers.rest_shop import running_shop
@@ -79,6 +81,22 @@ def test_rows_that_were_appended_to_a_table_without_a_key_go(sql_bench):
     assert (undid(bench, run), content(bench, "log")) == ({"removed": 3}, before)
     assert (undid(bench, run), content(bench, "log")) == ({"neutral": 3}, before)
     assert bench.did() == {"created": 3}
+
+
+def test_nobody_adds_a_row_that_would_be_lost_while_a_table_without_a_key_is_filled_again(pg_bench, monkeypatch):
+    bench, real = pg_bench, PostgresImages.delete
+    bench.shop.run("create table log (sku text, price integer)")
+    bench.task(destination={"object": "log", "action": "append"}, key=[])
+    bench.prices(A=1)
+    run = bench.run()
+
+    def delete(*args):
+        with pytest.raises(LockNotAvailable):
+            bench.shop.run("set lock_timeout = 1; insert into log values ('B', 2)")
+        real(*args)
+
+    monkeypatch.setattr(PostgresImages, "delete", delete)
+    assert undid(bench, run) == {"removed": 1}
 
 
 def test_both_sides_of_a_sync_go_back_and_the_next_run_sends_the_same_edits(bench):

@@ -184,6 +184,54 @@ def test_a_stamp_that_the_database_sets_goes_back_too(my_bench):
     assert (undid(my_bench, first), content(my_bench, "products")) == ({"modified": 1, "removed": 1}, before)
 
 
+STAMPING = {
+    "postgres": """
+        create function touch() returns trigger language plpgsql as 'begin new.changed := now(); return new; end';
+        create trigger touch before update on products for each row execute function touch()""",
+    "mysql": "create trigger touch before update on products for each row set new.changed = now()",
+    "sqlite": """create trigger touch after update of price on products
+        begin update products set changed = datetime('now') where sku = new.sku; end""",
+}
+
+
+def test_a_time_that_a_person_has_set_keeps_a_created_row_and_a_triggers_stamp_does_not(sql_bench):
+    bench, shop = sql_bench, sql_bench.shop
+    shop.run("create table products (sku varchar(9) primary key, price integer, changed timestamp, sent timestamp)")
+    shop.run(STAMPING[shop.type])
+    bench.task()
+    bench.prices(A=1, B=2)
+    run = bench.run()
+    shop.run("update products set price = price; update products set sent = '2030-01-01' where sku = 'B'")
+    assert undid(bench, run) == {"removed": 1, "B": "changed_since"}
+
+
+def test_a_renamed_column_holds_its_records_up_and_a_dropped_one_only_those_that_need_it(bench, damaged):
+    if bench.shop.type == "mongodb":
+        pytest.skip("A document has no columns.")
+    before, run = damaged
+    after = content(bench)
+    bench.shop.run("alter table products rename column stock to left_")
+    held = dict.fromkeys(("K3", "K5", "K6"), "not_undoable")
+    assert undid(bench, run, dry_run=True) == {"modified": 2} | held
+    bench.shop.run("alter table products rename column left_ to stock; alter table products rename column id to no_")
+    held |= dict.fromkeys(("K1", "K2"), "not_undoable")
+    assert (undid(bench, run), content(bench)) == (held, after)
+    bench.shop.run("alter table products rename column no_ to id; alter table products drop column active")
+    assert undid(bench, run) == {"created": 1, "modified": 2, "removed": 2}
+    assert content(bench)["products"] == [row[:-1] for row in before["products"]]
+
+
+def test_an_update_is_not_reported_as_undone_if_its_column_was_renamed(sql_bench):
+    bench = sql_bench
+    bench.shop.run("create table products (sku varchar(9) primary key, price integer)")
+    bench.shop.run("insert into products values ('A', 1)")
+    bench.task()
+    bench.prices(A=2)
+    run = bench.run()
+    bench.shop.run("alter table products rename column price to amount")
+    assert undid(bench, run) == {"A": "not_undoable"}
+
+
 def test_a_user_who_may_not_read_a_column_still_writes_and_the_undo_warns(pg_bench):
     stock(pg_bench)
     shop, role = pg_bench.shop, f"clerk_{pg_bench.workspace}"

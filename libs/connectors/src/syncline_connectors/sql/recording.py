@@ -1,6 +1,7 @@
 """Takes the images of what a write is about to overwrite or remove, and of what it leaves, within its transaction."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -16,14 +17,13 @@ from syncline_connectors.proving import Answers
 FEWEST_UNREAD = 500
 """From this many rows on, the written values are kept in place of a reading back, where the two are sure to agree."""
 _EMPTIED_AT_ONCE = 20_000
+_CLOCK = r"[^;=]*\b(now|current_timestamp|clock_timestamp|unixepoch|unix_timestamp)\b"
 _TOUCHED = pa.array(["modified", "removed", "absent"])
 """A row is absent if the removal of an earlier one has taken it along."""
 
 
 class SqlImages(Images, Protocol):
     description: Description
-    is_readable: bool
-    """Whether `columns` has all of a row."""
     defaulted: set[str]
     """The columns in which a new row may have a value that it was not given."""
 
@@ -37,8 +37,14 @@ class SqlImages(Images, Protocol):
         """The image of keys that the database has made."""
 
 
-def times_of(description: Description) -> list[str]:
-    return [field.name for field in description.fields if field.kind in ("timestamp", "timestamptz")]
+def stamps_of(description: Description, triggers: Iterable[str]) -> list[str]:
+    """The columns to which the code of a trigger gives a time. Any other time, such as a delivery's, is data."""
+    code, found = ";".join(triggers), []
+    for field in description.fields:
+        assigned = rf"""(?<!\w){re.escape(field.name)}["`\]]?\s*:?="""
+        if re.search(assigned if field.kind in ("timestamp", "timestamptz") else assigned + _CLOCK, code, re.I):
+            found.append(field.name)
+    return found
 
 
 class _Rows(NamedTuple):

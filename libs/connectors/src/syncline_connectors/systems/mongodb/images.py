@@ -85,6 +85,8 @@ class MongoRecording:
 
 
 class MongoImages:
+    is_readable = True
+
     def __init__(self, collection: Collection[Document], classed_errors: Callable[[], AbstractContextManager[None]]):
         self._collection, self._classed_errors, self.name = collection, classed_errors, collection.name
         self.columns, self.address, self.stamps = [ID, WHOLE], [ID], list[str]()

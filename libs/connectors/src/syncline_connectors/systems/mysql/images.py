@@ -11,7 +11,7 @@ from pymysql.cursors import Cursor
 
 from syncline_connectors.images import Reference, Row, image_of_rows
 from syncline_connectors.kit.records.links import LinkKey
-from syncline_connectors.sql.recording import times_of
+from syncline_connectors.sql.recording import stamps_of
 from syncline_connectors.systems.mysql.catalog import about, rows_of
 from syncline_connectors.systems.mysql.columns import BITS, Column
 from syncline_connectors.systems.mysql.literals import literal, quote
@@ -23,7 +23,10 @@ _ABOUT = """
            COALESCE(column_default, 'NULL') <> 'NULL' OR extra <> '' OR is_nullable = 'NO'
     FROM information_schema.columns WHERE {}
 """
-_TRIGGERS = "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {} AND event_object_table = {}"
+_TRIGGERS = """
+    SELECT COALESCE(action_statement, '') FROM information_schema.triggers
+    WHERE event_object_schema = {} AND event_object_table = {}
+"""
 _REFERENCES = """
     SELECT k.table_schema, k.table_name, k.constraint_name, r.delete_rule, k.column_name, k.referenced_column_name
     FROM information_schema.referential_constraints r JOIN information_schema.key_column_usage k
@@ -50,8 +53,9 @@ class MysqlImages:
         self.is_readable = len(self.columns) == len(own)
         self._on_update = [name for name in self.columns if known[name][1]]
         self.defaulted = {name for name in self.columns if known[name][2]}
-        self._is_plain = not (self._on_update or rows_of(cursor, _TRIGGERS.format(*map(literal, self._place))))
-        self.stamps = [] if self._is_plain else times_of(self.description)
+        triggers = [code for (code,) in rows_of(cursor, _TRIGGERS.format(*map(literal, self._place)))]
+        self._is_plain = not (self._on_update or triggers)
+        self.stamps = [*self._on_update, *stamps_of(self.description, triggers)]
         self._references: list[Reference] | None = None
 
     def transaction(self, *, writes: bool) -> AbstractContextManager[Cursor]:

@@ -13,7 +13,7 @@ from syncline_connectors.images import OWNER, Reference, Row, image
 from syncline_connectors.kit.names import quote
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
-from syncline_connectors.sql.recording import times_of
+from syncline_connectors.sql.recording import stamps_of
 from syncline_connectors.systems.postgres.columns import Column
 from syncline_connectors.systems.postgres.literals import text_arrays
 from syncline_connectors.systems.postgres.reading import Operands, copy_out
@@ -29,6 +29,12 @@ _ABOUT = """
                AND (g.tgrelid = c.oid OR g.tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid))))
     FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
     WHERE c.oid = $1::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
+"""
+# A function such as moddatetime is told its column as an argument.
+_TRIGGERS = r"""
+    SELECT p.prosrc || ';' || replace(encode(g.tgargs, 'escape'), E'\\000', ' = now;')
+    FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid WHERE NOT g.tgisinternal
+    AND (g.tgrelid = $1::regclass OR g.tgrelid IN (SELECT relid FROM pg_partition_tree($1::regclass)))
 """
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY n (number, place)
                   JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
@@ -54,7 +60,8 @@ class PostgresImages:
         self.is_readable = len(self.columns) == len(own)
         self.defaulted = {name for name, _, _, defaulted, *_ in about if defaulted}
         self._locks, self._is_plain = (all(row[place] for row in about) for place in (4, 5))
-        self.stamps = [] if self._is_plain else times_of(self.description)
+        triggers = [] if self._is_plain else cursor.execute(_TRIGGERS, [table.sql]).fetchall()
+        self.stamps = stamps_of(self.description, (code for (code,) in triggers))
         self._references: list[Reference] | None = None
 
     def transaction(self, *, writes: bool) -> AbstractContextManager[Cursor]:
@@ -95,6 +102,8 @@ class PostgresImages:
         select = f"SELECT {', '.join([*(self._columns[name].as_link for name in columns), place])} FROM {rows}"
         fields = [Field(name=f"c{number}") for number in range(len(columns) + 1)]
         with self._table._refusals():
+            if by is None and lock and self._locks:  # the rows' own locks would keep no new row out
+                cursor.execute(f"LOCK TABLE {self._table.sql} IN EXCLUSIVE MODE")
             found = pa.concat_tables(
                 copy_out(cursor, select + " FOR NO KEY UPDATE OF t" * (lock and self._locks), fields)
             )

@@ -13,7 +13,7 @@ from syncline_connectors.images import Reference, Row, image_of_rows
 from syncline_connectors.kit.names import field_named, quote
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
-from syncline_connectors.sql.recording import times_of
+from syncline_connectors.sql.recording import stamps_of
 from syncline_connectors.systems.sqlite.values import Stored, spell, unspell
 from syncline_connectors.systems.sqlite.writing import SqliteTable
 
@@ -21,7 +21,7 @@ _REFERENCES = """
     SELECT m.name, k.id, k.on_delete, k."from", k."to" FROM sqlite_master m, pragma_foreign_key_list(m.name) k
     WHERE m.type = 'table' AND k."table" = ? COLLATE NOCASE ORDER BY m.name, k.id, k.seq
 """
-_TRIGGERS = "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
+_TRIGGERS = "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
 _VALUE = "iif(?, CAST(? AS TEXT), ?)"
 
 
@@ -38,8 +38,8 @@ class SqliteImages:
         self.columns = [field.name for field in table.description.fields if field.writable]
         defaults = cursor.execute("SELECT name FROM pragma_table_xinfo(?) WHERE dflt_value IS NOT NULL", [self.name])
         self.defaulted = {name for (name,) in defaults}
-        self._is_plain = not cursor.execute(_TRIGGERS, [self.name]).fetchall()
-        self.stamps = [] if self._is_plain else times_of(self.description)
+        triggers = [code for (code,) in cursor.execute(_TRIGGERS, [self.name])]
+        self._is_plain, self.stamps = not triggers, stamps_of(self.description, triggers)
         self._references: list[Reference] | None = None
 
     def transaction(self, *, writes: bool) -> AbstractContextManager[Connection]:

@@ -35,6 +35,11 @@ _ACTIONS: dict[State, Literal["create", "modify", "remove"]] = {
 }
 BY_A_RUN = Failure(RecordCode.CHANGED_SINCE, "A later run has changed it, so it is left alone. Undo that run first.")
 BY_SOMEONE = Failure(RecordCode.CHANGED_SINCE, "It has been changed since the run, so it is left alone.")
+LOCKED = Failure(RecordCode.DESTINATION_UNAVAILABLE, "Another transaction holds a lock on it. Undo the run again.")
+RENAMED = Failure(
+    RecordCode.NOT_UNDOABLE,
+    "A column has been renamed or dropped since the run. If it was renamed, give it its old name, and undo again.",
+)
 
 
 def cannot(why: str) -> Failure:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from syncline_connectors.images import OWNER, Row
+from syncline_connectors.images import OWNER, Images, Row
 
 Address = tuple[str | None, ...]
 
@@ -20,6 +20,16 @@ class Move(NamedTuple):
     @property
     def is_update(self) -> bool:
         return len(self.before) == len(self.after) == 1
+
+    def changes(self, names: Collection[str]) -> bool:
+        """Any of these columns, as far as is known."""
+        pairs = zip(self.before, self.after, strict=False)
+        return any(name not in new or old.get(name) != new[name] for old, new in pairs for name in names)
+
+
+def may_be_renamed(kept: Collection[str], images: Images) -> bool:
+    """`kept` names all columns that the table had. One that is gone while none has come was dropped."""
+    return not all(map(images.has, kept)) and any(name not in kept for name in images.columns)
 
 
 def address_of(row: Row, address: Sequence[str]) -> Address:

@@ -16,12 +16,13 @@ from syncline_executor.columns import columns_of, with_columns
 from syncline_executor.ledger.entry import Entry
 from syncline_executor.ledger.kept import About, Kept
 from syncline_executor.write.change import Failure
-from syncline_executor.write.undo.books import BY_SOMEONE, Undone, cannot
+from syncline_executor.write.undo.books import BY_SOMEONE, LOCKED, RENAMED, Undone, cannot
 from syncline_executor.write.undo.moves import (
     Address,
     Move,
     address_of,
     are_same,
+    may_be_renamed,
     moves_of,
     owned_rows,
     taken_back,
@@ -31,7 +32,6 @@ from syncline_executor.write.undo.moves import (
 MOST_LOCKED_SECONDS = 15.0
 _REFERRED_TO = BY_SOMEONE._replace(message="Another row refers to it by now, so it is left alone.")
 _MADE_AGAIN = BY_SOMEONE._replace(message="Another row has taken its place since the run, so it is not brought back.")
-_LOCKED = Failure(RecordCode.DESTINATION_UNAVAILABLE, "Another transaction holds a lock on it. Undo the run again.")
 Keyed = list[tuple[str, Move]]
 
 
@@ -65,6 +65,8 @@ class Table:
 class Write(NamedTuple):
     about: About
     tables: list[Table]
+    renamed: set[str]
+    """The records that need a column which is no longer there."""
 
 
 class _Again(Exception):
@@ -103,7 +105,8 @@ class Reversal:
                 self._of.setdefault(key, []).append(place)
         self._met, self._waited = met, 0.0
         results: dict[str, Failure | bool] = {}
-        pending = list(self._of)
+        results |= {key: RENAMED for write in self._writes for key in write.renamed if key in self._of}
+        pending = [key for key in self._of if key not in results]
         while pending:
             # A row may have been refused for one that has gone back since.
             found = dict(isolate(pending, self._attempt, lambda keys, refusal: [(k, _failure(refusal)) for k in keys]))
@@ -115,22 +118,30 @@ class Reversal:
 
     def _write(self, cursor: Any, part: Kept, names: Mapping[str, str]) -> Write:
         keys, tables = [names.get(key, key) for key in part.records["key"].to_pylist()], list[Table]()
+        renamed: set[str] = set()
         for change in part.changes:
             images = self._other(cursor, change.table)
             before, after = change.before, spelled(images, cursor, change)
             columns = [n for n in (before if len(before) else after).column_names if n != OWNER and images.has(n)]
+            if not all(map(images.has, change.address)):
+                renamed.update(keys)
             moves: dict[str, list[Move]] = {}
             for owner, own in moves_of(before, after, change.address if tables else None).items():
                 moves.setdefault(keys[owner], []).extend(own)
             written = {*part.about.fields, *change.address}
             is_update = not tables and len(before) and len(after)
             judged = [name for name in columns if name in written or not (is_update or name in images.stamps)]
+            kept = {name for image in (before, after, change.given) if image for name in image.column_names} - {OWNER}
+            if is_update and (lost := [name for name in kept if not images.has(name)]):
+                renamed.update(key for key, own in moves.items() if any(move.changes(lost) for move in own))
+            elif not is_update and may_be_renamed(kept, images):
+                renamed.update(moves)
             tables.append(Table(images, change.address, columns, moves, judged))
         main = tables[0].moves
         for key, moves_ in list(main.items()):
             if all(move.before == move.after for move in moves_) and not any(key in it.moves for it in tables[1:]):
                 del main[key]
-        return Write(part.about, tables)
+        return Write(part.about, tables, renamed)
 
     def _other(self, cursor: Any, name: str) -> Images:
         if name not in self._others:
@@ -150,7 +161,7 @@ class Reversal:
             except _Again:
                 continue
             except Refused as refused:
-                self._waited += (time.monotonic() - began) * (refused.refusal.code == _LOCKED.code)
+                self._waited += (time.monotonic() - began) * (refused.refusal.code == LOCKED.code)
                 raise
 
     def _go_back(self, cursor: Any, keys: list[str], settled: dict[str, Failure | bool]) -> None:
@@ -277,8 +288,8 @@ def _apply(cursor: Any, write: Write, keys: list[str], present: Mapping[int, lis
 
 def _failure(refusal: Refusal) -> Failure:
     """The database's own words may quote a column that the task does not use."""
-    if refusal.code == _LOCKED.code:
-        return _LOCKED
+    if refusal.code == LOCKED.code:
+        return LOCKED
     if isinstance(refusal, Taken):
         return cannot("Another row has one of its old values by now, which must be unique.")
     if isinstance(refusal, Orphan):

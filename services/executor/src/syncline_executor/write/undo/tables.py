@@ -11,8 +11,8 @@ from syncline_connectors.images import OWNER, Images, Row
 from syncline_connectors.kit.records.isolation import Refused, sliced
 from syncline_executor.ledger.kept import Kept
 from syncline_executor.write.change import Failure
-from syncline_executor.write.undo.books import BY_SOMEONE, Books, cannot
-from syncline_executor.write.undo.moves import Address, address_of, owned_rows, to_image
+from syncline_executor.write.undo.books import BY_SOMEONE, LOCKED, RENAMED, Books, cannot
+from syncline_executor.write.undo.moves import Address, address_of, may_be_renamed, owned_rows, to_image
 
 MOST_ROWS = 1_000_000
 _AT_ONCE = 5_000
@@ -37,13 +37,17 @@ def take_back(images: Images, parts: Iterable[Kept], books: Books) -> Failure | 
     try:
         with images.transaction(writes=not books.dry_run) as cursor:
             return _take_back(images, cursor, parts, books)
-    except Refused:
+    except Refused as refused:
+        if refused.refusal.code == LOCKED.code:
+            return LOCKED
         return cannot("The table refuses a row that it had before. Look for a new constraint.")
 
 
 def _take_back(images: Images, cursor: Any, parts: Iterable[Kept], books: Books) -> Failure | bool:
     if any(reference.on_delete != "refuses" for reference in images.references(cursor)):
         return cannot("The table has no key and would be filled again, which would reach the rows that refer to it.")
+    if not images.is_readable:
+        return cannot("The table has no key and would be filled again, which takes SELECT on all its columns.")
     present = images.read(cursor, None, images.columns, lock=not books.dry_run)
     if len(present) > MOST_ROWS:
         return _TOO_LARGE
@@ -57,6 +61,8 @@ def _take_back(images: Images, cursor: Any, parts: Iterable[Kept], books: Books)
         if part.about.erased:
             return cannot("Its old rows were deleted when a record of the task was erased.")
         _, _, before, after, given = part.changes[0]
+        if any(it and may_be_renamed(set(it.column_names) - {OWNER}, images) for it in (before, given)):
+            return RENAMED
         written += (after.drop_columns(OWNER) if given is None else _spelled(images, cursor, given)).to_pylist()
         emptied[:0] = ({name: row.get(name) for name in images.columns} for row in before.to_pylist())
         if len(before) and before[OWNER][0].as_py() == 0:
