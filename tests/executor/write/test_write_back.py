@@ -231,6 +231,8 @@ def test_a_run_that_loses_its_destination_writes_back_what_it_has_sent(bench, sh
 def test_documents_are_found_by_keys_of_any_type(mongo_bench, shop):
     bench = mongo_bench
     bench.shop.db.items.insert_many([{"sku": 7, "price": 1}, {"sku": "B", "price": 2, "tags": ["x"]}])
+    upload(bench, shop, write_back={"shop.id": "link"})
+    assert ('"shop.id" as a path' in bench.run().error.message, shop.writes) == (True, {})
     upload(bench, shop, write_back={"shop_id": "link::int", "synced": "synced_at"}, chunk_size=1)
     assert [bench.did(), bench.did()] == [{"created": 2}, {"neutral": 2}]
     at = bench.now - timedelta(seconds=1)
@@ -255,6 +257,26 @@ def test_an_api_gets_one_call_with_just_those_fields_and_its_stamp_is_no_change(
 
     bench.channel("storefront", "rest", **shop.channel({"update": {"put": "/products/{{ id }}"}}))
     assert "needs the whole record" in bench.run().error.message
+
+
+def test_a_written_part_of_a_nested_field_is_no_change_but_its_other_parts_are(bench, shop):
+    bench.products()
+    shop.save("products", {"sku": "A", "meta": {"color": "red"}})
+    bench.channel("storefront", "rest", **shop.channel())
+    bench.task(source=API, mapping={"sku": "sku", "name": "meta"}, write_back={"meta.erp.at": "synced_at"})
+    assert [bench.did(), bench.did()] == [{"created": 1}, {"neutral": 1}]
+    meta = shop.tables["products"][1]["meta"]
+    assert meta == {"color": "red", "erp": {"at": "2026-06-01T12:00:01+00:00"}}
+
+    def edited_right_after(call):
+        reply = shop.properly(call)
+        shop.tables["products"][1]["meta"]["color"] = "blue"
+        return reply
+
+    meta["color"] = "green"
+    shop.on("PATCH", edited_right_after, times=1)
+    assert [bench.did(), bench.did(), bench.did()] == [{"modified": 1}, {"modified": 1}, {"neutral": 1}]
+    assert "blue" in bench.shop.rows("select name from products")[0][0]
 
 
 @pytest.mark.parametrize(
@@ -289,6 +311,7 @@ def spec(source=None, destination=None, **task):
         ({"write_back": {"sku": "link"}}, "would change its own record"),
         ({"source": {"cursor": {"field": "shop_id"}}}, "which the cursor uses"),
         ({"where": "shop_id is null", "on_missing": "delete"}, "would be removed again"),
+        ({"write_back": {"meta.id": "link"}, "where": "meta.id is null", "on_missing": "delete"}, "removed again"),
         ({"write_back": {"at": "now()"}}, "Use synced_at"),
         ({"write_back": {"at": "note"}}, "neither a mapped field"),
         ({"write_back": {"at": "ref('a', sku)"}}, "takes no ref"),

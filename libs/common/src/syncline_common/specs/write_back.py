@@ -22,7 +22,8 @@ def names_in(given: object) -> set[str]:
 def selects_by_it(spec: "Transfer") -> bool:
     """Whether `where` or the filter uses a written field, as in `where: not exported`."""
     selecting = [*names_in(spec.where), *(condition.field for condition in spec.source.filter)]
-    return not set(map(folded, spec.write_back)).isdisjoint(map(folded, selecting))
+    holders = [name.partition(".")[0] for name in spec.write_back]  # `meta.done` is a part of `meta`
+    return not set(map(folded, [*spec.write_back, *holders])).isdisjoint(map(folded, selecting))
 
 
 def faults(spec: "Transfer") -> Iterator[str]:

@@ -68,6 +68,8 @@ class Updater:
         own = [name for name in self.mapper.values.as_read if name in self.mapper.values.fields]  # not looked up
         self._read = list(dict.fromkeys([*own, *self._written]))
         self._inputs = {name for value in self.mapper.mapped.values() for name in value.inputs} & set(self._read)
+        self._holders = {name for name in self._inputs if any(it.startswith(f"{name}.") for it in self._written)}
+        """Those of which a part is written, as `meta` is by `meta.erp_id`."""
         self._cursor = spec.source.cursor.field if spec.source.cursor else None
         used = {name for given in spec.write_back.values() for name in write_back.names_in(given)}
         repeats = not any(expressions.parse(text).reads_the_clock for text in spec.expression_texts.values())
@@ -142,8 +144,8 @@ class Updater:
         """
         exact = watch.is_sure and isinstance(self.writer, Proving) and self.writer.all_or_nothing() is not None
         stamps = {name for name in self._inputs if exact or echo.is_named_as_stamp(name, self._cursor)}
-        old = _by_link(before) if stamps else {}
-        links = [link for link in links if stamps and not (exact and not self._moved(old[link], watch.seen[link]))]
+        old = _by_link(before) if stamps or self._holders else {}
+        links = [link for link in links if old and not (exact and not self._moved(old[link], watch.seen[link]))]
         if not links:
             return {}
         after = self.writer.fetch(links, self._read)
@@ -155,13 +157,16 @@ class Updater:
         }
         if not echoes:
             return {}
-        self.stamped.update(*echoes.values())
+        self.stamped.update(self._holders, *echoes.values())
         with self._mapped(after) as mapper:
             rows = zip(after.rows[LINK].to_pylist(), self._judged(mapper, {})[0], strict=True)
         return {link: row.fingerprint for link, row in rows if link in echoes}
 
     def _moved(self, old: Values, new: Values) -> list[str]:
-        return [name for name in self._inputs if repr(old.get(name)) != repr(new.get(name))]
+        return [name for name in self._inputs if self._compared(name, old) != self._compared(name, new)]
+
+    def _compared(self, name: str, row: Values) -> str:
+        return repr(echo.beside(self._written, name, row.get(name)) if name in self._holders else row.get(name))
 
     @contextmanager
     def _mapped(self, batch: Batch) -> Iterator[Mapper]:

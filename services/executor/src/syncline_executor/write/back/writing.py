@@ -51,6 +51,8 @@ class WriteBack:
         for field in self._fields.values():
             if not field.writable or field.name in described.primary_key:
                 raise InvalidTask(f'write_back sets "{field.name}", which is the id of {name}, or computed. Remove it.')
+        if described.open_ended and isinstance(self._writer, Proving):
+            self._writer.fetch([], [field.name for field in self._fields.values()])  # it checks the names
         key = [self._as_read(field_of(described, part, "key")) for part in spec.key]
         names = {field.name for field in key}
         if spec.source.filter and not any(
