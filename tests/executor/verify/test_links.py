@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from syncline_common.stores.ledger_heads import Heads
 from syncline_executor.verify import linked
 from tests.connectors.databases import Sqlite
@@ -71,16 +73,51 @@ def test_a_row_that_is_right_at_the_second_look_is_no_alarm(bench, monkeypatch):
 
 def test_what_postgresql_or_its_trigger_respells_is_no_alarm(pg_bench):
     pg_bench.shop.run("""
-        create table products (sku text primary key, mail text, ref uuid, span interval, at timestamptz, data jsonb);
+        create table products (sku text primary key, mail text, ref uuid, span interval, at timestamptz, data jsonb,
+                               code char(6));
         create function tidy() returns trigger language plpgsql as 'begin new.mail = lower(new.mail); return new; end';
         create trigger tidy before insert or update on products for each row execute function tidy()""")
     pg_bench.task()
     values = ["Al@X.example", "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", "90 minutes", "2026-01-01T12:00+02:00"]
-    pg_bench.file("sku,mail,ref,span,at,data", f'A,{",".join(values)},"{{""bb"": 1.0,  ""a"": 2}}"')
+    pg_bench.file("sku,mail,ref,span,at,data,code", f'A,{",".join(values)},"{{""bb"": 1.0,  ""a"": 2}}","ab  "')
     assert pg_bench.did() == {"created": 1}
     assert found(verify(pg_bench)) == {"matching": 1}
     pg_bench.shop.run("update products set span = '1 hour'")
     assert listed(pg_bench, verify(pg_bench)) == {"A": ("different", ("span", "90 minutes", "01:00:00"))}
+
+
+def test_a_trigger_excuses_only_the_fields_that_it_names(sql_bench):
+    bench, tidy = sql_bench, "create trigger tidy before insert on products for each row"
+    bench.shop.run("create table products (sku varchar(9) primary key, mail text, name text)")
+    bench.shop.run(
+        {
+            "Postgres": "create function tidy() returns trigger language plpgsql as "
+            f"'begin new.mail = lower(new.mail); return new; end'; {tidy} execute function tidy()",
+            "Sqlite": f"{tidy.replace('before', 'after')} begin update products set mail = lower(mail); end",
+        }.get(type(bench.shop).__name__, f"{tidy} set new.mail = lower(new.mail)")
+    )
+    bench.task()
+    bench.file("sku,mail,name", "A,Al@X.example,Al", "B,Bo@X.example,Bo")
+    bench.run()
+    bench.shop.run("update products set name = 'BO' where sku = 'B'")
+    assert listed(bench, verify(bench)) == {"B": ("different", ("name", "Bo", "BO"))}
+
+
+@pytest.mark.parametrize("key", ["id serial primary key,", ""])
+def test_a_childs_text_is_compared_exactly_and_its_other_values_by_the_database(pg_bench, key):
+    bench, ref = pg_bench, "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"
+    bench.shop.run(f"""
+        create table orders (id serial primary key, number text);
+        create table order_lines ({key} order_id integer, sku text, code char(6), ref uuid, span interval)""")
+    nested.task(bench)
+    line = {"sku": "1.10", "code": "ab ", "ref": ref, "span": "90 minutes"}
+    nested.orders(bench, **{number: [line, line, line | {"sku": "x", "ref": None}] for number in "ABCDE"})
+    assert bench.did() == {"created": 5}
+    for number, edit in {"A": "sku = '1.1'", "B": "sku = '1.10 '", "C": "span = '1 hour'", "D": "ref = null"}.items():
+        first = f"select min(l.ctid) from order_lines l, orders o where o.id = order_id and number = '{number}'"
+        bench.shop.run(f"update order_lines set {edit} where ctid = ({first})")
+    assert sorted(listed(bench, repair(bench))) == list("ABCD")
+    assert found(verify(bench)) == {"matching": 5}
 
 
 def test_items_differ_only_in_the_fields_that_the_task_writes(mongo_bench):

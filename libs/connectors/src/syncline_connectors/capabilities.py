@@ -146,8 +146,8 @@ class Blind:
 
 @runtime_checkable
 class Triggered(Protocol):
-    def has_triggers(self, name: str) -> bool:
-        """Whether the table may store another value than it is given."""
+    def has_trigger_for(self, name: str, field: str) -> bool:
+        """Whether the table may store another value in that field than it is given."""
 
 
 @runtime_checkable

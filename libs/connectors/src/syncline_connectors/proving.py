@@ -57,3 +57,14 @@ class Proving(Protocol):
 
     def all_or_nothing(self) -> AbstractContextManager[None] | None:
         """Makes the updates within it one transaction, which an exception undoes. None if there is no such thing."""
+
+
+@runtime_checkable
+class ProvingItems(Protocol):
+    """Of a writer whose children are rows of a second table."""
+
+    def holds_items(self, links: Sequence[str], lists: pa.Table, fields: Sequence[str]) -> list[bool]:
+        """Whether each item has a row with its values in those fields, by the system's own comparison.
+
+        `lists` has one column, named like that table.
+        """

@@ -98,6 +98,21 @@ class ChildTable(Generic[Cursor]):
                 self._unlinked.insert(cursor, rows.take(new))
         return changed
 
+    def holds(
+        self, cursor: Cursor, parents: Sequence[str], lists: pa.ChunkedArray, fields: Sequence[str]
+    ) -> list[bool]:
+        """Whether each parent has a row for each item, with its values in those fields. NULL stands for any value."""
+        rows, owners = self._family(parents, lists).rows, pc.list_parent_indices(lists.combine_chunks()).to_pylist()
+        items, lacking = rows.select([*self._by_parent.key.names, *fields]).to_pylist(), set()
+        wanted = Counter(map(repr, items))
+        by_filled: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for place, item in enumerate(items):
+            by_filled[tuple(name for name, value in item.items() if value is not None)].append(place)
+        for names, places in by_filled.items():
+            found = zip(places, self._by_row.find(cursor, rows.select(names).take(places)), strict=True)
+            lacking |= {owners[place] for place, links in found if len(links) < wanted[repr(items[place])]}
+        return [place not in lacking for place in range(len(parents))]
+
     def _family(self, parents: Sequence[str | None], lists: pa.ChunkedArray) -> "_Family":
         kept = {row: link for row, link in enumerate(parents) if link is not None}
         held, key = lists.combine_chunks().take(pa.array(kept, pa.int64())), self._by_parent.key

@@ -89,6 +89,14 @@ class SqlWriter(Generic[Cursor]):
 
         return each(self._table, range(len(links)), prove, as_answers, writes=False)
 
+    def holds_items(self, links: Sequence[str], lists: pa.Table, fields: Sequence[str]) -> list[bool]:
+        child = self._children[lists.column_names[0]]
+
+        def holds(cursor: Cursor, some: range) -> list[bool]:
+            return child.holds(cursor, links[some.start : some.stop], _some(lists, some)[0], fields)
+
+        return each(self._table, range(len(links)), holds, lambda some, _: [False] * len(some), writes=False)
+
     def update(self, links: Sequence[str], rows: pa.Table, witness: pa.Table = NO_WITNESS) -> Sequence[Answer]:
         def update(cursor: Cursor, these: Sequence[str], given: pa.Table, expected: pa.Table) -> Sequence[Answer]:
             own, children = self._apart(given)

@@ -1,6 +1,6 @@
 """The second look: fetches the counterparts of some records, and compares them field by field."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,10 +10,12 @@ from syncline_common.stores.run_models import FieldDifference
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import LINK
+from syncline_connectors.proving import ProvingItems
 from syncline_executor.mapping.mapper import Mapper, field_of
+from syncline_executor.schema.target import Target
 from syncline_executor.values.comparison import Cell, column_cells, is_blank
 from syncline_executor.values.masking import Masking
-from syncline_executor.verify.values import Spelling, field_difference, has_same_items, is_same
+from syncline_executor.verify.values import Spelling, as_stored, field_difference, has_same_items, is_same
 from syncline_executor.write.proof import Prover
 
 _JUDGED_BY_THE_SYSTEM = ("other", "time", "list", "json", "float", "timestamp", "timestamptz", "any")
@@ -25,7 +27,8 @@ class Counterparts:
     prover: Prover
     mapper: Mapper
     masking: Masking
-    has_triggers: bool
+    triggered: Callable[[str, str], bool]
+    """Whether a trigger of that table may change that field."""
     shown: set[str]
     """The fields of which an API has shown a value. It may take others, such as a password, and never show them."""
     unshown: set[str] = field(default_factory=set)
@@ -61,15 +64,36 @@ class Counterparts:
             self.shown.add(name)
         pairs = {row: (written[row], found[place]) for row, place in there.items()}
         if name in self.mapper.spec.children:
-            return {row: pair for row, pair in pairs.items() if not has_same_items(*pair)}
+            return self._other_items(links, column, pairs)
         spelling = self._spelling(own, column, as_read)
         pairs = {row: pair for row, pair in pairs.items() if not is_same(*pair, spelling)}
-        if self.has_triggers and (alike := [row for row, pair in pairs.items() if is_same(*pair, "caseless")]):
+        if own.kind == "text":
+            pairs = _without(pairs, [row for row, pair in pairs.items() if _only_lost_padding(*pair, own)])
+        alike = [row for row, pair in pairs.items() if is_same(*pair, "caseless")]
+        if alike and self.triggered(self.mapper.spec.destination.object, name):
             self.respelled.add(name)
             pairs = _without(pairs, alike)
         is_text = own.kind == "any" and spelling == "exact"
         if pairs and own.kind in _JUDGED_BY_THE_SYSTEM and not is_text:
             pairs = _without(pairs, self._equal_there(links, column, list(pairs)))
+        return pairs
+
+    def _other_items(
+        self, links: Sequence[str], column: pa.Table, pairs: dict[int, tuple[Cell, Cell]]
+    ) -> dict[int, tuple[Cell, Cell]]:
+        name, target, database = column.column_names[0], self.prover.writer, self.prover.database
+        if not (isinstance(database, ProvingItems) and isinstance(target, Target) and (table := target.child(name))):
+            return {row: pair for row, pair in pairs.items() if not has_same_items(*pair)}
+        written = {member.name for member in column.field(0).type.value_type}
+        fields = [it for it in table.fields if it.name in written]
+        exact = [it for it in fields if it.kind == "text" and not self.triggered(name, it.name)]
+        pairs = {row: pair for row, pair in pairs.items() if not has_same_items(*pair, exact)}
+        judged = [it.name for it in fields if it.kind in ("other", "time")]
+        if judged and (rows := [row for row, pair in pairs.items() if has_same_items(*pair, exact, judged)]):
+            asked = [*judged, *(it.name for it in fields if it in exact or it.kind == "integer")]
+            with suppress(InvalidTask):  # a type without equality, or a column that is yet to be made
+                held = database.holds_items([links[row] for row in rows], column.take(rows), asked)
+                return _without(pairs, [row for row, holds in zip(rows, held, strict=True) if holds])
         return pairs
 
     def _spelling(self, own: Field, column: pa.Table, as_read: Field) -> Spelling:
@@ -89,6 +113,10 @@ class Counterparts:
 
     def _is_masked(self, name: str) -> bool:
         return self.masking.covers([name, *(self.mapper.mapped[name].inputs if name in self.mapper.mapped else ())])
+
+
+def _only_lost_padding(written: Cell, found: Cell, field: Field) -> bool:
+    return isinstance(written.comparable, str) and as_stored(written.comparable, field) == found.comparable
 
 
 def _without(pairs: dict[int, tuple[Cell, Cell]], rows: Collection[int]) -> dict[int, tuple[Cell, Cell]]:

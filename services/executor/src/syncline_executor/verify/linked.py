@@ -1,6 +1,7 @@
 """Verifies a task whose records have links."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 import pyarrow as pa
 
@@ -35,9 +36,9 @@ class Linked(Comparison):
         # The other actions promise that a counterpart is there, or is gone, and not what it holds.
         keeps_values = spec.destination.action in ("upsert", "update")
         self._names = self.without_stamps(self.mapper.mapped) if keeps_values else list(self.mapper.match)
-        has_triggers = bool(held is None or held.exists) and _has_triggers(destination, spec.destination.object)
+        triggered = cache(partial(_triggered, destination))
         shown = {field.name for field in held.spool.fields} if held else set()
-        self._counterparts = Counterparts(prover, self.mapper, self.strategy.masking, has_triggers, shown)
+        self._counterparts = Counterparts(prover, self.mapper, self.strategy.masking, triggered, shown)
         pairing, pairs = self.pairing(self._names), bool(held and held.spool.size and self._names)
         if held and type(self.strategy.run.source) is type(destination):
             pairing.take_as_read(held.spool)
@@ -211,9 +212,9 @@ class Linked(Comparison):
         if respelled := sorted(counterparts.respelled):
             self.report.warn(
                 f"Some values of {', '.join(respelled)} differ only in spaces or letter case. "
-                f"{name} has triggers, so they count as respelled."
+                f"{name} has a trigger that may change them, so they count as respelled."
             )
 
 
-def _has_triggers(destination: object, name: str) -> bool:
-    return isinstance(destination, Triggered) and destination.has_triggers(name)
+def _triggered(destination: object, name: str, field: str) -> bool:
+    return isinstance(destination, Triggered) and destination.has_trigger_for(name, field)

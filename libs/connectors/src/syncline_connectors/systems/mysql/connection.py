@@ -19,6 +19,7 @@ from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.connection import RestorableConnection
+from syncline_connectors.sql.triggers import may_change
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.mysql.catalog import (
     Relation,
@@ -117,14 +118,16 @@ class MysqlConnection(RestorableConnection[Cursor], MysqlLog):
             with self._session.transaction() as cursor:
                 cursor.execute("SET SESSION foreign_key_checks = 1")
 
-    def has_triggers(self, name: str) -> bool:
+    def has_trigger_for(self, name: str, field: str) -> bool:
         with self._session.transaction() as cursor:
             cursor.execute(
-                "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = %s AND event_object_table = %s "
+                "SELECT action_statement FROM information_schema.triggers "
+                "WHERE event_object_schema = %s AND event_object_table = %s "
                 "AND action_timing = 'BEFORE' AND event_manipulation <> 'DELETE'",
                 table_called(cursor, self._session, name)[:2],
             )
-            return bool(cursor.fetchall())
+            codes = [code for (code,) in cursor.fetchall()]
+        return may_change([code.decode() if isinstance(code, bytes) else code or "" for code in codes], field)
 
     def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
         with self._apart() as (session, cursor):

@@ -17,6 +17,7 @@ from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.connection import RestorableConnection
+from syncline_connectors.sql.triggers import may_change
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.postgres import copies
 from syncline_connectors.systems.postgres.binding import numbered
@@ -100,12 +101,15 @@ class PostgresConnection(RestorableConnection[Cursor], PostgresLog):
     def unchecked(self, name: str) -> AbstractContextManager[None]:
         return copies.without_foreign_keys(self._session, self._table(name).sql)
 
-    def has_triggers(self, name: str) -> bool:
+    def has_trigger_for(self, name: str, field: str) -> bool:
         # The bits stand for ROW and BEFORE, and for INSERT or UPDATE.
-        rewriting = "SELECT FROM pg_trigger WHERE tgrelid = $1::regclass AND tgtype & 3 = 3 AND tgtype & 20 > 0"
+        rewriting = (
+            "SELECT prosrc FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid "
+            "WHERE tgrelid = $1::regclass AND tgtype & 3 = 3 AND tgtype & 20 > 0"
+        )
         table = self._table(name).sql
         with self._session.transaction() as cursor:
-            return bool(cursor.execute(rewriting, [table]).fetchall())
+            return may_change([code for (code,) in cursor.execute(rewriting, [table]).fetchall()], field)
 
     def horizon(self, request: ReadRequest, known: Collection[str]) -> Horizon:
         with self._session.transaction() as cursor:

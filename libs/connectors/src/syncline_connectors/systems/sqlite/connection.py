@@ -19,6 +19,7 @@ from syncline_connectors.protocol import Reading, ReadRequest, Writer
 from syncline_connectors.shared import Shared
 from syncline_connectors.sql.connection import RestorableConnection
 from syncline_connectors.sql.selection import bare_query
+from syncline_connectors.sql.triggers import may_change
 from syncline_connectors.sql.writer import SqlWriter
 from syncline_connectors.systems.sqlite.binding import through_function, whole_statements, with_marks
 from syncline_connectors.systems.sqlite.catalog import describe, table_called, table_names
@@ -100,12 +101,13 @@ class SqliteConnection(RestorableConnection[sqlite3.Connection]):
         finally:
             self._database.execute("PRAGMA foreign_keys = ON")
 
-    def has_triggers(self, name: str) -> bool:
+    def has_trigger_for(self, name: str, field: str) -> bool:
         """Here a trigger can change a value only by an UPDATE of its own table."""
         with classed_errors(self._path):
             listed = "SELECT tbl_name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE"
             triggers = self._database.execute(listed, [name]).fetchall()
-        return any(re.search(rf"(?i)\bupdate\s+\W?{re.escape(table)}\b", sql) for table, sql in triggers)
+        updates = (re.search(rf"(?is)\bupdate\s+\W?{re.escape(table)}\b(.*)", sql) for table, sql in triggers)
+        return may_change([update[1] for update in updates if update], field)
 
     def first_row(self, query: str, params: Params = NO_PARAMS) -> dict[str, Any] | None:
         with self._read_only(query, params) as database, classed_errors(self._path):
