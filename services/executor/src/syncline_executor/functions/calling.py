@@ -95,10 +95,13 @@ class Callee:
             try:
                 result = self._body(*(array.slice(start, length) for array in arrays))
                 result = result.combine_chunks() if isinstance(result, pa.ChunkedArray) else result
-                if isinstance(result, pa.Array) and len(result) == length:
-                    parts.append(result.cast(of))
+                if not (isinstance(result, pa.Array) and len(result) == length):
+                    failure = plainly("did not return an array with one value for each that it was given")
+                elif result.null_count < length and not _can_stand_for(result.type, of):
+                    failure = plainly(f"returned an array of {result.type} instead of {of}")
+                else:
+                    parts.append(result.cast(of) if result.null_count < length else pa.nulls(length, of))
                     continue
-                failure = plainly("did not return an array with one value for each that it was given")
             except BaseException as error:
                 if half := length // 2:
                     waiting += [(start + half, length - half), (start, half)]
@@ -107,6 +110,18 @@ class Callee:
             parts.append(pa.nulls(length, of))
             failures |= dict.fromkeys(range(start, start + length), failure)
         return pa.concat_arrays(parts), failures
+
+
+def _can_stand_for(given: Any, wanted: Any) -> bool:
+    """Between other types, Arrow's cast rounds, drops a time of day or a zone, and makes any number true."""
+    import pyarrow as pa
+
+    def family(of: Any) -> str:
+        name = re.sub(r"^(large_|fixed_size_|u)|(_view|\d|\[).*", "", str(of))
+        return "double" if pa.types.is_floating(of) else "zoned" if getattr(of, "tz", None) else name
+
+    given = given.value_type if pa.types.is_dictionary(given) else given
+    return family(given) == family(wanted) or (family(given) == "int" and family(wanted) in ("double", "decimal"))
 
 
 def _annotated(body: Any) -> tuple[list[inspect.Parameter], dict[str, Any]]:
