@@ -42,6 +42,23 @@ def test_function_runs_once_for_each_changed_row_and_for_all_after_a_change_of_t
     assert noted() == ["4", "d"]
 
 
+def test_task_with_children_calls_it_only_for_changed_rows_and_misses_no_changed_item(bench, write, noted):
+    bench.products("create table tags (product integer, tag text)")
+    write(LOUD + LOUD.replace("loud", "quiet").replace("note(text)", "").replace("upper", "lower"))
+    tags = {"items": "string_split(tags, '|')", "parent": "product", "mapping": {"tag": "quiet(item)"}}
+    bench.task(mapping=NAMES, children={"tags": tags})
+    bench.file("sku,name,tags", "1,a,X|Y", "2,b,Z")
+    assert bench.did() == {"created": 2} and noted() == ["a", "b"]
+    bench.file("sku,name,tags", "1,a,X|Y", "2,b,W")
+    assert bench.did() == {"modified": 1, "neutral": 1} and noted() == ["b"]
+    tags["mapping"] = {"tag": "replace(quiet(item), 'x', 'v')"}
+    bench.task(mapping=NAMES, children={"tags": tags}, on_mapping_change="changed_only")
+    assert bench.did() == {"modified": 1, "neutral": 1}
+    assert bench.shop.rows("select tag from tags order by 1") == [("v",), ("w",), ("y",)]
+    bench.file("sku,name,tags", "1,a,X|Y", "2,b,bad")
+    assert list(messages(bench, bench.run())) == ["2"]
+
+
 def test_change_of_a_data_file_reaches_rows_behind_the_cursor(bench, write, tmp_path):
     bench.products("create table items (sku text primary key, name text, changed int)")
     bench.shop.run("insert into items values ('1', 'a', 1), ('2', 'b', 2), ('3', 'c', 3)")

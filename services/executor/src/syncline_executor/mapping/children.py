@@ -144,6 +144,11 @@ class ChildMapper:
         return found
 
 
+def gathered_columns(children: Value) -> list[str]:
+    """All that a record gets from its items."""
+    return [children.column, f"{children.column}_fault", f"{children.column}_number"]
+
+
 def _value(values: Values, name: str, given: str | Constant | None, place: str) -> Value:
     if given is None:
         return values.own_field(name, place)

@@ -2,8 +2,8 @@
 
 An entry's digest says: these source values give this key and this fingerprint. It is salted with the SQL that maps
 them, which has the mapping, the types and the notation in it, and with the parameters. It covers the links that `ref`
-finds for the row, and what its lookups do. So whatever could give another result gives another digest, and the row is
-mapped as if it were new.
+finds for the row, what its lookups do, and its mapped `children`. So whatever could give another result gives another
+digest, and the row is mapped as if it were new.
 """
 
 import re
@@ -17,6 +17,7 @@ from syncline_executor.columns import Column
 from syncline_executor.engine import rows, scalar, table
 from syncline_executor.ledger.due import Due
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.mapping.children import gathered_columns
 from syncline_executor.mapping.lookups import JOINED_COLUMN
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.mapping.query import STAGED
@@ -37,13 +38,15 @@ def digests_for(mapper: Mapper, params: Params) -> Digests | None:
     """None if what becomes of a row depends on the time, or on other rows."""
     spec, query = mapper.spec, mapper.query
     parsed = [expressions.parse(text) for text in spec.expression_texts.values()]
-    if not spec.key or spec.children or any(each.reads_the_clock for each in parsed):
+    lacks_children = not spec.children.keys() <= mapper.mapped.keys()
+    if not spec.key or lacks_children or any(each.reads_the_clock for each in parsed):
         return None
     searched = [value.column for value in mapper.only_searched.values()]
     mapping = " ".join([query.giving("__key", "__verdict", "__fingerprint", *searched), *searched])
     links = [name for name in mapper.values.references if name in mapping]
     inputs = [*sorted(set(_SOURCE_COLUMN.findall(mapping)) & set(query.engine.sql(f"FROM {STAGED}").columns)), *links]
     inputs += sorted(set(JOINED_COLUMN.findall(mapping)))
+    inputs += [column for name in spec.children for column in gathered_columns(mapper.mapped[name])]
     types = query.types(*inputs)
     values = [placeholder.value(params) for each in parsed for placeholder in each.placeholders]
     salt = salt_of(mapping, list(map(str, types)), values)
