@@ -169,6 +169,8 @@ class LookedUp(BaseModel):
     """Of a table that had that content."""
     rows: int = 0
     """It had at least so many."""
+    matched: int = 0
+    """If those were few: about how many records had a match."""
 
 
 class MadeFrom(BaseModel):

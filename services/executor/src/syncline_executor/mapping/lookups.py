@@ -18,7 +18,7 @@ from syncline_common.specs.lookups import Lookup
 from syncline_common.specs.source import Source
 from syncline_connectors.fields import Field, Kind
 from syncline_connectors.logs import Key
-from syncline_executor.engine import rows
+from syncline_executor.engine import rows, scalar
 from syncline_executor.mapping.columns import kind_of
 from syncline_executor.mapping.faults import Fault, first_of, in_quotes, shortened
 from syncline_executor.mapping.query import Query
@@ -32,6 +32,8 @@ JOINED_COLUMN = re.compile(r"\b__l\d+_(?:[ftw]\d+|matches|fault)\b")
 MOST_KEYS = 5_000
 _NUMBERS = ("integer", "decimal", "float")
 _READ_FROM_TEXT = (*_NUMBERS, "boolean", "date", "timestamp", "timestamptz")
+_READ_AS = {("timestamp", "date"), ("timestamptz", "date"), ("timestamp", "timestamptz"), ("integer", "boolean")}
+"""Two systems often hold the same value in these two types, which spell it differently."""
 _FOUND_BY_TEXT = ("text", "integer", "decimal", "date", "other", "any")
 
 
@@ -83,9 +85,14 @@ class Joiner:
         values.query.add_side(table, [*columns, f"{self._prefix}matches"], f"LEFT JOIN {table} AS found ON {equal}")
         self._hand_over(values, own, known, given, single, gathered)
 
+    def matched(self, values: Values) -> int:
+        """How many of the records, once joined, have a match."""
+        matches = f"{self._prefix}matches"
+        return int(scalar(values.query.engine, f"SELECT count({matches}) FROM {values.query.giving(matches)}"))
+
     def _values_of(self, values: Values, known: Rows) -> Values:
         values.query.engine.register(name := f"lookup_{self.number}_rows", known.data)
-        return values.of_rows(Query(values.query.engine, name, known.data), known.fields, self._source)
+        return values.of_rows(Query(values.query.engine, name, known.data), known.fields, self._source, self.name)
 
     @property
     def _source(self) -> Source:
@@ -105,6 +112,10 @@ class Joiner:
             if _kind(ours) == "text" and _kind(theirs) in _READ_FROM_TEXT and is_fixed:
                 ours = _read_as(values, field, ours, _kind(theirs))
             elif _kind(theirs) == "text" and _kind(ours) in _READ_FROM_TEXT and is_fixed and not is_guessed:
+                theirs = _read_as(own, field, theirs, _kind(ours))
+            elif (_kind(ours), _kind(theirs)) in _READ_AS:
+                ours = _read_as(values, field, ours, _kind(theirs))
+            elif (_kind(theirs), _kind(ours)) in _READ_AS:
                 theirs = _read_as(own, field, theirs, _kind(ours))
             pairs.append((ours, theirs))
         return pairs
@@ -192,7 +203,7 @@ class Joiner:
         types = {dotted(field): kind for name, kind in self.lookup.types.items() if (field := find_name(name, single))}
         fields = [own.fields[name].model_copy(update={"name": dotted(name)}) for name in single]
         source = self._source.model_copy(update={"types": types})
-        side, joined = values.of_rows(values.query, fields, source, self._prefix), values.joined
+        side, joined = values.of_rows(values.query, fields, source, self.name, self._prefix), values.joined
         for name in single:
             side.inherit(dotted(name), faults, inputs([name]))
         values.as_read |= side.as_read

@@ -61,6 +61,7 @@ class Values:
         *,
         keeps_codes: bool = False,
         prefix: str = "__",
+        place: str = "source",
     ) -> None:
         self.scope, self.joined = Scope(), Joined()
         self._keeps_codes = keeps_codes
@@ -76,8 +77,8 @@ class Values:
         """Only the fields that the task uses. Whatever is stored of a record is made from these."""
         texts = [value.column for value in given.values() if str(value.type) == "VARCHAR"]
         commas = cache(lambda: has_decimal_commas(query.engine, query.asked(*texts), texts))
-        self.notation = Notation(source.decimal, source.date_format, commas)
-        self._declared = {self.name_of(name, "source.types"): kind for name, kind in source.types.items()}
+        self.notation = Notation(source.decimal, source.date_format, commas, place)
+        self._declared = {self.name_of(name, f"{place}.types"): kind for name, kind in source.types.items()}
         self._typed: dict[str, Value] = {}
         self._own: dict[str, Value] = {}
         self._decimals_read: dict[str, str] = {}
@@ -103,9 +104,9 @@ class Values:
         query, masking = Query(self.query.engine, whole=table), self._masking.including(masked)
         return Values(query, fields, source, self._links, masking, {})
 
-    def of_rows(self, query: Query, fields: Sequence[Field], source: Source, prefix: str = "__") -> "Values":
+    def of_rows(self, query: Query, fields: Sequence[Field], source: Source, name: str, prefix: str = "__") -> "Values":
         """For a lookup's rows, which have a notation of their own."""
-        return Values(query, fields, source, self._links, self._masking, {}, prefix=prefix)
+        return Values(query, fields, source, self._links, self._masking, {}, prefix=prefix, place=f"lookups.{name}")
 
     def inherit(self, name: str, faults: tuple[Fault, ...], inputs: frozenset[str]) -> None:
         """Whatever is made of this field has these too."""

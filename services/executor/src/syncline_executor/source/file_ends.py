@@ -41,8 +41,9 @@ def _undated(name: str) -> str:
 
 
 class FileEnds:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._known = ledger, ledger.head.file_ends
+    def __init__(self, ledger: Ledger, prefix: str = "") -> None:
+        """`prefix` keeps a lookup's files apart from the source's."""
+        self._ledger, self._known, self._prefix = ledger, ledger.head.file_ends, prefix
         self._seen: dict[str, FileEnd] = {}
         self._last_rows: list[int] = []
         self.warnings: list[str] = []
@@ -58,7 +59,7 @@ class FileEnds:
             )
 
     def sifted(self, batch: Batch) -> Batch:
-        """For a transform, whose results do not tell whether the last row has changed. It fails in any case."""
+        """For a transform or a lookup, where nothing tells whether the last row has changed. It fails in any case."""
         if not (self._doubts(batch) and batch.ending and batch.lines is not None):
             return batch
         self.remember()
@@ -71,7 +72,7 @@ class FileEnds:
         """`order` has the names of all files, if some were not read."""
         stored = {end.name: end for end in self._ledger.head.file_ends}
         if any(stored.get(name) != end for name, end in self._seen.items()):
-            others = [end for end in self._known if end.name not in self._seen]
+            others = [end for end in stored.values() if end.name not in self._seen]
             places = {name: place for place, name in enumerate(order)}
             ends = sorted([*others, *self._seen.values()], key=lambda end: places.get(end.name, -1))
             self._ledger.commit(file_ends=ends[-MOST_REMEMBERED:])
@@ -91,5 +92,6 @@ class FileEnds:
     def _doubts(self, batch: Batch) -> bool:
         if batch.ending is None:
             return False
-        self._seen[batch.origin] = end = end_of(batch.origin, batch.ending, self._known)
+        name = self._prefix + batch.origin
+        self._seen[name] = end = end_of(name, batch.ending, self._known)
         return end.doubted is not None

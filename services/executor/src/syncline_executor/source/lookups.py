@@ -37,6 +37,7 @@ from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import RunFailed
 from syncline_executor.ports.parameters import offer
 from syncline_executor.ports.report import Report
+from syncline_executor.source.file_ends import FileEnds
 from syncline_executor.source.spool import Spool
 from syncline_executor.source.stage import add_unread
 from syncline_executor.values.digests import digest_of, salt_of
@@ -44,6 +45,8 @@ from syncline_executor.values.digests import digest_of, salt_of
 SMALL_RUN = 20_000
 """With more records, finding their keys costs about as much as it could save."""
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_SOURCES_OPTION = re.compile(rf"\bsource\.(?=({'|'.join(Lookup.model_fields)})\b)")
+"""A connector's advice names the options as a source has them."""
 
 
 class Lookups:
@@ -56,6 +59,7 @@ class Lookups:
         self._joiners = [Joiner(name, n, spec.lookups[name], self._members[name]) for n, name in enumerate(joined)]
         self._rows: dict[str, Rows] = {}
         self._met: dict[str, LookedUp] = {}
+        self._matched: dict[str, int] = {}
         self._readers: dict[str, tuple[Readable, Mapping[str, str], str]] = {}
         self.behind = False
         """Records may have been mapped with other rows, so a run has to map them all."""
@@ -78,6 +82,8 @@ class Lookups:
             joiner.join(values, known, partial(self._fetch, name))
             if records:
                 self._guard(name)
+                if 0 < self._rows[name].count <= self._spec.change_guard.records:
+                    self._matched[name] = max(joiner.matched(values), self._matched.get(name, 0))
         values.scope = self._spec.scope
 
     def tables(self) -> Iterator[tuple[str, Lookup, Rows]]:
@@ -87,13 +93,15 @@ class Lookups:
             self._guard(name)
             yield name, self._spec.lookups[name], known
 
-    def after(self) -> dict[str, Any]:
-        """For the ledger's head, once it has all that was read."""
+    def after(self, *, in_full: bool) -> dict[str, Any]:
+        """For the ledger's head, once it has all that was read. `in_full`: that was the whole source."""
         notes = {name: self._noted(name) for name, lookup in self._spec.lookups.items() if lookup.channel}
         for name, met in self._met.items():
             known = self._rows[name]
             size = known.count if known.keys is None else max(known.count, notes[name].rows)
-            notes[name] = (met if self.behind else notes[name]).model_copy(update={"rows": size})
+            earlier = notes[name].matched if size and not in_full else 0
+            sizes = {"rows": size, "matched": max(self._matched.get(name, 0), earlier)}
+            notes[name] = (met if self.behind else notes[name]).model_copy(update=sizes)
         return {"looked_up": notes} if notes != self._ledger.head.looked_up else {}
 
     def _noted(self, name: str) -> LookedUp:
@@ -122,14 +130,16 @@ class Lookups:
 
     def _read(self, name: str, keys: frozenset[Key] | None) -> Rows:
         lookup, spool, wanted = self._spec.lookups[name], Spool(self._context.workdir / new_uid()), self._wanted(name)
+        ends = FileEnds(self._ledger, f"lookups.{name}:")
         with self._reading(name, keys) as reading:
             for batch in reading.batches:
                 self._context.checkpoint()
-                if batch.bad_rows:
-                    raise UnreadableSource("{}: {}".format(*batch.bad_rows[0]))
+                if bad_rows := ends.sifted(batch).bad_rows:
+                    raise UnreadableSource("{}: {}".format(*bad_rows[0]))
                 spool.add(batch)
             if not reading.complete:
                 raise UnreadableSource(" ".join(reading.warnings) or "A part of it is not there yet.")
+        ends.remember()
         self._report.warn(*reading.warnings)
         if not spool.fields or (reading.open_ended and (reading.by_key or not spool.size)):
             held = [field.name for field in spool.fields]
@@ -172,7 +182,8 @@ class Lookups:
             with self._reader(lookup.channel)[0].read(self._request(name, keys)) as reading:
                 yield reading
         except ConnectorError as error:
-            error.args = (f"The lookup {name} cannot be read, so nothing was written. {error}",)
+            cause = _SOURCES_OPTION.sub(f"lookups.{name}.", str(error))
+            error.args = (f"The lookup {name} cannot be read, so nothing was written. {cause}",)
             raise
 
     def _reader(self, channel_id: str) -> tuple[Readable, Mapping[str, str], str]:
@@ -204,9 +215,9 @@ class Lookups:
             digest = self._digest(name, known)
         else:
             digest = next((e.digest for e in (before, noted) if e and signature and e.signature == signature), "")
-        met = self._met[name] = LookedUp(signature=signature, digest=digest, rows=noted.rows)
+        met = self._met[name] = noted.model_copy(update={"signature": signature, "digest": digest})
         if noted.digest and digest and noted != met:
-            note = met if digest == noted.digest else LookedUp(rows=noted.rows)
+            note = met if digest == noted.digest else LookedUp(rows=noted.rows, matched=noted.matched)
             self._ledger.commit(looked_up=self._ledger.head.looked_up | {name: note})
 
     def _digest(self, name: str, known: Rows) -> str:
@@ -224,10 +235,12 @@ class Lookups:
         return hashlib.sha256(f"{count} {total}".encode()).hexdigest()[:24]
 
     def _guard(self, name: str) -> None:
-        """An empty table is most likely being reloaded."""
-        known, had, guard = self._rows[name], self._noted(name).rows, self._spec.change_guard
+        """An empty table is most likely being reloaded. Even a small one can decide about many records."""
+        known, noted, guard = self._rows[name], self._noted(name), self._spec.change_guard
+        # In a transform, any row may count towards any record.
+        matters = noted.rows if name in self._spec.transform_tables else max(noted.rows, noted.matched) > guard.records
         varies = any(place[:2] == ("lookups", name) for place in self._context.task.transfer.templates)
-        if known.count or had <= guard.records or guard.percent == 100 or varies:
+        if known.count or not matters or guard.percent == 100 or varies:
             return
         if known.keys is not None:
             with self._reading(name, None) as reading:

@@ -146,7 +146,7 @@ class Transformed:
 def _add_table(beside: Values, name: str, lookup: Lookup, known: Rows, *, masked: bool) -> None:
     engine = beside.query.engine
     with lent(engine, "__looked_up", known.data) as table:
-        values = beside.of_rows(Query(engine, table, known.data), known.fields, lookup.as_source(name))
+        values = beside.of_rows(Query(engine, table, known.data), known.fields, lookup.as_source(name), name)
         columns = {field: values.source_field(field, "transform") for field in values.fields}
         faults, over = [fault for value in columns.values() for fault in value.faults], values.query.over()
         for (why,) in rows(engine, f"SELECT ({first_of(faults)})[2] FROM {over} WHERE {any_of(faults)} LIMIT 1"):

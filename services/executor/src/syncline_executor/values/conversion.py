@@ -16,6 +16,8 @@ class Notation(NamedTuple):
     date_format: str | None = None
     has_decimal_commas: Callable[[], bool] = lambda: False
     """Whether some field of the source has them. Then `1.200` may well be 1200 in a column that does not tell."""
+    place: str = "source"
+    """Where the task sets them."""
 
 
 ISO = Notation(".", "ISO 8601")

@@ -61,12 +61,13 @@ def read_moment(column: Column) -> Reading:
     )
     day = f"coalesce({_year_last('__split.day', chosen)}, {_evident_day('__split.day')})"
     choice = f"'could be ' || strftime({day_first}, '%-d %B') || ' or ' || strftime({month_first}, '%-d %B')"
+    option = f"{column.notation.place}.date_format"
     reason = case(
-        (matches("__split.day", _SHORT_YEAR), "'has a year of two digits. Set source.date_format'"),
+        (matches("__split.day", _SHORT_YEAR), f"'has a year of two digits. Set {option}'"),
         _day_count(text),
         (f"{day} IS NOT NULL", "'has no valid time of day'"),
-        otherwise=f"coalesce({_year_last('__split.day', choice)} || '. Set source.date_format', "
-        "'is not a valid date. If it is written in another way, set source.date_format')",
+        otherwise=f"coalesce({_year_last('__split.day', choice)} || '. Set {option}', "
+        f"'is not a valid date. If it is written in another way, set {option}')",
     )
     usual = case(*(_reordered(text, mark, first) for mark, first in orders.items()), otherwise=text)
     return Reading(_moment(text, day), let("__split", _split(text), reason), usual, _EMPTY)
@@ -94,9 +95,9 @@ def _day_count(text: str) -> tuple[str, str]:
 
 
 def _read_by_format(column: Column, date_format: str) -> Reading:
-    text = column.sql
+    text, option = column.sql, f"{column.notation.place}.date_format"
     if fault := _format_fault(column, date_format):
-        return Reading(_NOTHING, literal(f"cannot be read, because source.date_format {fault}"), _NOTHING, _EMPTY)
+        return Reading(_NOTHING, literal(f"cannot be read, because {option} {fault}"), _NOTHING, _EMPTY)
 
     def parsed(sql: str) -> str:
         # %Y also takes 26, as a year in antiquity.
@@ -109,7 +110,7 @@ def _read_by_format(column: Column, date_format: str) -> Reading:
     days.append(_iso_day("__split.day") if iso_too else "CAST(NULL AS DATE)")
     day = f"coalesce({', '.join(days)})"
     normal = f"coalesce(CAST({parsed(trimmed(text))} AS VARCHAR), {_moment(text, day)})"
-    reason = literal(f"is not a date in the form {date_format} (source.date_format)")
+    reason = literal(f"is not a date in the form {date_format} ({option})")
     usual = text if iso_too else _NOTHING
     if plain := re.fullmatch(r"%([dm])([./-])%(?!\1)[dm]\2%Y", date_format):
         usual = case(_reordered(text, plain[2], plain[1] == "d"), otherwise=text)

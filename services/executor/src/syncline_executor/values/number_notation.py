@@ -69,12 +69,13 @@ def read_number(column: Column, *, whole: bool = False) -> Reading:
         bare = replaced(f"replace({text}, '−', '-')", rf"[^\deE+{tried}-]")
         branches.append((matches(text, _WRITTEN_WITH[tried]), expanded(f"replace({bare}, ',', '.')")))
 
+    option = f"{column.notation.place}.decimal"
     if given:
-        reason = literal(f"is not a number with a decimal {_MARK_NAMES[given]}, as source.decimal says")
+        reason = literal(f"is not a number with a decimal {_MARK_NAMES[given]}, as {option} says")
     else:
         readings = f"{replaced(text, SPACE + '|[.,]')} || ' or ' || replace({replaced(text, SPACE)}, ',', '.')"
         reason = case(
-            (matches(text, _EITHER), f"'could be ' || {readings} || '. Set source.decimal'"),
+            (matches(text, _EITHER), f"'could be ' || {readings} || '. Set {option}'"),
             otherwise="'is not a number'",
         )
     undotted = case((f"NOT contains({text}, '.')", f"replace({text}, ',', '.')" if mark else text))

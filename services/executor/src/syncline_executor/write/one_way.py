@@ -241,7 +241,7 @@ class OneWay(ABC):
             head["message_fields"] = [field.name for field in staged.spool.fields][:MOST_FIELDS]
         if spec.source.version:
             report.warn(*remember_versions(ledger, spec.source.version))
-        ledger.commit(**head, **self.lookups.after())
+        ledger.commit(**head, **self.lookups.after(in_full=staged.in_full))
         if isinstance(self.run.source, Queue):
             report.more_waits = acknowledge(self.run.source, ledger, mapper)
         self._inbox.discard_read()
