@@ -90,9 +90,23 @@ def test_rows_with_a_key_are_updated_in_place(sql_bench):
     assert bench.did() == {"modified": 1, "failed": 1}
     assert [row[1:] for row in lines()] == [("y", 5, "picked"), ("x", 1, "picked"), ("z", 1, None)]
     assert [row[0] for row in lines()[:2]] == [2, 3]
-    orders(bench, A=[line("y", 5), line("z")], B=[])
+    orders(bench, A=[line("y", 5), line("z")], B=None)
     assert bench.did() == {"neutral": 1, "modified": 1}
     assert [row[1] for row in lines()] == ["y", "z"]
+
+
+def test_keys_that_the_collation_takes_for_one_keep_their_own_rows(bench):
+    bench.shop.run("""
+        create table orders (id integer primary key, number text not null);
+        create table order_lines (id integer primary key, order_id integer, sku text collate nocase, qty integer)
+    """)
+    task(bench, {"order_lines": KEYED | {"parent": "order_id"}})
+    orders(bench, A=[line("x"), line("X")], B=[line("y")])
+    bench.run()
+    before = dict(bench.shop.rows("select sku, id from order_lines"))
+    orders(bench, A=[line("X", 2), line("x")], B=[line("Y"), line("y")])
+    assert bench.did() == {"modified": 2}
+    assert dict(bench.shop.rows("select sku, id from order_lines")) == before | {"Y": 4}
 
 
 def test_a_table_without_ids_gets_rid_of_rows_that_share_a_key(bench):
@@ -162,6 +176,18 @@ def test_neither_a_refused_nor_an_unanswered_child_makes_anything_twice(bench, s
     orders(bench, A=[line("x"), line("y", 2)])
     assert bench.did() == {"created": 1}
     assert (shop.column("number", "orders"), shop.column("sku", "lines")) == (["A"], ["x", "y"])
+
+
+def test_lines_beyond_a_first_page_are_not_made_again(bench, shop):
+    upload(bench, shop, KEYED | {"parent": "order_id"})
+    lines = [line(f"x{number}") for number in range(11)]
+    orders(bench, A=lines)
+    bench.run()
+    shop.on("GET /api/orders/1/", lambda _: Reply(200, {"data": [*shop.tables["lines"].values()][:10], "total": 11}))
+    orders(bench, A=lines[::-1])
+    run = bench.run()
+    said = run.error.message if run.error else bench.failures()["A"].message
+    assert ("gave 10 of 11 records. Add paginate" in said, len(shop.tables["lines"])) == (True, 11)
 
 
 def test_a_list_that_ignores_its_parameter_costs_no_other_parent_its_children(bench, shop):

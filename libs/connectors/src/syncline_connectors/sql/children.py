@@ -75,10 +75,11 @@ class ChildTable(Generic[Cursor]):
             held = table.find(cursor, keys)
             # Without a primary key, rows that share their key cannot be told apart, and are all replaced.
             free = {link for link, count in Counter(chain(*held)).items() if count == 1}
-            kept: dict[int, str] = {}
             found = table.find(cursor, rows.select([*keys.column_names, *self.item_key])) if len(rows) else []
-            for place, candidates in enumerate(found):
-                if (link := next((each for each in candidates if each in free), None)) is not None:
+            kept: dict[int, str] = {}
+            for place, candidates in [*self._spelled_alike(cursor, rows, found), *enumerate(found)]:
+                link = next((each for each in candidates if each in free), None)
+                if link is not None and place not in kept:
                     free.remove(link)
                     kept[place] = link
             staying, new = set(kept.values()), [place for place in range(len(rows)) if place not in kept]
@@ -112,6 +113,17 @@ class ChildTable(Generic[Cursor]):
             found = zip(places, self._by_row.find(cursor, rows.select(names).take(places)), strict=True)
             lacking |= {owners[place] for place, links in found if len(links) < wanted[repr(items[place])]}
         return [place not in lacking for place in range(len(parents))]
+
+    def _spelled_alike(self, cursor: Cursor, rows: pa.Table, found: list[list[str]]) -> list[tuple[int, list[str]]]:
+        """A collation may take "a" for "A". Where that leaves a choice, an item gets the row with its very key."""
+        claims = Counter(chain(*found))
+        unsure = [place for place, own in enumerate(found) if len(own) > 1 or any(claims[link] > 1 for link in own)]
+        if not unsure:
+            return []
+        links = list(dict.fromkeys(link for place in unsure for link in found[place]))
+        stored = {row.pop(LINK): row for row in self._by_row.fetch(cursor, links, self.item_key).rows.to_pylist()}
+        given = rows.select(self.item_key).to_pylist()
+        return [(place, [link for link in found[place] if stored.get(link) == given[place]]) for place in unsure]
 
     def _family(self, parents: Sequence[str | None], lists: pa.ChunkedArray) -> "_Family":
         kept = {row: link for row, link in enumerate(parents) if link is not None}

@@ -63,9 +63,9 @@ class Items:
 
 
 def _as_json_items(values: Values, listed: Value, name: str) -> Value:
-    """One object counts as a list of one."""
+    """One object counts as a list of one, and JSON's null as NULL."""
     query, text = values.query, spelled(listed.column, listed.type)
-    array = case((contains(text, r"^\s*\{"), f"'[' || {text} || ']'"), otherwise=text)
+    array = case((contains(text, r"^\s*\{"), f"'[' || {text} || ']'"), otherwise=f"nullif({text}, 'null')")
     column = values.column_for(array)
     conversion = to_field(
         query.engine, query.giving(column), column, Field(name=name, kind="list", element="json"), values.notation

@@ -22,6 +22,11 @@ MOST_EMPTY_PAGES = 100
 _ABOUT_PAGES = ("meta", "links", "paging", "pagination", "pageInfo", "page_info")
 _MORE_FLAGS = ("has_more", "hasMore", "has_next_page", "hasNextPage")
 _NEXT_PAGES = ("next", "next_page", "nextPage", "next_page_token", "nextPageToken", "@odata.nextLink")
+_TOTALS = ("total_count", "totalCount", "total_results", "totalResults", "@odata.count")
+_TOTAL_HEADERS = ("X-Total-Count", "X-WP-Total")
+_PLAIN_LISTS = ("data", "results", "records")
+"""Beside one of these, `total` counts records. Beside `lines` or `items`, it may be a sum of money."""
+SMALLEST_PAGE = 10
 
 
 class Disowned(UnreadableSource):
@@ -188,6 +193,18 @@ def require_one_page(reply: Reply, records_path: str | None) -> None:
     if sign := sign_of_more(reply, records_path):
         how = ": {link_header: true}" if sign == "Link" else f' that follows its "{sign}"'
         raise UnreadableSource(f"{reply.call} has more pages. Add paginate{how}.")
+
+
+def require_all(page: Page, records_path: str | None) -> None:
+    """Of a list without `paginate`, whose reply may tell a total in one of the usual ways."""
+    outer, _, last = (records_path or "").rpartition(".")
+    names = [*_TOTALS, *(["total"] if last in _PLAIN_LISTS else [])]
+    around, told = at(page.reply.document, outer), [page.reply.headers.get(name) for name in _TOTAL_HEADERS]
+    for place in (around, *(at(around, inner) for inner in _ABOUT_PAGES)):
+        told += [place.get(name) for name in names] if isinstance(place, dict) else []
+    total = max((int(str(each)) for each in told if re.fullmatch("[0-9]{1,18}", str(each))), default=0)
+    if SMALLEST_PAGE <= len(page.records) < total:
+        raise UnreadableSource(f"{page.reply.call} gave {len(page.records):,} of {total:,} records. Add paginate.")
 
 
 def _prove_the_end(

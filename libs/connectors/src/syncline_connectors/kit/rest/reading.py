@@ -19,7 +19,7 @@ from syncline_connectors.fields import Kind
 from syncline_connectors.json_records import MISSING, Tabulator, at, records_of
 from syncline_connectors.kit.formats.series import Series
 from syncline_connectors.kit.http.downloads import Downloads, links_in
-from syncline_connectors.kit.http.paging import Content, Position, json_content, walk
+from syncline_connectors.kit.http.paging import Content, Position, json_content, require_all, walk
 from syncline_connectors.kit.http.replies import Reply
 from syncline_connectors.kit.http.session import Request, Session
 from syncline_connectors.kit.records.calls import each
@@ -133,6 +133,8 @@ class Reader:
         outermost = not inherited
         start = (self.position if outermost else None) or Position()
         for page in walk(self.session, first, content, listing.paginate, listing.records_path, start):
+            if not (listing.paginate or listing.download_path):
+                require_all(page, listing.records_path)
             # A report is made once, and its pages do not shift.
             self.paged = self.paged or (page.number > 1 and not listing.report)
             if listing.download_path:
