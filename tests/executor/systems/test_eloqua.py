@@ -23,6 +23,8 @@ def test_contacts_go_to_eloqua_join_a_group_and_come_back_by_a_bookmark(bench):
         bench.products()
         site.add(code="D", quantity="4", UpdatedAt="2020-01-01 00:00:00.000")
         source = CONTACTS | {"bookmark": True}
-        bench.task("back", source=source, key="code", mapping={"sku": "code", "price": "quantity"})
+        mapping = {"sku": "code", "price": "quantity"}
+        bench.task("back", source=source, key="code", mapping=mapping, write_back={"a_text": "state"})
         assert (bench.did("back"), bench.did("back")) == ({"created": 3}, {"neutral": 2})
         assert bench.shop_prices() == [("B", 5), ("C", 3), ("D", 4)]
+        assert site.column("a_text", "contacts") == ["created"] * 3

@@ -19,6 +19,12 @@ def test_records_go_to_salesforce_each_with_its_result_and_come_back_by_a_cursor
         bench.products()
         org.add(code="D", quantity=4, SystemModstamp="2026-05-01T00:00:00.000+0000")
         source = THINGS | {"cursor": {"field": "SystemModstamp"}}
-        bench.task("back", source=source, key="code", mapping={"sku": "code", "price": "quantity"})
+        mapping = {"sku": "code", "price": "quantity"}
+        bench.task("back", source=source, key="code", mapping=mapping)
         assert (bench.did("back"), bench.did("back")) == ({"created": 3}, {"neutral": 2})
         assert bench.shop_prices() == [("B", 5), ("C", 3), ("D", 4)]
+        bench.task("back", source=source, key="code", mapping=mapping, write_back={"a_text": "state"})
+        assert bench.did("back").keys() == {"neutral"}
+        bench.task("check", source=THINGS, key="code", mapping={"sku": "code", "name": "a_text"})
+        bench.run("check")
+        assert bench.shop.rows("select name from products") == [("created",)] * 3

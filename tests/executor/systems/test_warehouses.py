@@ -15,7 +15,8 @@ def test_table_is_made_kept_in_step_and_read_by_its_cursor(bench, kind):
         mapping = {"sku": "sku", "price": "price::decimal(9, 2)", "seen": "seen::timestamp", "tags": "[sku]", "n": "1"}
         bench.task(destination=table | {"create_table": True}, mapping=mapping, on_missing="delete")
         bench.products()
-        bench.task("back", source=table | {"cursor": {"field": "seen"}}, mapping={"sku": "sku", "price": "price"})
+        back = {"mapping": {"sku": "sku", "price": "price"}, "write_back": {"n": {"value": 7}}}
+        bench.task("back", source=table | {"cursor": {"field": "seen"}}, **back)
 
         bench.file("sku,price,seen", "A,1.5,2020-01-01", "B,2,2020-01-02", "C,3,2020-01-03")
         assert [bench.did(), bench.did("back")] == [{"created": 3}] * 2
@@ -23,6 +24,9 @@ def test_table_is_made_kept_in_step_and_read_by_its_cursor(bench, kind):
         assert bench.did() == {"created": 1, "modified": 1, "removed": 1, "neutral": 1}
         assert bench.did("back") == {"created": 1, "modified": 1}
         assert bench.shop_prices() == [("A", 1.5), ("B", 2), ("C", 4), ("D", 5)]
+        connector = registry.connector_for(kind)
+        with connector.connect(connector.settings(**warehouse.channel())) as there:
+            assert [*there.first_row("SELECT min(n), max(n) FROM prices").values()] == [7, 7]
 
 
 @pytest.mark.parametrize("role", ["source", "destination"])

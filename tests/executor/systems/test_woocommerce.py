@@ -23,5 +23,9 @@ def test_products_and_stock_go_to_woocommerce_and_orders_come_back_by_a_cursor(b
         store.add("orders", transaction_id="old", date_modified_gmt="2026-05-01T00:00:00")
         store.add("orders", transaction_id="new")
         orders = {"channel": "store", "object": "orders", "cursor": {"field": "date_modified_gmt"}}
-        bench.task("orders", source=orders, key="id", mapping={"sku": "transaction_id"}, destination={"match": "sku"})
+        task = {"mapping": {"sku": "transaction_id"}, "destination": {"match": "sku"}}
+        bench.task("orders", source=orders, key="id", **task)
         assert (bench.did("orders"), bench.did("orders")) == ({"created": 2}, {"neutral": 1})
+        bench.task("orders", source=orders, key="id", write_back={"status": {"value": "completed"}}, **task)
+        assert bench.did("orders").keys() == {"neutral"}
+        assert store.column("status", "orders") == ["completed"] * 2
