@@ -99,6 +99,8 @@ def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
         yield line("  ", error)
     if run["approval"] and run["status"] == "failed":
         yield line("  ", _approval(run["approval"]))
+    if run["paused"] and run["status"] in ("failed", "cancelled"):
+        yield line("  ", hint("The undo is not complete. To go on", "undo", run["options"]["undoes"]))
     for task in run["paused"]:
         yield line("  ", hint(f"{task} is paused. Once the cause is mended", "resume", task))
     for warning in run["warnings"]:

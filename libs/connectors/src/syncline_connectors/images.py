@@ -62,6 +62,10 @@ class Reference(NamedTuple):
         return "removes" if rule == "CASCADE" else "changes" if rule.startswith("SET") else "refuses"
 
 
+BEHIND_A_VIEW = Reference("", (), (), "removes", readable=False)
+"""Whatever a removal through a view takes along that the view does not show."""
+
+
 class Images(Protocol):
     """One table, in images. A write raises Refused, and leaves the undoing to its transaction."""
 

@@ -242,9 +242,29 @@ def test_a_user_who_may_not_read_a_column_still_writes_and_the_undo_warns(pg_ben
     pg_bench.channel("shop", "postgres", url=f"postgresql://{role}:x@{shop.url.rpartition('@')[2]}")
     pg_bench.task(source=LIST, mapping={"sku": "sku", "price": "price"}, delete_when="price = 0")
     priced(pg_bench, K4=0, K5=5)
-    done = undo(pg_bench, pg_bench.run(allow_removals=True))
-    assert (done.counts.created, done.counts.removed, "could not read" in done.warnings[0]) == (1, 1, True)
+    run = pg_bench.run(allow_removals=True)
+    done = undo(pg_bench, run)
+    assert (done.counts.created, "could not read" in done.warnings[0]) == (1, True)
+    # Someone may have reviewed it, and the cascade would take that along.
+    assert [(it["key"], it["code"]) for it in pg_bench.listed(done)] == [("K5", "not_undoable")]
+    shop.run(f"grant select on reviews, banners to {role}")
+    assert undid(pg_bench, run) == {"removed": 1, "neutral": 1}
     assert shop.rows("select id, price from products where sku in ('K4', 'K5')") == [(4, 40)]
+
+
+@pytest.mark.parametrize("server", ["postgres", "mysql"])
+def test_through_a_view_nothing_unseen_is_removed_and_the_undo_warns_of_what_it_lacks(server, request):
+    bench = request.getfixturevalue({"postgres": "pg_bench", "mysql": "my_bench"}[server])
+    stock(bench)
+    bench.shop.run("create view offers as select sku, price from products")
+    bench.task(source=LIST, destination={"object": "offers"}, delete_when="price = 0")
+    priced(bench, K1=1, K4=0, K5=5)
+    run = bench.run(allow_removals=True)
+    bench.shop.run("insert into reviews (product, stars) select id, 2 from products where sku = 'K5'")
+    done = undo(bench, run)
+    assert (done.counts.created, done.counts.modified, "a view" in done.warnings[0]) == (1, 1, True)
+    assert [(it["key"], it["code"]) for it in bench.listed(done)] == [("K5", "not_undoable")]
+    assert bench.shop.rows("select count(*) from reviews") == [(4,)]
 
 
 def test_what_is_kept_is_encrypted_masked_when_shown_and_reached_by_erasure_and_rotation(bench, damaged):

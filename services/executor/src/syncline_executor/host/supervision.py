@@ -70,7 +70,9 @@ class Supervision:
             self.worker_is_sound = message.status.ended and lean and not self.stopping.is_set()
             return message
         how = "was killed, most likely for want of memory" if self.worker.exit_code == -9 else "crashed"
-        text = f"The run's process {how} (exit code {self.worker.exit_code}). The next run picks up from there."
+        undoes = self.assignment.run.options.undoes
+        then = f"Undo the run {undoes} again to go on." if undoes else "The next run picks up from there."
+        text = f"The run's process {how} (exit code {self.worker.exit_code}). {then}"
         return Ending(Status.FAILED, Error(code=RunCode.CRASHED, message=text))
 
     async def _keep_lease(self) -> Ending:

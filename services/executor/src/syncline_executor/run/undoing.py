@@ -196,7 +196,8 @@ class _Undo:
         if parts[0].changes:
             if not all(kept.about.complete for kept in parts):
                 books.report.warn(
-                    "The channel's user could not read all that the removals took along, so some of that stays lost."
+                    "Some of what the removals took along may stay lost: what the channel's user could not read, "
+                    "what a view does not show, or a reference that was emptied in a table without a key."
                 )
             met = {key for key in due if books.is_met(key) or (key in undone and undone[key].about.side == about.side)}
             return self._reversal(about).take_back(parts, names, due, met)

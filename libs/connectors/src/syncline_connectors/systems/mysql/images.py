@@ -9,7 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 from pymysql.cursors import Cursor
 
-from syncline_connectors.images import Reference, Row, image_of_rows
+from syncline_connectors.images import BEHIND_A_VIEW, Reference, Row, image_of_rows
 from syncline_connectors.kit.records.links import LinkKey
 from syncline_connectors.sql.recording import stamps_of
 from syncline_connectors.systems.mysql.catalog import about, rows_of
@@ -27,6 +27,7 @@ _TRIGGERS = """
     SELECT COALESCE(action_statement, '') FROM information_schema.triggers
     WHERE event_object_schema = {} AND event_object_table = {}
 """
+_VIEW = "SELECT 1 FROM information_schema.tables WHERE table_schema = {} AND table_name = {} AND table_type = 'VIEW'"
 _REFERENCES = """
     SELECT k.table_schema, k.table_name, k.constraint_name, r.delete_rule, k.column_name, k.referenced_column_name
     FROM information_schema.referential_constraints r JOIN information_schema.key_column_usage k
@@ -79,6 +80,8 @@ class MysqlImages:
                 name = table if schema == self._table._session.database else f"{schema}.{table}"
                 readable = bool(shown) and all(row[1] == "1" for row in shown)
                 self._references.append(Reference(name, columns, parent_columns, Reference.effect_of(rule), readable))
+            if rows_of(cursor, _VIEW.format(*map(literal, self._place))):
+                self._references.append(BEHIND_A_VIEW)
         return self._references
 
     def at(self, cursor: Cursor, key: LinkKey, links: Sequence[str], columns: Sequence[str], *, lock: bool) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from syncline_connectors.fields import Field
-from syncline_connectors.images import OWNER, Reference, Row, image
+from syncline_connectors.images import BEHIND_A_VIEW, OWNER, Reference, Row, image
 from syncline_connectors.kit.names import quote
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
@@ -36,6 +36,7 @@ _TRIGGERS = r"""
     FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid WHERE NOT g.tgisinternal
     AND (g.tgrelid = $1::regclass OR g.tgrelid IN (SELECT relid FROM pg_partition_tree($1::regclass)))
 """
+_VIEW = "SELECT 1 FROM pg_class WHERE oid = $1::regclass AND relkind = 'v'"
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY n (number, place)
                   JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
 _REFERENCES = f"""
@@ -79,6 +80,8 @@ class PostgresImages:
     def references(self, cursor: Cursor) -> Sequence[Reference]:
         if self._references is None:
             self._references = [Reference(*row) for row in cursor.execute(_REFERENCES, [self._table.sql])]
+            if cursor.execute(_VIEW, [self._table.sql]).fetchall():
+                self._references.append(BEHIND_A_VIEW)
         return self._references
 
     def at(self, cursor: Cursor, key: LinkKey, links: Sequence[str], columns: Sequence[str], *, lock: bool) -> pa.Table:

@@ -32,6 +32,10 @@ from syncline_executor.write.undo.moves import (
 MOST_LOCKED_SECONDS = 15.0
 _REFERRED_TO = BY_SOMEONE._replace(message="Another row refers to it by now, so it is left alone.")
 _MADE_AGAIN = BY_SOMEONE._replace(message="Another row has taken its place since the run, so it is not brought back.")
+_UNSEEN = cannot(
+    "Its removal could take along what the channel's user cannot see: it is in a view, "
+    "or that user lacks SELECT on a table that refers to it."
+)
 Keyed = list[tuple[str, Move]]
 
 
@@ -205,6 +209,10 @@ class Reversal:
                 present[id(move)] = rows
                 if not are_same(move.after, [] if is_gone else rows, table.judged):
                     changed[key] = BY_SOMEONE if move.after else _MADE_AGAIN
+            if new := [key for key, move in moves if not move.before and key not in changed]:
+                reaching = (it for it in table.images.references(cursor) if it.on_delete != "refuses")
+                if not all(it.readable and set(it.parent_columns) <= set(table.columns) for it in reaching):
+                    changed |= dict.fromkeys(new, _UNSEEN)
         changed |= dict.fromkeys(
             self._replaced(cursor, write, [key for key in keys if key not in changed]), _MADE_AGAIN
         )
