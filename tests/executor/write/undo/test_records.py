@@ -155,9 +155,9 @@ def test_children_go_back_with_their_ids_and_other_columns(sql_bench, key):
         create table lines_ (
             id {bench.shop.serial}, order_id integer, line integer, amount integer, picked integer,
             foreign key (order_id) references orders (id));
-        insert into orders (sku) values ('A'), ('B'), ('D');
+        insert into orders (sku) values ('A'), ('B'), ('D'), ('Z');
         insert into lines_ (order_id, line, amount, picked)
-        values (1, 1, 5, 1), (1, 2, 6, 0), (2, 1, 7, 1), (3, 1, 1, 1)
+        values (1, 1, 5, 1), (1, 2, 6, 0), (2, 1, 7, 1), (3, 1, 1, 1), (4, 1, 1, 1)
     """)
     children = {"lines_": {"items": "items", "parent": "order_id", "key": key}}
     bench.task(source=LIST, destination={"object": "orders"}, children=children, delete_when="sku = 'B'")

@@ -1,7 +1,6 @@
 """Takes the images of what a write is about to overwrite or remove, and of what it leaves, within its transaction."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -17,7 +16,6 @@ from syncline_connectors.proving import Answers
 FEWEST_UNREAD = 500
 """From this many rows on, the written values are kept in place of a reading back, where the two are sure to agree."""
 _EMPTIED_AT_ONCE = 20_000
-_CLOCK = r"[^;=]*\b(now|current_timestamp|clock_timestamp|unixepoch|unix_timestamp)\b"
 _TOUCHED = pa.array(["modified", "removed", "absent"])
 """A row is absent if the removal of an earlier one has taken it along."""
 
@@ -35,16 +33,6 @@ class SqlImages(Images, Protocol):
 
     def address_of(self, key: LinkKey, links: pa.Array) -> dict[str, pa.Array]:
         """The image of keys that the database has made."""
-
-
-def stamps_of(description: Description, triggers: Iterable[str]) -> list[str]:
-    """The columns to which the code of a trigger gives a time. Any other time, such as a delivery's, is data."""
-    code, found = ";".join(triggers), []
-    for field in description.fields:
-        assigned = rf"""(?<!\w){re.escape(field.name)}["`\]]?\s*:?="""
-        if re.search(assigned if field.kind in ("timestamp", "timestamptz") else assigned + _CLOCK, code, re.I):
-            found.append(field.name)
-    return found
 
 
 class _Rows(NamedTuple):

@@ -11,7 +11,7 @@ from pymysql.cursors import Cursor
 
 from syncline_connectors.images import BEHIND_A_VIEW, Reference, Row, image_of_rows
 from syncline_connectors.kit.records.links import LinkKey
-from syncline_connectors.sql.recording import stamps_of
+from syncline_connectors.sql.triggers import stamps_of
 from syncline_connectors.systems.mysql.catalog import about, rows_of
 from syncline_connectors.systems.mysql.columns import BITS, Column
 from syncline_connectors.systems.mysql.literals import literal, quote

@@ -13,7 +13,7 @@ from syncline_connectors.images import BEHIND_A_VIEW, OWNER, Reference, Row, ima
 from syncline_connectors.kit.names import quote
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
-from syncline_connectors.sql.recording import stamps_of
+from syncline_connectors.sql.triggers import stamps_of
 from syncline_connectors.systems.postgres.columns import Column
 from syncline_connectors.systems.postgres.literals import text_arrays
 from syncline_connectors.systems.postgres.reading import Operands, copy_out

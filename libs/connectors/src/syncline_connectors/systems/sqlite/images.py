@@ -13,7 +13,7 @@ from syncline_connectors.images import Reference, Row, image_of_rows
 from syncline_connectors.kit.names import field_named, quote
 from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
-from syncline_connectors.sql.recording import stamps_of
+from syncline_connectors.sql.triggers import stamps_of
 from syncline_connectors.systems.sqlite.values import Stored, spell, unspell
 from syncline_connectors.systems.sqlite.writing import SqliteTable
 
