@@ -1,5 +1,6 @@
 """What a task with `write_back` must keep to, so that storing an outcome in the source changes no record."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 OUTCOME = ("link", "state", "error", "synced_at")
 """In its expressions, these names come before the mapped fields."""
+STAMP = re.compile(r"(last|date|system)?(updated?|modified|changed|modstamp)(at|on|date|time)?(gmt|utc)?")
+"""The folded names of fields in which a source usually notes each write."""
 
 
 def names_in(given: object) -> set[str]:
@@ -24,6 +27,19 @@ def selects_by_it(spec: "Transfer") -> bool:
     selecting = [*names_in(spec.where), *(condition.field for condition in spec.source.filter)]
     holders = [name.partition(".")[0] for name in spec.write_back]  # `meta.done` is a part of `meta`
     return not set(map(folded, [*spec.write_back, *holders])).isdisjoint(map(folded, selecting))
+
+
+def stirred(spec: "Transfer", *, by: "Transfer") -> str | None:
+    """A field that the task sends, and that the write-back of another changes after each of its sends."""
+    moving = {folded(name): name for name, given in by.write_back.items() if "synced_at" in names_in(given)}
+    if not moving:
+        return None
+    if spec.mapping:
+        texts = [text for text in spec.mapping.values() if isinstance(text, str)]
+        sent = sorted(name for text in texts for name in spec.scope.source_columns(text))
+        return next((name for name in sent if folded(name) in moving or STAMP.fullmatch(folded(name))), None)
+    left_out = set(map(folded, [*spec.write_back, *spec.exclude_fields]))
+    return next((name for own, name in moving.items() if own not in left_out), None)
 
 
 def faults(spec: "Transfer") -> Iterator[str]:

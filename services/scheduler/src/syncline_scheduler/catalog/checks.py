@@ -24,6 +24,7 @@ from syncline_scheduler.catalog.queues import queue_faults
 from syncline_scheduler.catalog.twoway import sync_faults
 from syncline_scheduler.catalog.webhooks import pushed_faults, webhook_faults
 from syncline_scheduler.catalog.wording import Path, faults_of, suggestion
+from syncline_scheduler.catalog.write_backs import loop_faults
 from syncline_scheduler.jobs.checks import new_faults, step_faults
 from syncline_scheduler.schedules.continuous import continuous_faults
 from syncline_scheduler.schedules.dependencies import dependency_faults
@@ -75,7 +76,7 @@ def check_project(
     for task in checked.tasks:
         faults += [*_relation_faults(task, types, records, offered), *_misread_faults(task)]
         faults += function_faults(task, offered)
-    faults += _rename_faults(checked.tasks)
+    faults += [*_rename_faults(checked.tasks), *loop_faults(checked.tasks, others)]
     named = {task.id for task in others} | {str(written.get("id")) for written in project.tasks}
     faults += dependency_faults(checked.tasks, others, named, {task.id for task in saved_tasks})
     if all(read):

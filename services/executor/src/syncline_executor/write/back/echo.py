@@ -1,19 +1,17 @@
 """Tells a source's note of a write, such as a new `updated_at`, from a change of the record."""
 
 import json
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 
 from syncline_common.names import folded
-
-_STAMP = re.compile(r"(last|date|system)?(updated?|modified|changed|modstamp)(at|on|date|time)?(gmt|utc)?")
+from syncline_common.specs.write_back import STAMP
 
 
 def is_named_as_stamp(name: str, cursor: str | None) -> bool:
-    return folded(name) == folded(cursor or "") or bool(_STAMP.fullmatch(folded(name)))
+    return folded(name) == folded(cursor or "") or bool(STAMP.fullmatch(folded(name)))
 
 
 def ticked(old: object, new: object) -> bool:
