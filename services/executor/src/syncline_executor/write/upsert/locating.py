@@ -90,6 +90,7 @@ class Locator:
         """Gives each change a result, or the intent to write."""
         if self._action in ("create", "link"):
             self.verify([change for change in changes if change.verdict == "send"])
+        self.verify(self._contested([change for change in changes if change.verdict != "send"]))
         unplaced = self._match_again([change for change in changes if change.disproven])
         self._find([c for c in changes if c.link is None and not c.verified and c.result is None], values)
         self._settle([(change, link) for change, link in unplaced if change.link is None])
@@ -117,6 +118,12 @@ class Locator:
         """A destination may give a record the id of one that was deleted by hand."""
         if not self.holders.began_empty:
             self._relink([holder for holders in self.holders.others(claims).values() for holder in holders])
+
+    def _contested(self, removals: Sequence[Change]) -> list[Change]:
+        """Those whose link another key has too. They would be spared unproven, though their rows may be elsewhere."""
+        unproven = [c for c in removals if c.link and not (c.result or c.disproven) and needs_proof(c.link, c.witness)]
+        rivals = self.holders.others([(change.entry.key, change.link or "") for change in unproven])
+        return [change for change in unproven if change.entry.key in rivals]
 
     def _match_again(self, changes: Sequence[Change]) -> list[tuple[Change, str]]:
         """Looks for the values that were last written. Returns those that it does not place, with their old links."""
