@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from rich.console import Console
 
-from syncline.render import runs, text, traces
+from syncline.render import differences, runs, text, traces
 from syncline_common.stores.run_models import FailedRecord, Previewed, Sample
 from syncline_tracer import views
 
@@ -159,3 +159,14 @@ def test_the_record_view_points_only_at_the_task_that_caused_a_change(cause, bla
 )
 def test_a_time_is_told_from_now(stamp, expected):
     assert text.relative(stamp, AT) == expected
+
+
+@pytest.mark.parametrize(
+    ("matching", "excused", "ended_well", "last"),
+    [(2, 1, True, "nothing differs"), (2, 0, False, "2 matching"), (0, 3, True, "nothing was compared")],
+)
+def test_only_a_verification_that_has_compared_to_its_end_says_that_nothing_differs(
+    matching, excused, ended_well, last
+):
+    counts = {"matching": matching, "excused": excused}
+    assert differences.counted(counts, has_ended_well=ended_well)[-1].plain == last

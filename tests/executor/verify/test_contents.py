@@ -48,6 +48,16 @@ def test_an_edited_file_is_compared_by_key_and_written_again(bench):
     assert found(verify(bench)) == {"missing": 1, "excused": 1}
 
 
+@pytest.mark.parametrize("left", [b"", b'[{"sku": "A", "pri'], ids=["emptied", "cut"])
+def test_a_file_that_cannot_be_read_back_lacks_its_records_and_is_written_again(bench, left):
+    bench.task(destination={"channel": "supplier", "object": "out.json", "action": "replace"})
+    bench.prices(A=1, B=2)
+    bench.run()
+    written = (bench.folder / "out.json").read_bytes()
+    (bench.folder / "out.json").write_bytes(left)
+    assert (found(repair(bench)), (bench.folder / "out.json").read_bytes()) == ({"missing": 2}, written)
+
+
 def test_an_appended_row_that_is_gone_is_appended_again(bench):
     bench.products()
     bench.task(key=[], destination={"action": "append"})
@@ -81,3 +91,25 @@ def test_a_sync_differs_only_where_no_run_would_bring_the_sides_together(bench, 
     repair(bench)
     assert (found(verify(bench)), erp.rows("select price from items where sku = 'C'")) == ({"matching": 4}, [(30,)])
     assert "edited" in bench.traces()["A"].model_dump_json()
+
+
+def test_removals_of_a_sync_that_the_guard_holds_up_differ_and_a_reloaded_side_does_not(bench, tmp_path):
+    (tmp_path / "erp").mkdir()
+    erp = Sqlite(tmp_path / "erp")
+    erp.run("create table items (sku text primary key, price integer)")
+    erp.run(f"insert into items values {', '.join(str((f'P{number}', number)) for number in range(9))}")
+    bench.channel("erp", "sqlite", url=erp.url)
+    bench.products()
+    bench.task(source={"channel": "erp", "object": "items"}, destination={"action": "sync"}, on_missing="delete")
+    bench.run()
+    bench.shop.run("update products set id = id + 100")
+    assert found(verify(bench)).keys() <= {"matching", "unowned"}
+    bench.run()
+    for left in (0, 2):
+        bench.shop.run(f"delete from products where price >= {left}")
+        assert found(verify(bench))["missing"] == 9 - left
+        assert wrote(repair(bench)) == {"created": 9 - left}
+        assert (found(verify(bench)), len(erp.rows("select * from items"))) == ({"matching": 9}, 9)
+    erp.run("delete from items where price > 0")
+    assert found(verify(bench)) == {"matching": 1, "extra": 8}
+    assert (bench.run(purpose="verify", full=True).error.code, len(bench.shop_prices())) == ("removal_guard", 9)

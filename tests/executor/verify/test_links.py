@@ -108,9 +108,10 @@ def test_a_childs_text_is_compared_exactly_and_its_other_values_by_the_database(
     bench, ref = pg_bench, "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"
     bench.shop.run(f"""
         create table orders (id serial primary key, number text);
-        create table order_lines ({key} order_id integer, sku text, code char(6), ref uuid, span interval)""")
+        create table order_lines ({key} order_id integer, sku text, code char(6), ref uuid, span interval,
+                                  place point)""")
     nested.task(bench)
-    line = {"sku": "1.10", "code": "ab ", "ref": ref, "span": "90 minutes"}
+    line = {"sku": "1.10", "code": "ab ", "ref": ref, "span": "90 minutes", "place": "(1,2)"}
     nested.orders(bench, **{number: [line, line, line | {"sku": "x", "ref": None}] for number in "ABCDE"})
     assert bench.did() == {"created": 5}
     for number, edit in {"A": "sku = '1.1'", "B": "sku = '1.10 '", "C": "span = '1 hour'", "D": "ref = null"}.items():
@@ -271,3 +272,18 @@ def test_an_api_is_verified_and_a_sample_asks_it_for_only_so_many_records(bench)
 def test_a_consumed_source_is_refused(bench):
     bench.task(source={"consume": True})
     assert "only once" in bench.run(purpose="verify", dry_run=True, full=True).error.message
+
+
+def test_a_repair_of_a_reloaded_table_removes_the_row_of_a_record_that_has_left(pg_bench):
+    bench = pg_bench
+    bench.products()
+    bench.task(on_missing="delete")
+    bench.prices(A=1, B=2, C=3, D=4, E=5, F=6)
+    bench.run()
+    bench.shop.run("""
+        create table dump as select * from products; truncate products restart identity;
+        insert into products (sku, price) select sku, price from dump order by position(sku in 'FABCDE')""")
+    # F takes the id of A, which is then linked again, to the id that B had.
+    bench.prices(A=1, C=3, D=4, E=5, F=60)
+    run = repair(bench)
+    assert (wrote(run), [sku for sku, _ in bench.shop_prices()]) == ({"modified": 1, "removed": 1}, list("ACDEF"))

@@ -79,7 +79,7 @@ def restore(
     view = [
         done(f"Restored the state of {moment(manifest['taken_at'])}."),
         hint("Once the services run", "doctor"),
-        hint("For each task that has written since the backup", "restart", "TASK", "--all"),
+        hint("To see what a task's first run will repair", "run", "TASK", "--dry-run"),
     ]
     report(manifest, as_json, view)
 

@@ -16,11 +16,15 @@ def differing(counts: Json) -> int:
     return sum(counts.get(kind, 0) for kind in _COLOURS)
 
 
-def counted(counts: Json) -> list[Text]:
+def counted(counts: Json, *, has_ended_well: bool) -> list[Text]:
     """Nothing, unless the run has verified."""
     names = [name for name in ("matching", *_COLOURS, *_WORDS) if counts.get(name)]
     parts = [Text(f"{counts[name]:,} {_WORDS.get(name, name)}", _COLOURS.get(name, "dim")) for name in names]
-    return [*parts, Text("nothing differs", "green")] if "matching" in counts and not differing(counts) else parts
+    if "matching" not in counts or differing(counts) or not has_ended_well:
+        return parts
+    if counts.get("excused") and not counts["matching"]:
+        return [*parts, Text("nothing was compared", "yellow")]
+    return [*parts, Text("nothing differs", "green")]
 
 
 def listed(records: list[Json]) -> Iterator[RenderableType]:

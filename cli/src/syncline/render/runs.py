@@ -71,7 +71,7 @@ def _through(run: Json) -> int:
 def _counts(run: Json) -> Text:
     counts = run["counts"]
     words = DRY_WORDS if run["options"]["dry_run"] else {}
-    parts = [Text(f"{counts['read']:,} read"), *differences.counted(counts)]
+    parts = [Text(f"{counts['read']:,} read"), *differences.counted(counts, has_ended_well=run["status"] == "success")]
     for name in ("created", "modified", "removed", "failed", "neutral"):
         if counts[name]:
             skipped = f" ({counts['skipped']:,} skipped)" if name == "neutral" and counts["skipped"] else ""

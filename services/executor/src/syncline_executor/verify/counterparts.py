@@ -1,5 +1,6 @@
 """The second look: fetches the counterparts of some records, and compares them field by field."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -89,11 +90,16 @@ class Counterparts:
         exact = [it for it in fields if it.kind == "text" and not self.triggered(name, it.name)]
         pairs = {row: pair for row, pair in pairs.items() if not has_same_items(*pair, exact)}
         judged = [it.name for it in fields if it.kind in ("other", "time")]
-        if judged and (rows := [row for row, pair in pairs.items() if has_same_items(*pair, exact, judged)]):
-            asked = [*judged, *(it.name for it in fields if it in exact or it.kind == "integer")]
-            with suppress(InvalidTask):  # a type without equality, or a column that is yet to be made
-                held = database.holds_items([links[row] for row in rows], column.take(rows), asked)
-                return _without(pairs, [row for row, holds in zip(rows, held, strict=True) if holds])
+        by_respelled: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for row, pair in pairs.items():
+            if judged and has_same_items(*pair, exact, judged):
+                respelled = [it for it in judged if not has_same_items(*pair, exact, set(judged) - {it})]
+                by_respelled[tuple(respelled or judged)].append(row)
+        telling = [it.name for it in fields if it in exact or it.kind == "integer"]
+        for names, rows in by_respelled.items():
+            with suppress(InvalidTask):  # a type such as `point` has no equality
+                held = database.holds_items([links[row] for row in rows], column.take(rows), [*names, *telling])
+                pairs = _without(pairs, [row for row, holds in zip(rows, held, strict=True) if holds])
         return pairs
 
     def _spelling(self, own: Field, column: pa.Table, as_read: Field) -> Spelling:

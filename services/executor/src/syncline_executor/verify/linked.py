@@ -1,6 +1,7 @@
 """Verifies a task whose records have links."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from syncline_common.specs.transfer import Disable
 from syncline_common.stores.run_models import Difference
 from syncline_connectors.capabilities import Triggered
+from syncline_connectors.errors import ObjectNotFound
 from syncline_connectors.protocol import Refusal
 from syncline_executor.engine import lent, texts
 from syncline_executor.ledger import entry as entry_format
@@ -217,4 +219,6 @@ class Linked(Comparison):
 
 
 def _triggered(destination: object, name: str, field: str) -> bool:
-    return isinstance(destination, Triggered) and destination.has_trigger_for(name, field)
+    with suppress(ObjectNotFound):
+        return isinstance(destination, Triggered) and destination.has_trigger_for(name, field)
+    return False

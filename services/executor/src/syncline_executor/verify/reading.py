@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from syncline_common.ids import new_uid
 from syncline_common.specs.source import Source
-from syncline_connectors.errors import InvalidTask, ObjectNotFound
+from syncline_connectors.errors import InvalidTask, ObjectNotFound, UnreadableSource
 from syncline_connectors.fields import Description
 from syncline_connectors.protocol import Readable, ReadRequest, every_field
 from syncline_executor.mapping.usage import among
@@ -27,7 +27,8 @@ class Holding(NamedTuple):
     whole: bool = True
     """False if the read has passed something over."""
     unreadable: int = 0
-    exists: bool = True
+    fault: str | None = None
+    """Why a file that the task has written cannot be read any more."""
 
 
 @contextmanager
@@ -66,7 +67,11 @@ def _read(run: TransferRun, described: Description, given_up: threading.Event) -
         except ObjectNotFound:
             # An API may have the object, and no list of it.
             is_gone = spec.destination.create_table or spec.destination.action == "replace"
-            return Holding(Spool(context.workdir / new_uid()), exists=False) if is_gone else None
+            return Holding(Spool(context.workdir / new_uid())) if is_gone else None
+        except UnreadableSource as fault:
+            if spec.destination.action != "replace":
+                raise
+            return Holding(Spool(context.workdir / new_uid()), fault=str(fault))
         except InvalidTask:
             if spool.size:
                 raise

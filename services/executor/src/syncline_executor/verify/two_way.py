@@ -7,6 +7,7 @@ from syncline_common.stores.run_models import Difference, FieldDifference
 from syncline_executor.engine import scalar
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.ledger import Ledger
+from syncline_executor.plan.guards import too_many_removals
 from syncline_executor.verify.findings import Finding, Findings
 from syncline_executor.verify.pairing import AT_ONCE, SETTLED, Pairing
 from syncline_executor.verify.values import Spelling, field_difference, is_same
@@ -18,6 +19,7 @@ from syncline_executor.write.sync.records import Record
 from syncline_executor.write.sync.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit
 
 _IN_THE_SOURCE = "These values are the source's, which gets them from the destination."
+_HELD_UP = "It is gone from the {}, with so many others that the removal guard stops every run."
 
 
 class TwoWay:
@@ -27,17 +29,19 @@ class TwoWay:
 
     def compare(self, sample: int | None) -> None:
         ledger, engine, report = self._ledger, self._ledger.engine, self._run.report
-        self._set_aside()
+        self._find_held_up(digested=self._set_aside())
         # Only a person's repair brings back what a person has deleted.
         rests = f"l.status = 'excluded' AND NOT l.open AND {self._run.context.run.options.purpose == 'verify'}"
         chosen = f"ORDER BY hash(key, {ledger.context.token}) LIMIT {sample}" if sample else ""
         engine.execute(
             "CREATE OR REPLACE TABLE judged AS "
             'SELECT s.link AS here, s."row" IN (SELECT "row" FROM same_rows) AS same, '
-            f"l.key FROM seen s JOIN {ledger.sql} l USING (key) WHERE NOT s.twice AND ({SETTLED} OR {rests}) {chosen}"
+            f"l.key FROM seen s JOIN {ledger.sql} l USING (key) WHERE NOT s.twice AND ({SETTLED} OR {rests}) "
+            f"AND key NOT IN (FROM held_up) {chosen}"
         )
         same, all_judged, records = (
-            scalar(engine, f"SELECT count(*) FROM {rows}") for rows in ("judged WHERE same", "judged", "seen")
+            scalar(engine, f"SELECT count(*) FROM {some}")
+            for some in ("judged WHERE same", "judged", "seen ANTI JOIN held_up USING (key)")
         )
         self._findings.count(matching=same, excused=0 if sample else records - all_judged)
         report.chunks.total = ceil((all_judged - same) / AT_ONCE)
@@ -50,16 +54,40 @@ class TwoWay:
             unheld = f"FROM there ANTI JOIN {ledger.sql} l ON l.link = there.key"
             self._findings.count(unowned=scalar(engine, f"SELECT count(*) {unheld}"))
 
-    def _set_aside(self) -> None:
-        """Fields that only go to the source have no counterpart to be compared with as a column."""
+    def _set_aside(self) -> bool:
+        """Gives whether both sides have digests. Fields that only go to the source cannot be compared as a column."""
         here, there = self._ends[SOURCE], self._ends[DESTINATION]
         mapper = here.reader.mapper(here.reader.values(f"{SOURCE}_rows", here.spool, here.spool.fields))
         pairing = Pairing(self._ledger, mapper, here.spool.size, list(mapper.mapped))
         goes_back = any(unit.owner == DESTINATION and unit.fields[SOURCE] for unit in self._layout.units)
-        if here.spool.size and there.spool.size and not goes_back:
-            pairing.list_own(digested=True)
-            pairing.list_held(there.spool, there.writer.description.name)
+        if not (here.spool.size and there.spool.size):
+            return False
+        pairing.list_own(digested=True)
+        pairing.list_held(there.spool, there.writer.description.name)
+        if not goes_back:
             pairing.pair_by_match()
+        return True
+
+    def _find_held_up(self, *, digested: bool) -> None:
+        """Removals that no run will pass on. A row that is there under another id, by its match values, is not gone."""
+        ledger, engine, spec = self._ledger, self._ledger.engine, self._run.spec
+        engine.execute("CREATE OR REPLACE TABLE held_up (key VARCHAR)")
+        if spec.on_missing == "keep" or self._run.context.run.options.purpose != "verify":
+            return
+        paired = f"(FROM {ledger.sql} l WHERE l.link IS NOT NULL AND l.status IN ('synced', 'failed')) l"
+        sides = f"{paired} LEFT JOIN seen s ON s.key = l.key LEFT JOIN there d ON d.key = l.link"
+        linked = scalar(engine, f'SELECT count(*) FROM {sides} WHERE coalesce(s."row", d."row") IS NOT NULL')
+        for side, lacks, has, own, other in (
+            (DESTINATION, "d", "s", "own_rows", "held_rows"),
+            (SOURCE, "s", "d", "held_rows", "own_rows"),
+        ):
+            moved = f'{has}."row" IN (SELECT "row" FROM {own} SEMI JOIN {other} USING (id))' if digested else "false"
+            gone = f'FROM {sides} WHERE {lacks}."row" IS NULL AND {has}."row" IS NOT NULL AND NOT {moved}'
+            count = scalar(engine, f"SELECT count(*) {gone}") if self._ends[side].complete else 0
+            if too_many_removals(count, linked, spec.removal_guard):
+                engine.execute(f"INSERT INTO held_up SELECT l.key {gone}")
+                for batch in ledger.snapshot(f"SELECT l.key {gone} ORDER BY 1", AT_ONCE):
+                    self._findings.add([_held_up(key, side) for key in batch["key"].to_pylist()])
 
     def _look_at(self, pairs: Sequence[Pair], in_source: Sequence[str]) -> None:
         here = self._ends[SOURCE].fetch(in_source)
@@ -115,3 +143,10 @@ class TwoWay:
 
     def _spelling(self, side: Side) -> Spelling:
         return "typed" if Prover(self._ledger.engine, self._ends[side].writer).database else "caseless"
+
+
+def _held_up(key: str, side: Side) -> Finding:
+    """A repair fills the destination again. What the source has lost is for a person to decide."""
+    if side == DESTINATION:
+        return Finding(Difference(key=key, kind="missing", reason=_HELD_UP.format(side)), "restart")
+    return Finding(Difference(key=key, kind="extra", reason=_HELD_UP.format(side)), None)

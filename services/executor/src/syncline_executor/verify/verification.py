@@ -162,6 +162,8 @@ class Verification:
             raise InvalidTask(f"{name} could not be read in full, so it cannot be verified.")
         if is_file and (replaced is None or replaced.object != name or replaced.digest is None):
             raise InvalidTask(f"The task has yet to write {name}, so there is nothing to verify.")
+        if held.fault:
+            run.report.warn(f"{name} cannot be read back, so its records count as missing. {held.fault}")
         if self._options.sample:
             run.report.warn(f"{name} can only be read as a whole, so all its records were compared.")
         mirrors = isinstance(strategy, Keyless) and strategy.role.mirrors
