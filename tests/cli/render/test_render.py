@@ -69,7 +69,7 @@ def record_of(word, cause):
 
 
 def way_of(word, displaced=False):
-    names = dict.fromkeys(("task", "trace", "channel", "object", "source_channel", "origin"), word)
+    names = dict.fromkeys(("task", "trace", "record", "key", "channel", "object", "source_channel", "origin"), word)
     step = views.Step(
         **names,
         at=AT,
