@@ -1,9 +1,11 @@
 from contextlib import closing
 
 import pytest
+from pymongo.errors import OperationFailure
 
 from syncline_common.service.app import open_runtime
 from syncline_common.stores import mongo
+from syncline_common.stores.counters import Counters
 from syncline_common.stores.migrations import UnusableData, migrate
 
 
@@ -45,3 +47,18 @@ async def test_a_service_leaves_a_newer_releases_data_untouched(db, settings):
         async with open_runtime(settings):
             pass
     assert await db.list_collection_names() == ["installation"]
+
+
+async def test_tokens_go_on_from_version_1_whose_executors_get_no_more(db):
+    async def as_version_1(uid):
+        await db.counters.update_one({"_id": uid}, {"$inc": {"token": 7}}, upsert=True)
+
+    await migrate(db, [])
+    await as_version_1("before")
+    await migrate(db)
+    with pytest.raises(OperationFailure):
+        await as_version_1("before")
+    await as_version_1("meanwhile")
+    assert [await Counters(db).next_token("default", uid) for uid in ("before", "meanwhile", "new")] == [8, 8, 1]
+    with pytest.raises(OperationFailure):
+        await as_version_1("meanwhile")

@@ -20,16 +20,23 @@ class Counters(Store[Stored]):
     deleted_with = ["task"]
     indexes = [IndexModel("task_uid")]
 
-    async def next(self, workspace: str, task_uid: str, name: Literal["run", "request", "token"]) -> int:
-        return int((await self._docs.find_one_and_update(**_drawing(workspace, task_uid, name)))[name])
+    async def next(self, workspace: str, task_uid: str, name: Literal["run", "request"]) -> int:
+        drawn: Stored = {name: {"$add": [{"$ifNull": [f"${name}", 0]}, 1]}}
+        return int((await self._docs.find_one_and_update(**_drawing(workspace, task_uid, drawn)))[name])
+
+    async def next_token(self, workspace: str, task_uid: str) -> int:
+        return int((await self._docs.find_one_and_update(**_drawing(workspace, task_uid, _fenced(1))))["fence"])
 
     def draw_token(self, workspace: str, task_uid: str) -> int:
-        counters = self._blocking.find_one_and_update(**_drawing(workspace, task_uid, "token"))
+        counters = self._blocking.find_one_and_update(**_drawing(workspace, task_uid, _fenced(1)))
         assert counters is not None
-        return int(counters["token"])
+        return int(counters["fence"])
+
+    async def shut_out_version_1(self) -> None:
+        await self._docs.update_many({}, [{"$set": _fenced(0)}])
 
     async def after_restore(self) -> None:
-        await self._docs.update_many({}, {"$inc": {"token": RESTORE_GAP}})
+        await self._docs.update_many({}, [{"$set": _fenced(RESTORE_GAP)}])
 
     async def number_slots(self, slots: Sequence[tuple[str, str, datetime]]) -> dict[str, int]:
         """A run number for each (workspace, task uid, slot), by uid.
@@ -53,6 +60,11 @@ class Counters(Store[Stored]):
         return {each["_id"]: each["slot_run"] for each in found if each.get("slot") == wanted[each["_id"]]}
 
 
-def _drawing(workspace: str, task_uid: str, name: str) -> Stored:
-    update = {"$inc": {name: 1}, "$setOnInsert": {"format": 1, "workspace": workspace, "task_uid": task_uid}}
+def _fenced(step: int) -> Stored:
+    """Version 1 counts in `token`, and cannot add to a null. So its executors claim no run of a newer ledger."""
+    return {"fence": {"$add": [{"$max": ["$fence", "$token", 0]}, step]}, "token": None}
+
+
+def _drawing(workspace: str, task_uid: str, drawn: Stored) -> Stored:
+    update = [{"$set": {"format": 1, "workspace": {"$literal": workspace}, "task_uid": task_uid} | drawn}]
     return {"filter": {"_id": task_uid}, "update": update, "upsert": True, "return_document": ReturnDocument.AFTER}

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 
+from syncline_common.stores.counters import Counters
 from syncline_common.stores.installation import Installation, Stamp
 from syncline_common.stores.ledger_heads import Heads
 from syncline_common.stores.mongo import Database
@@ -14,6 +15,7 @@ Step = Callable[[Database], Awaitable[None]]
 
 async def _to_version_2(db: Database) -> None:
     """A ledger gains what it lacks in its task's next run. Version 1 would misread that."""
+    await Counters(db).shut_out_version_1()
     # A large file's version is now spelled otherwise. One that was possibly cut short must not pass for a new one.
     await Heads(db).keep_doubting_file_ends()
 

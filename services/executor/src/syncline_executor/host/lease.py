@@ -53,7 +53,7 @@ async def claim_next(
         if (allowance := await Tasks(db).allowance(run.task_uid, run.mode)) is None:
             continue  # upkeep of a task that is being deleted, with its runs
         asked, timeout = allowance
-        token = await Counters(db).next(run.workspace, run.task_uid, "token")
+        token = await Counters(db).next_token(run.workspace, run.task_uid)
         if claimed := await Runs(db).claim(run, token, length, clock.now()):
             fairness.served(run.workspace)
             return Lease(db, claimed, token, length, min(asked, size), timeout)  # any pool takes upkeep
