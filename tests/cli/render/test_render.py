@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from syncline.render import differences, runs, text, traces
-from syncline_common.stores.run_models import FailedRecord, Previewed, Sample
+from syncline_common.stores.run_items import FailedRecord, Previewed, Sample
 from syncline_tracer import views
 
 AT = datetime(2026, 12, 25, 3, tzinfo=UTC)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncline_common.specs.transfer import Guard
+from syncline_common.specs.policies import Guard
 from syncline_common.stores.ledger_heads import Filled
 from syncline_executor.plan.change_guard import check_filled, sample_size
 from syncline_executor.ports.interruptions import RunFailed

@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncline_common.specs.transfer import ChangeGuard
+from syncline_common.specs.policies import ChangeGuard
 from syncline_executor.plan.changed_share import changes_too_many
 from tests.executor.plan.test_previewed import Stock
 

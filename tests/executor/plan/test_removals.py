@@ -2,7 +2,7 @@
 
 import pytest
 
-from syncline_common.specs.transfer import Guard
+from syncline_common.specs.policies import Guard
 from syncline_executor.plan.guards import too_many_removals
 
 TWENTY = {f"K{number:02}": 1 for number in range(20)}

@@ -11,7 +11,8 @@ from syncline.errors import CommandError, WrongCall
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.source import Source, TypeName
 from syncline_common.specs.values import FileFormat
-from syncline_common.stores.run_models import Counts, Error, FailedRecord, Previewed
+from syncline_common.stores.run_items import FailedRecord, Previewed
+from syncline_common.stores.run_models import Counts, Error
 from syncline_common.stores.schema_changes import SchemaChange
 
 REASON_COLUMNS = ("_origin", "_error_code", "_error")

@@ -16,7 +16,8 @@ from syncline.project.functions import code_in
 from syncline_common.ids import new_uid
 from syncline_common.security.redaction import redact
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.run_models import FailedRecord, RunOptions
+from syncline_common.stores.run_items import FailedRecord
+from syncline_common.stores.run_models import RunOptions
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_connectors.protocol import Connection
 from syncline_executor.ports.outcomes import Listing, Progress, Rejected

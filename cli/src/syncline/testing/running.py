@@ -12,8 +12,9 @@ from syncline.testing.literals import as_text, typed
 from syncline.testing.stand_in import StandIn
 from syncline_common.codes import RecordCode
 from syncline_common.specs.lookups import MATCHING, NOTATION, Lookup
+from syncline_common.specs.policies import ChangeGuard
 from syncline_common.specs.source import Source
-from syncline_common.specs.transfer import ChangeGuard, Transfer
+from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.run_models import Error, Given
 from syncline_connectors import json_records
 from syncline_connectors.kit.formats import by_suffix

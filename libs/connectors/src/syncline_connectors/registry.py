@@ -8,7 +8,8 @@ from pkgutil import iter_modules
 from typing import Any
 
 from syncline_common.specs.channel import ChannelSpec
-from syncline_common.specs.transfer import QueryAssertion, Transfer
+from syncline_common.specs.policies import QueryAssertion
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors import secret_files, systems
 from syncline_connectors.protocol import ChannelSettings, Connector
 

@@ -10,7 +10,8 @@ from pydantic import Field
 from pymongo import IndexModel, UpdateOne
 
 from syncline_common.stores.documents import Document, Mode
-from syncline_common.stores.run_models import FailedRecord, Run
+from syncline_common.stores.run_items import FailedRecord
+from syncline_common.stores.run_models import Run
 from syncline_common.stores.store import Backup, Erasure, Store, among, given
 
 MOST_UNKEYED = 10_000

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from pymongo.errors import ConnectionFailure
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.run_models import Approval, Error, FailedRecord, Lift, Previewed
+from syncline_common.stores.run_items import FailedRecord, Previewed
+from syncline_common.stores.run_models import Approval, Error, Lift
 from syncline_common.tables.parts import Pass
 from syncline_executor.host.stored import StoredInstallation, stored_ports
 from syncline_executor.ports.context import RunContext

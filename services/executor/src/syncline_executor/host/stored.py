@@ -20,7 +20,8 @@ from syncline_common.stores.ledger_heads import Head, Heads
 from syncline_common.stores.ledger_segments import Segments
 from syncline_common.stores.mongo import BlockingDatabase
 from syncline_common.stores.requests import Request, Requests
-from syncline_common.stores.run_models import FailedRecord, Run
+from syncline_common.stores.run_items import FailedRecord
+from syncline_common.stores.run_models import Run
 from syncline_common.stores.run_pages import RunPage, RunPages
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.tasks import Task, Tasks

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from syncline_common.specs.transfer import Renewal, Transfer
+from syncline_common.specs.policies import Renewal
+from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.run_models import Trigger
 from syncline_common.time.clock import to_millis
 from syncline_executor.engine import scalar

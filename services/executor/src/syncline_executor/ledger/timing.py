@@ -4,7 +4,7 @@ from datetime import datetime, time
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from syncline_common.specs.transfer import FailurePolicy, Renewal
+from syncline_common.specs.policies import FailurePolicy, Renewal
 from syncline_common.stores.run_models import Trigger
 
 NIGHT_ENDS = time(5)

@@ -2,7 +2,8 @@
 
 from syncline_common.codes import RunCode
 from syncline_common.specs.params import Params
-from syncline_common.specs.transfer import MinRows, QueryAssertion, Transfer
+from syncline_common.specs.policies import MinRows, QueryAssertion
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors.protocol import Connection, Queryable
 from syncline_executor.ports.interruptions import RunFailed
 

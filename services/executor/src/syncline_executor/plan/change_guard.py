@@ -10,7 +10,7 @@ from math import ceil
 
 import pyarrow as pa
 
-from syncline_common.specs.transfer import Guard
+from syncline_common.specs.policies import Guard
 from syncline_common.stores.ledger_heads import Filled
 from syncline_connectors.protocol import LINK, Refusal, Writer
 from syncline_executor.engine import rows, scalar

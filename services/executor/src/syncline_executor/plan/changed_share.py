@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from syncline_common.codes import RunCode
-from syncline_common.specs.transfer import ChangeGuard
+from syncline_common.specs.policies import ChangeGuard
 from syncline_executor.engine import rows, scalar
 from syncline_executor.plan.changes import ChangeSet
 from syncline_executor.ports.interruptions import RunFailed

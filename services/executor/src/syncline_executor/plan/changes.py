@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from syncline_common.codes import RecordCode, RunCode
-from syncline_common.specs.transfer import Disable, Guard, Transfer
+from syncline_common.specs.policies import Disable, Guard
+from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.run_models import RunOptions
 from syncline_executor.engine import Engine, rows, scalar, table
 from syncline_executor.ledger.due import Due

@@ -1,7 +1,7 @@
 """Rules that stop a run before any write, because its source looks broken."""
 
 from syncline_common.codes import RunCode
-from syncline_common.specs.transfer import Guard
+from syncline_common.specs.policies import Guard
 from syncline_executor.ports.interruptions import RunFailed
 
 

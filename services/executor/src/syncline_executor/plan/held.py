@@ -7,14 +7,15 @@ must for a JSON object's keys or a key that ignores letter case.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pyarrow as pa
 
 from syncline_common.ids import new_uid
 from syncline_common.specs.source import Source
-from syncline_connectors.errors import InvalidTask
+from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.fields import BSON
-from syncline_connectors.protocol import Readable, ReadRequest, Refusal, Writer
+from syncline_connectors.protocol import Readable, ReadRequest, Refusal, Writable, Writer
 from syncline_executor.columns import Column
 from syncline_executor.engine import rows, scalar, table
 from syncline_executor.ledger import entry as entry_format
@@ -191,3 +192,20 @@ class Held(Sides):
             )
         self._listed = len(missing)
         self._ledger.commit(Update(entry_format.to_table(list(missing.values()))))
+
+
+def compared(ledger: Ledger, mapper: Mapper, staged: Staged, destination: object, *, can_fetch: bool) -> Held | None:
+    """None if the destination cannot say what it holds, or holds nothing to compare with."""
+    spec = mapper.spec
+    if not isinstance(destination, Writable) or spec.destination.action == "replace":
+        return None
+    if not (isinstance(destination, Readable) and can_fetch):
+        if spec.on_missing != "keep":
+            raise InvalidTask(f"{spec.destination.object} cannot be read, so nothing tells which records to remove.")
+        return None
+    # In a dry run, the table may be yet to be made.
+    with suppress(ObjectNotFound), destination.writer(spec.destination, spec.match_fields) as writer:
+        held = Held(ledger, mapper, staged, writer)
+        if held.compare(destination):
+            return held
+    return None

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from syncline_common.codes import RunCode
-from syncline_common.stores.run_models import FieldChange
+from syncline_common.stores.run_items import FieldChange
 from syncline_executor.engine import lent, scalar
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ports.context import RunContext

@@ -9,7 +9,7 @@ A mark of an earlier round counts for nothing until its slice is read again: the
 import pyarrow as pa
 
 from syncline_common.codes import RunCode
-from syncline_common.specs.transfer import Guard
+from syncline_common.specs.policies import Guard
 from syncline_executor.engine import lent, rows, scalar, table
 from syncline_executor.ledger.entry import LINKED
 from syncline_executor.ledger.ledger import Ledger

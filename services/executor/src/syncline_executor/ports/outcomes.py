@@ -6,7 +6,8 @@ from typing import Literal, Protocol, TypedDict
 from pydantic import BaseModel
 
 from syncline_common.bus.events import RecordOutcomes
-from syncline_common.stores.run_models import Approval, Chunks, Counts, FailedRecord, Loop, Phase
+from syncline_common.stores.run_items import FailedRecord
+from syncline_common.stores.run_models import Approval, Chunks, Counts, Loop, Phase
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.time.lag import Following
 

@@ -7,9 +7,10 @@ from syncline_common.specs import expressions, params
 from syncline_common.specs.children import Constant
 from syncline_common.specs.lookups import Lookup
 from syncline_common.specs.params import Params, Placeholder
+from syncline_common.specs.policies import Disable
 from syncline_common.specs.run_params import RunParams
 from syncline_common.specs.source import Condition
-from syncline_common.specs.transfer import Disable, Transfer
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors.protocol import Connection, TakesParams
 from syncline_executor.engine import Engine
 from syncline_executor.ports.context import RunContext

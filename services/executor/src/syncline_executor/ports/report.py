@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from syncline_common.security.redaction import redact
 from syncline_common.service import spans
-from syncline_common.stores.run_models import Approval, Chunks, Counts, FailedRecord, Loop, Phase, PhaseName, Previewed
+from syncline_common.stores.run_items import FailedRecord, Previewed
+from syncline_common.stores.run_models import Approval, Chunks, Counts, Loop, Phase, PhaseName
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.unkeyed_rows import MOST_UNKEYED, unkeyed_id
 from syncline_common.time.clock import MILLISECOND

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Protocol
 
 from syncline_common.specs import expressions
-from syncline_common.stores.run_models import Chunks, Counts, FailedRecord, Status
+from syncline_common.stores.run_items import FailedRecord
+from syncline_common.stores.run_models import Chunks, Counts, Status
 from syncline_common.time.lag import NOTE_EVERY, Following
 from syncline_connectors.capabilities import Queue
 from syncline_executor.engine import Engine, open_engine, rows

@@ -23,7 +23,8 @@ from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.documents import DEFAULT_WORKSPACE
 from syncline_common.stores.ledger_heads import Head, SegmentRef
 from syncline_common.stores.requests import Request
-from syncline_common.stores.run_models import Counts, Error, FailedRecord, Given, Run, RunOptions
+from syncline_common.stores.run_items import FailedRecord
+from syncline_common.stores.run_models import Counts, Error, Given, Run, RunOptions
 from syncline_common.stores.schema_changes import SchemaChange
 from syncline_common.stores.tasks import Task
 from syncline_common.tables.parts import Pass, TableRole

@@ -13,7 +13,7 @@ from syncline_common.bus.outcomes import State
 from syncline_common.codes import RunCode
 from syncline_common.specs import write_back
 from syncline_common.stores.before_images import Part
-from syncline_common.stores.run_models import FailedRecord
+from syncline_common.stores.run_items import FailedRecord
 from syncline_connectors.capabilities import ChecksReferences, Replaceable
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, TransientError
 from syncline_connectors.images import Restorable, RestorableFile

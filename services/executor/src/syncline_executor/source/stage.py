@@ -12,7 +12,7 @@ from syncline_common.names import caseless, folded
 from syncline_common.specs import expressions
 from syncline_common.specs.destination import UNLINKED
 from syncline_common.specs.transfer import Transfer
-from syncline_common.stores.run_models import FailedRecord
+from syncline_common.stores.run_items import FailedRecord
 from syncline_connectors.capabilities import DELETED, MESSAGE, SENT_AT, Queue
 from syncline_connectors.fields import Description, Field
 from syncline_connectors.protocol import BadRow, Batch, Keys, Readable, Reading, ReadRequest

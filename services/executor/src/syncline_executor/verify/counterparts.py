@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from syncline_common.stores.run_models import FieldDifference
+from syncline_common.stores.run_items import FieldDifference
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import LINK

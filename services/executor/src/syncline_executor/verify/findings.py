@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 from pydantic_core import to_json
 
-from syncline_common.stores.run_models import Difference
+from syncline_common.stores.run_items import Difference
 from syncline_executor.engine import lent
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.mapping.faults import SHOWN_LENGTH

@@ -6,8 +6,8 @@ from functools import cache, partial
 
 import pyarrow as pa
 
-from syncline_common.specs.transfer import Disable
-from syncline_common.stores.run_models import Difference
+from syncline_common.specs.policies import Disable
+from syncline_common.stores.run_items import Difference
 from syncline_connectors.capabilities import Triggered
 from syncline_connectors.errors import ObjectNotFound
 from syncline_connectors.protocol import Refusal

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import ceil
 
-from syncline_common.stores.run_models import Difference, FieldDifference
+from syncline_common.stores.run_items import Difference, FieldDifference
 from syncline_executor.engine import scalar
 from syncline_executor.ledger import entry as entry_format
 from syncline_executor.ledger.ledger import Ledger

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from syncline_common.stores.run_models import Difference
+from syncline_common.stores.run_items import Difference
 from syncline_connectors.fields import SEVERAL, Field
 from syncline_connectors.json_records import spell
 from syncline_executor.ledger.entry import Entry

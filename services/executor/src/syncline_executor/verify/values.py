@@ -8,7 +8,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
 
-from syncline_common.stores.run_models import FieldDifference
+from syncline_common.stores.run_items import FieldDifference
 from syncline_connectors.fields import Field, Kind
 from syncline_executor.values.comparison import Cell, alike, equal, loosely
 from syncline_executor.values.masking import Masking

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from syncline_common.stores.ledger_heads import Filled, KnownFiles
 from syncline_connectors.capabilities import Queue, SignsItems
-from syncline_connectors.errors import InvalidTask, ObjectNotFound
+from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
-from syncline_connectors.protocol import Keys, Readable, Writable
+from syncline_connectors.protocol import Keys, Readable
 from syncline_connectors.systems.webhook import Sender
 from syncline_executor.ledger.complete_runs import with_this_run
 from syncline_executor.mapping.content import Content
@@ -29,7 +29,7 @@ from syncline_executor.plan.assertions import assert_destination, assert_source
 from syncline_executor.plan.change_guard import check_filled, empty_fields, filled_now
 from syncline_executor.plan.changed_share import check_by_ledger, may_change_too_many
 from syncline_executor.plan.changes import ChangeSet, plan
-from syncline_executor.plan.held import Held
+from syncline_executor.plan.held import Held, compared
 from syncline_executor.plan.known_files import FEWEST_FILES, MOST_FILES, Parsed, Tally, known_files, tallies_of
 from syncline_executor.plan.previewed import hold_to_preview
 from syncline_executor.plan.records import map_rows
@@ -357,31 +357,16 @@ class OneWay(ABC):
         fail_cut_rows(staged, cut, self.report)
         return self.spec.destination.action != "replace" or not (cut or self._ends.hides_records(query.over()))
 
-    def _held(self, staged: Staged, mapper: Mapper) -> Held | None:
-        spec, destination = self.spec, self.run.destination
-        if not (self.context.compares and isinstance(destination, Writable)) or spec.destination.action == "replace":
-            return None
-        if not (isinstance(destination, Readable) and self.description.can_fetch):
-            if spec.on_missing != "keep":
-                raise InvalidTask(
-                    f"{spec.destination.object} cannot be read, so nothing tells which records to remove."
-                )
-            return None
-        # In a dry run, the table may be yet to be made.
-        with suppress(ObjectNotFound), destination.writer(spec.destination, spec.match_fields) as writer:
-            held = Held(self.ledger, mapper, staged, writer)
-            if held.compare(destination):
-                self.report.warn(*held.warnings)
-                return held
-        return None
-
     def _changes(self, staged: Staged, mapper: Mapper) -> ChangeSet:
         if not self.spec.key:
             if self.spec.secret_keys != self.ledger.head.secret_keys:
                 self.ledger.commit(secret_keys=self.spec.secret_keys)
             number_equal_rows(mapper.query, self.ledger, staged.read, by_origin=staged.pushed)
         ledger, due = self.ledger, self.run.due
-        self.held = self._held(staged, mapper)
+        if self.context.compares:
+            self.held = compared(ledger, mapper, staged, self.run.destination, can_fetch=self.description.can_fetch)
+        if self.held:
+            self.report.warn(*self.held.warnings)
         sieve: Sifter | None = self.held
         # A replaced object is rendered from all rows.
         sifts = staged.in_full and self.spec.destination.action != "replace" and not self.context.compares

@@ -9,7 +9,7 @@ import pyarrow as pa
 from syncline_common.bus import tuples
 from syncline_common.codes import RecordCode
 from syncline_common.security.redaction import redact
-from syncline_common.stores.run_models import FailedRecord, Sample
+from syncline_common.stores.run_items import FailedRecord, Sample
 from syncline_common.time.clock import to_millis
 from syncline_executor.columns import Column, among, as_schema, with_columns
 from syncline_executor.ledger import entry as entry_format

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from syncline_common.stores.run_models import FailedRecord
+from syncline_common.stores.run_items import FailedRecord
 from syncline_connectors.json_records import spell
 from syncline_executor.engine import Engine, lent, rows, texts
 from syncline_executor.ports.outcomes import Rejected

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from syncline_common.specs import expressions, params
 from syncline_common.specs.children import Constant
-from syncline_common.specs.transfer import Disable, Transfer
+from syncline_common.specs.policies import Disable
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors import registry
 from syncline_scheduler.catalog.wording import Path
 

@@ -10,7 +10,8 @@ from syncline_common.service.paging import Page, cut_page
 from syncline_common.service.problems import Problem
 from syncline_common.service.runtime import CurrentRuntime, Runtime
 from syncline_common.stores.run_history import RunFilter
-from syncline_common.stores.run_models import FailedRecord, Previewed, Run, RunOptions, Sample, Status
+from syncline_common.stores.run_items import FailedRecord, Previewed, Sample
+from syncline_common.stores.run_models import Run, RunOptions, Status
 from syncline_common.stores.runs import Runs
 from syncline_common.stores.table_lists import TableRow
 from syncline_common.stores.tasks import Tasks

@@ -17,7 +17,8 @@ from syncline_common.service.runtime import CurrentRuntime
 from syncline_common.specs.parameters import ParamValues
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.mongo import Database
-from syncline_common.stores.run_models import Difference, Run
+from syncline_common.stores.run_items import Difference
+from syncline_common.stores.run_models import Run
 from syncline_common.time import clock
 from syncline_scheduler.catalog.loading import find_task
 from syncline_scheduler.jobs.starting import accept_params

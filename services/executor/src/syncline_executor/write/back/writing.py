@@ -8,7 +8,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.security.redaction import redact
 from syncline_common.specs import write_back
 from syncline_common.specs.destination import Destination
-from syncline_common.stores.run_models import FailedRecord
+from syncline_common.stores.run_items import FailedRecord
 from syncline_connectors.errors import ConnectionFailed, InvalidTask, QuotaExhausted, TransientError
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import Answer, OverQuota, Refusal, Writable

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from syncline_common.stores.run_models import FieldChange, Previewed
+from syncline_common.stores.run_items import FieldChange, Previewed
 from syncline_connectors.protocol import Refusal
 from syncline_executor.columns import Column, among, computed, differs, repeated, when, with_columns
 from syncline_executor.engine import scalar

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from syncline_common.codes import RecordCode
-from syncline_common.specs.transfer import ConflictRule, Disable, Transfer
+from syncline_common.specs.policies import ConflictRule, Disable
+from syncline_common.specs.transfer import Transfer
 from syncline_executor.mapping.faults import SHOWN_LENGTH
 from syncline_executor.values.comparison import is_blank
 from syncline_executor.values.masking import Masking

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from syncline_common.specs.transfer import Disable, Transfer
+from syncline_common.specs.policies import Disable
+from syncline_common.specs.transfer import Transfer
 from syncline_connectors.errors import InvalidTask
 from syncline_executor.mapping.mapper import field_of
 from syncline_executor.names import find_name

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 
 from syncline_common.codes import RecordCode
-from syncline_common.stores.run_models import FailedRecord
+from syncline_common.stores.run_items import FailedRecord
 from syncline_connectors.protocol import LINK, Readable, ReadRequest, Writer
 from syncline_connectors.watching import Watch, Watching
 from syncline_executor.engine import rows, scalar

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from syncline_common.specs.transfer import ConflictRule
+from syncline_common.specs.policies import ConflictRule
 from syncline_executor.write.sync.base import Base, Seen
 from syncline_executor.write.sync.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from syncline_common.stores.run_models import Previewed
+from syncline_common.stores.run_items import Previewed
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.plan.previewed import field_changes
 from syncline_executor.ports.report import Report

@@ -12,7 +12,8 @@ from syncline_common.bus.outcomes import MAX_CONTENT_BYTES, State
 from syncline_common.codes import RecordCode
 from syncline_common.security.redaction import redact
 from syncline_common.specs import expressions
-from syncline_common.stores.run_models import FailedRecord, FieldChange, Previewed, Run
+from syncline_common.stores.run_items import FailedRecord, FieldChange, Previewed
+from syncline_common.stores.run_models import Run
 from syncline_common.time.clock import to_millis
 from syncline_connectors.kit.records.lists import items_in
 from syncline_executor.columns import with_columns

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from syncline_common.bus.outcomes import State
 from syncline_common.codes import RecordCode
-from syncline_common.specs.transfer import Disable
+from syncline_common.specs.policies import Disable
 from syncline_connectors.errors import InvalidTask, QuotaExhausted
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.records.lists import paired

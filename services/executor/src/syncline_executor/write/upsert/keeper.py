@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from syncline_common.specs.transfer import Disable, Transfer
+from syncline_common.specs.policies import Disable
+from syncline_common.specs.transfer import Transfer
 from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ledger.witnesses import are_kept
 from syncline_executor.mapping.content import Content

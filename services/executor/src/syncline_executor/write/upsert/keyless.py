@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from syncline_common.codes import RunCode
 from syncline_common.specs.source import Source
 from syncline_common.stores.ledger_heads import TableRead
-from syncline_common.stores.run_models import Counts, Previewed
+from syncline_common.stores.run_items import Previewed
+from syncline_common.stores.run_models import Counts
 from syncline_connectors.capabilities import Refillable
 from syncline_connectors.errors import InvalidTask, ObjectNotFound
 from syncline_connectors.protocol import Readable, ReadRequest

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from syncline_common.stores.run_models import Previewed
+from syncline_common.stores.run_items import Previewed
 from syncline_connectors.fields import Field
 from syncline_connectors.protocol import LINK
 from syncline_executor.ledger.transitions import TRANSITIONS

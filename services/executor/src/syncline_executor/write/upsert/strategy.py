@@ -7,7 +7,7 @@ from math import ceil
 
 import pyarrow.compute as pc
 
-from syncline_common.specs.transfer import Disable
+from syncline_common.specs.policies import Disable
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description
 from syncline_connectors.protocol import Writable
