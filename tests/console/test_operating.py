@@ -207,6 +207,7 @@ def test_the_command_and_the_console_show_what_differs_and_the_button_repairs_it
     press(page, "Verify")
     expect(page.get_by_role("row", name="SKU-2")).to_contain_text(f"name is {shop.MARKUP}, should be Linen lamp")
     expect(stat(page, "Missing")).to_have_text("1")
+    expect(page.locator("#status")).to_have_text("Differs")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download as CSV").click()
     assert ",SKU-1,SKU-1,missing," in download.value.path().read_text()

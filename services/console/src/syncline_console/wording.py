@@ -19,7 +19,7 @@ TONES = {
     for tone, listed in {
         "good": "success created create resolved sent",
         "busy": "running modified modify link",
-        "warn": "partial_success removed remove disable paused different extra",
+        "warn": "partial_success differs removed remove disable paused different extra",
         "bad": "failed missing",
     }.items()
     for word in listed.split()
@@ -136,6 +136,12 @@ _DEEDS = {
 
 def differing(counts: Mapping[str, int]) -> int:
     return sum(counts.get(kind, 0) for kind in ("missing", "different", "extra"))
+
+
+def verdict(run: Mapping[str, Any]) -> str:
+    """Its status. A verification that has found differences has done its work, but is no good news."""
+    differs = run["status"] == "success" and run["options"]["dry_run"] and differing(run["counts"])
+    return "differs" if differs else str(run["status"])
 
 
 def label(word: str) -> str:
