@@ -41,8 +41,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all-variants"):
-        config.hook.pytest_deselected(items=[item for item in items if variants.is_repeat(item)])
-        items[:] = [item for item in items if not variants.is_repeat(item)]
+        repeats = variants.repeats(items)
+        config.hook.pytest_deselected(items=[item for item in items if item in repeats])
+        items[:] = [item for item in items if item not in repeats]
     order.arrange(items)
 
 

@@ -1,6 +1,8 @@
 """Cases that only `make test-all` runs. Each repeats a case of `make test` with another seed, server or input."""
 
 import re
+from collections import defaultdict
+from zlib import crc32
 
 _REPEATS = (
     r"undo/test_any_run\.py::(test_any_run\w+\[\w+-[^1]\]|\w+mariadb|\w+\[mariadb)",
@@ -26,8 +28,27 @@ _REPEATS = (
     r"test_a_file_as_it_was_written_has_no_difference\[(?!csv)",
     r"test_lookups\.py::test_(change_in|text_is|emptied)\w+\[sqlite",
     r"connectors/systems/.*::test_days_that_are_loaded_again",
+    r"test_an_emptied_side_does_not_empty_the_other_and\w+\[destination",
+    r"test_a_record_that_a_reload_leaves_out_is_missing\w+\[source-keep",
+    r"test_a_restored_side_does_not_take_the_other_back\w+\[destination",
+    r"test_each_column_of_a_wide_table_reads_and_refuses\w+\[False",
+    r"test_every_parquet_type_comes_back_exactly\[1",
+    r"test_a_failing_record_never_drops_out_of_the_file\[(value|duplicate|no key)",
 )
+_DATABASE = re.compile(
+    r"(?<=[\[-])(postgres|mysql|mariadb|sqlite|mongodb|bigquery|snowflake|(pg|my|maria)(_bench)?)(?=[\]-])"
+)
+_ON_EVERY_DATABASE = ("tests/connectors/", "tests/executor/write/undo/test_any_run.py")
 
 
-def is_repeat(test):
-    return any(re.search(pattern, test.nodeid) for pattern in _REPEATS)
+def repeats(tests):
+    """Of cases that differ only in their database, one runs. The test's name picks it, so each has a share."""
+    listed = {test for test in tests if any(re.search(pattern, test.nodeid) for pattern in _REPEATS)}
+    alike = defaultdict(list)
+    for test in tests:
+        if test not in listed and not test.nodeid.startswith(_ON_EVERY_DATABASE):
+            alike[_DATABASE.sub("", test.nodeid)].append(test)
+    for name, cases in alike.items():
+        cases.pop(crc32(name.encode()) % len(cases))
+        listed.update(cases)
+    return listed

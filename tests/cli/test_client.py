@@ -5,7 +5,7 @@ from typing import get_type_hints
 import pytest
 
 from syncline import replies
-from syncline_common.stores import run_models
+from syncline_common.stores import run_items, run_models
 from syncline_scheduler.catalog import models as catalog
 from syncline_scheduler.runs import models
 from syncline_tracer import views
@@ -18,7 +18,8 @@ SERVED_AS = {
     "Changes": catalog.Changes,
     "Applied": catalog.Applied,
     **{name: getattr(views, name) for name in ("Failure", "Content", "Trace", "Diff", "Hop", "Record")},
-    **{name: getattr(run_models, name) for name in ("Counts", "Chunks", "RunOptions", "FailedRecord", "Previewed")},
+    **{name: getattr(run_models, name) for name in ("Counts", "Chunks", "RunOptions")},
+    **{name: getattr(run_items, name) for name in ("FailedRecord", "Previewed")},
 }
 
 

@@ -79,6 +79,11 @@ def test_every_trace_and_link_is_there_and_nothing_is_sent_again(kept_as, reques
         # The outcomes that were left in the outbox are folded.
         eventually(lambda: len(get(api, "traces?task=late")["items"]) == 6, timeout=120)
 
+        if kept_as == "backup":
+            # After a restore each task's first run verifies, and would repair the edits below.
+            for task in ("products", "events", "both"):
+                assert not {"created", "modified", "removed", "missing", "different", "extra"} & did(api, task).keys()
+
         # A record that was sent again would undo these edits.
         shop.executescript("update products set name = 'edited'; update copies set what = 'edited'")
         assert did(api, "products") == {"neutral": 5, "failed": 1}

@@ -114,7 +114,7 @@ def spec(children=None, **destination):
 def test_saving_refuses_what_could_not_act():
     children = {"lines": {"items": "lines", "parent": "id"}}
     assert set(unsupported(spec(children, comments={"a": "b"}, **CREATE), "sqlite", "mongodb")) == {
-        ("children",),
+        ("children", "lines"),
         ("destination", "comments"),
     }
     for wrong in ({"comments": {"a": "b"}}, CREATE | {"action": "delete"}, {"children": children, "action": "link"}):

@@ -9,8 +9,8 @@ from typing import Any
 
 from syncline_common import ids
 from syncline_common.bus.events import RunTriggered
-from syncline_common.service.limits import queue_is_full
 from syncline_common.service.problems import Problem
+from syncline_common.service.refusals import queue_is_full
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.deliveries import Deliveries, Delivery
 from syncline_common.stores.runs import Runs

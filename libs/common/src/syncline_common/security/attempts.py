@@ -8,9 +8,9 @@ from typing import Literal
 from fastapi import Request
 
 from syncline_common.service import telemetry
-from syncline_common.service.limits import past_limit
 from syncline_common.service.meter import Client
 from syncline_common.service.problems import Problem
+from syncline_common.service.refusals import past_limit
 from syncline_common.service.runtime import Runtime
 
 Way = Literal["token", "session", "sso"]

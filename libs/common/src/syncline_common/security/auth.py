@@ -12,9 +12,9 @@ from fastapi.security import HTTPBearer
 from syncline_common.security.attempts import SignInFailed, admit_first_token, attempt
 from syncline_common.security.bearers import WORKSPACE_HEADER, is_session
 from syncline_common.security.roles import ROLES, Role, roles_of
-from syncline_common.service.limits import past_limit
 from syncline_common.service.meter import BURST_SECONDS
 from syncline_common.service.problems import Problem
+from syncline_common.service.refusals import past_limit
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.documents import DEFAULT_WORKSPACE
 from syncline_common.stores.sessions import Person, Session, Sessions

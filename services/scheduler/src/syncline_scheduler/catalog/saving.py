@@ -6,8 +6,8 @@ from datetime import datetime
 from syncline_common.security.auth import allows
 from syncline_common.security.policy.policy import Policy
 from syncline_common.service.faults import Fault
-from syncline_common.service.limits import past_limit
 from syncline_common.service.problems import Problem
+from syncline_common.service.refusals import past_limit
 from syncline_common.service.runtime import Runtime
 from syncline_common.specs.functions import Offer
 from syncline_common.specs.task import TaskSpec

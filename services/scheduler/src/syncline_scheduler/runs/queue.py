@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar
 from syncline_common import ids
 from syncline_common.bus.events import RunDue, RunFinished
 from syncline_common.codes import RunCode
-from syncline_common.service.limits import queue_is_full
 from syncline_common.service.problems import Problem
+from syncline_common.service.refusals import queue_is_full
 from syncline_common.service.runtime import Runtime
 from syncline_common.stores.counters import Counters
 from syncline_common.stores.deliveries import Deliveries, Delivery
