@@ -180,3 +180,14 @@ def test_a_bar_shows_every_series_that_has_a_record_and_stays_in_the_chart(perio
     assert top >= sum(period.values())
     assert [slab.series for slab in stack] == [series for series in drawing.SERIES if period[series]]
     assert all(slab.height >= 1 and slab.top >= 0 for slab in stack)
+
+
+@pytest.mark.parametrize(("on", "values"), [("kit_no", ["kit_no"]), (["order", "Kit no"], ['"order"', '"Kit no"'])])
+def test_a_lookups_short_form_stays_until_its_rows_are_edited(on, values):
+    saved = {"lookups": {"parts": {"channel": "erp", "object": "parts", "on": on}}}
+    edited = work.unfold(saved)
+    assert [row["value"] for row in edited["lookups"]] == values
+    edited["lookups"][0]["matches"] = "optional"
+    assert work.fold(edited, saved)["lookups"]["parts"] == saved["lookups"]["parts"] | {"optional": True}
+    edited["lookups"][0]["value"] = "sku"
+    assert list(work.fold(edited, saved)["lookups"]["parts"]["on"].values()) == ["sku", *values[1:]]

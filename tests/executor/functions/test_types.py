@@ -102,7 +102,7 @@ def compute(tmp_path_factory):
         names = [function.name for function in offer_of(Code((folder,))).items]
     with (
         open_engine(folder, "100MB") as engine,
-        library_for(Code((folder,)), names, silent=False) as library,
+        library_for(Code((folder,)), dict.fromkeys(names, "where"), silent=False) as library,
         library.within(engine),
     ):
 

@@ -84,8 +84,13 @@ def path_of(place: str) -> tuple[str | int, ...]:
     return (key, int(part) if key == "checks" else part) if part else (key,)
 
 
-def called_by(task: TaskSpec) -> list[str]:
-    return list(dict.fromkeys(name for select in selects_of(task).values() for name in expressions.called(select)))
+def called_by(task: TaskSpec) -> dict[str, str]:
+    """Each function with the first place that calls it, such as `mapping.price`."""
+    places: dict[str, str] = {}
+    for path, select in selects_of(task).items():
+        for name in expressions.called(select):
+            places.setdefault(name, ".".join(map(str, path)))
+    return places
 
 
 def in_python(names: Iterable[str]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from syncline_common.service.faults import Fault
 from syncline_console.apis import Json
 from syncline_console.forms import Control, Input, Rows
+from syncline_console.wizard.quoting import as_expression
 
 MATCHES = {"one": "One, or fail", "optional": "One, or none", "many": "A list, or fail", "any": "A list, or none"}
 _FLAGS = {"one": (), "optional": ("optional",), "many": ("many",), "any": ("optional", "many")}
@@ -46,8 +47,15 @@ def unfold(lookups: Json | None) -> list[Json]:
             "matches": next(k for k, on in _FLAGS.items() if set(on) == set(filter(lookup.get, _FLAGS["any"]))),
         }
         for name, lookup in (lookups or {}).items()
-        for field, value in (lookup.get("on") or {"": ""}).items()
+        for field, value in (_pairs(lookup.get("on")) or {"": ""}).items()
     ]
+
+
+def _pairs(on: Json | list[str] | str | None) -> Json:
+    """A name alone stands for the record's field of that name."""
+    if isinstance(on, dict):
+        return on
+    return {name: as_expression(name) for name in ([on] if isinstance(on, str) else on or ())}
 
 
 def unfold_types(lookups: Json | None) -> list[Json]:
@@ -66,6 +74,9 @@ def fold(rows: Iterable[Json], types: Iterable[Json], saved: Json | None) -> Jso
             lookups[name] = _begun(row, (saved or {}).get(name, {}))
         if row["field"]:
             lookups[name].setdefault("on", {})[row["field"]] = row["value"]
+    for name, old in (saved or {}).items():
+        if old.get("on") and lookups.get(name, {}).get("on") == _pairs(old["on"]):
+            lookups[name]["on"] = old["on"]
     for row in types:
         name, _, field = row["name"].partition(".")
         if name in lookups and field:

@@ -5,7 +5,8 @@ import re
 import unicodedata
 
 from syncline_console.apis import Json
-from syncline_console.wizard.work import as_expression, mapping_row
+from syncline_console.wizard.quoting import as_expression
+from syncline_console.wizard.work import mapping_row
 
 
 def id_for(name: str) -> str:

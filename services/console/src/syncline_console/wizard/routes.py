@@ -14,6 +14,7 @@ from syncline_console.pages.tasks import task_of_the_path
 from syncline_console.rendering import url
 from syncline_console.visit import Form, Visit, Visiting, text
 from syncline_console.wizard import job_steps, picking, readiness, work
+from syncline_console.wizard.quoting import as_expression
 from syncline_console.wizard.sections import sections, step_of
 from syncline_console.wizard.state import ENDS, State, Wizard
 
@@ -182,7 +183,7 @@ async def _show(visit: Visiting, wizard: Wizard, faults: list[Fault] | None = No
         warnings=warnings,
         preview=preview,
         yaml=yaml_text.task_file(spec) if state.step == "review" else None,
-        as_expression=work.as_expression,
+        as_expression=as_expression,
         mapping_row=work.mapping_row,
         changed=spec != state.saved and bool(wizard.task or spec["id"]),
     )

@@ -10,7 +10,7 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
@@ -112,11 +112,14 @@ class Library:
 
 
 @contextmanager
-def library_for(code: Code, called: Sequence[str], *, silent: bool) -> Iterator[Library]:
-    """Raises InvalidTask if a name is unknown, or could mean two functions. If `silent`, they print to nowhere."""
+def library_for(code: Code, called: Mapping[str, str], *, silent: bool) -> Iterator[Library]:
+    """`called` has each name with its place in the task. If `silent`, the functions print to nowhere.
+
+    Raises InvalidTask if a name is unknown, or could mean two functions.
+    """
     names, files = in_python(called), files_of(code) if called else None
     if not (files and files.modules and (names or files.defined.intersection(called))):
-        _require(Offer(faults=files.faults if files else []), names)
+        _require(Offer(faults=files.faults if files else []), {name: called[name] for name in names})
         yield Library()
         return
     process = SPARE.take(files)
@@ -126,9 +129,10 @@ def library_for(code: Code, called: Sequence[str], *, silent: bool) -> Iterator[
         yield Library(functions, calls, files.digest) if functions else Library()
 
 
-def _require(offer: Offer, called: Sequence[str]) -> None:
-    if refusal := next(filter(None, map(offer.refusal, called)), None):
-        raise InvalidTask(f"The task cannot run: {refusal}{'' if refusal.endswith('?') else '.'}")
+def _require(offer: Offer, called: Mapping[str, str]) -> None:
+    for name, place in called.items():
+        if refusal := offer.refusal(name):
+            raise InvalidTask(f"{place} cannot be computed: {refusal}{'' if refusal.endswith('?') else '.'}")
 
 
 def _inner(function: Function, count: int) -> str:

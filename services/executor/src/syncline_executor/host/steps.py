@@ -92,11 +92,12 @@ def _on_channel(context: RunContext, step: Step, asked: ChannelQuery, values: Pa
 def _computed(context: RunContext, condition: str, values: Params) -> Any:
     """A parameter can be named with braces or without."""
     parsed = expressions.parse(condition)
+    called = dict.fromkeys(expressions.called(f"SELECT {parsed.sql}"), "continue_if")
     bare = [Placeholder(name) for name in parsed.columns]
     columns = [f"getvariable({literal(expressions.variable_for(one))}) AS {identifier(one.name)}" for one in bare]
     with (
         open_engine(context.workdir, context.settings.engine_memory) as engine,
-        library_for(context.code, expressions.called(f"SELECT {parsed.sql}"), silent=False) as library,
+        library_for(context.code, called, silent=False) as library,
         library.within(engine),
     ):
         bind(engine, values, [*parsed.placeholders, *bare])
