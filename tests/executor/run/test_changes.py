@@ -145,7 +145,7 @@ def test_faulty_task_fails_with_one_message_before_any_write(bench, spec, code, 
     assert (run.status, run.error.code, run.phases[-1].status) == ("failed", code, "failed")
     assert message in run.error.message
     assert bench.shop.rows("select * from products") == []
-    assert not bench.head().written
+    assert (head := bench.head()) is None or not head.written
 
 
 def test_refused_password_is_reported_and_not_shown(pg_bench):
