@@ -267,6 +267,16 @@ def test_through_a_view_nothing_unseen_is_removed_and_the_undo_warns_of_what_it_
     assert bench.shop.rows("select count(*) from reviews") == [(4,)]
 
 
+def test_a_column_that_a_view_works_out_is_neither_read_nor_put_back(pg_bench):
+    stock(pg_bench)
+    pg_bench.shop.run("create view offers as select sku, price, 1 / (id - id) as note from products")
+    pg_bench.task(source=LIST, destination={"object": "offers"}, delete_when="price = 0")
+    before = pg_bench.shop.rows("select sku, price from products order by sku")
+    priced(pg_bench, K1=1, K4=0)
+    assert undid(pg_bench, pg_bench.run(allow_removals=True)) == {"created": 1, "modified": 1}
+    assert pg_bench.shop.rows("select sku, price from products order by sku") == before
+
+
 def test_what_is_kept_is_encrypted_masked_when_shown_and_reached_by_erasure_and_rotation(bench, damaged):
     before, run = damaged
     stored = list(bench.db.before_images.find({"workspace": bench.workspace}))

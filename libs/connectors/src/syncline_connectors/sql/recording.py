@@ -90,7 +90,7 @@ class Recording:
         written = [] if given is None else given.column_names
         lists = [name for name in self._children if rows is None or name in rows.column_names]
         narrow = given is not None and main.keeps_as_given(())
-        columns = list(dict.fromkeys([*key.names, *written])) if narrow else main.columns
+        columns = list(dict.fromkeys([*key.names, *written] if narrow else [*main.columns, *filter(main.has, written)]))
         before = main.at(cursor, key, links, columns, lock=True)
         children = self._children_of(cursor, before, lists)
         doomed = [*children.values(), *([_Rows(main, key.names, before)] if rows is None else [])]

@@ -37,6 +37,15 @@ _TRIGGERS = r"""
     AND (g.tgrelid = $1::regclass OR g.tgrelid IN (SELECT relid FROM pg_partition_tree($1::regclass)))
 """
 _VIEW = "SELECT 1 FROM pg_class WHERE oid = $1::regclass AND relkind = 'v'"
+# A trigger or a rule may write any column. So may one further down, if PostgreSQL itself can write none.
+_DERIVED = """
+    WITH a AS (SELECT attname, pg_column_is_updatable(attrelid, attnum, true) AS writable
+               FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0)
+    SELECT attname FROM a, pg_class c WHERE c.oid = $1::regclass AND c.relkind = 'v' AND NOT c.relhastriggers
+    AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1')
+    AND NOT writable AND EXISTS (SELECT FROM a WHERE writable)
+"""
+"""The columns that a view works out, and that nothing can put back."""
 _NAMES = """ARRAY(SELECT attname::text FROM unnest({}) WITH ORDINALITY n (number, place)
                   JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
 _REFERENCES = f"""
@@ -57,11 +66,13 @@ class PostgresImages:
         about = cursor.execute(_ABOUT, [table.sql]).fetchall()
         self._computed = {name for name, computed, *_ in about if computed}
         own = [(name, readable) for name, computed, readable, *_ in about if not computed or name in self.address]
-        self.columns = [name for name, readable in own if readable and name in self._columns]
-        self.is_readable = len(self.columns) == len(own)
+        self._readable = [name for name, readable in own if readable and name in self._columns]
+        self.is_readable = len(self._readable) == len(own)
         self.defaulted = {name for name, _, _, defaulted, *_ in about if defaulted}
         self._locks, self._is_plain = (all(row[place] for row in about) for place in (4, 5))
         triggers = [] if self._is_plain else cursor.execute(_TRIGGERS, [table.sql]).fetchall()
+        derived = set() if self._is_plain else {name for (name,) in cursor.execute(_DERIVED, [table.sql])}
+        self.columns = [name for name in self._readable if name not in derived or name in table.key.names]
         self.stamps = stamps_of(self.description, (code for (code,) in triggers))
         self._references: list[Reference] | None = None
 
@@ -72,7 +83,7 @@ class PostgresImages:
         return type(self)(cursor, self._table.other(cursor, name))
 
     def has(self, column: str) -> bool:
-        return column in self.columns
+        return column in self._readable
 
     def keeps_as_given(self, names: Collection[str]) -> bool:
         return self._is_plain

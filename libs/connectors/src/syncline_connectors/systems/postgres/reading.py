@@ -3,13 +3,14 @@
 import json
 import selectors
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 from psycopg.pq import ExecStatus
-from psycopg.pq.abc import PGconn
+from psycopg.pq.abc import PGconn, PGresult
 from pyarrow import csv
 
 from syncline_common.specs.values import Scalar
@@ -139,11 +140,17 @@ def _copied(server: PGconn) -> Iterator[bytearray]:
             selector.select(timeout=0.01 if server.flush() else None)
             server.consume_input()
 
-        def expect(status: ExecStatus | None) -> None:
+        def next_result() -> PGresult | None:
             while server.is_busy():
                 receive()
-            result = server.get_result()
+            return server.get_result()
+
+        def expect(status: ExecStatus | None) -> None:
+            result = next_result()
             if result is not None and result.status != status:
+                # Until the end of the answer is read, the connection cannot even go back to a savepoint.
+                with suppress(psycopg.OperationalError):
+                    next_result()
                 raise psycopg.errors.error_from_result(result)
 
         expect(ExecStatus.COPY_OUT)
