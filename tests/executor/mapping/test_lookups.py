@@ -247,6 +247,8 @@ def test_rows_of_an_api_are_looked_up_into_a_new_table(pg_bench):
         bench.prices(A=1, B=2)
         bench.task("upload", destination={"channel": "storefront"}, mapping={"sku": "sku", "price": "price"})
         bench.did("upload")
+        # The two are sent at once, so either may get the first id.
+        link = int(bench.traces("upload")["B"].link)
         bench.file("sku", "B", "C", name="wanted.csv")
         bench.task(
             source={"object": "wanted.csv"},
@@ -255,7 +257,7 @@ def test_rows_of_an_api_are_looked_up_into_a_new_table(pg_bench):
             mapping={"sku": "sku", "shop_id": "listed.id"},
         )
         assert bench.did() == {"created": 1, "failed": 1}
-    assert bench.shop.rows("select sku, shop_id from ids") == [("B", 2)]
+    assert bench.shop.rows("select sku, shop_id from ids") == [("B", link)]
 
 
 def test_write_back_beside_lookups_that_are_named_like_its_words(pg_bench):
