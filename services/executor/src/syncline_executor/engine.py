@@ -1,6 +1,7 @@
 """The DuckDB in which a run stages, maps and plans."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ COLUMN_BYTES = 2**17
 """What one thread holds for the expressions that convert a column, however few rows there are."""
 USUAL_COLUMNS = 100
 _BYTES = TypeAdapter(ByteSize)
+
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result", module=__name__)
 
 
 def open_engine(workdir: Path, memory_limit: str) -> Engine:
@@ -63,6 +66,11 @@ def scalar(engine: Engine, sql: str) -> Any:
 
 def table(engine: Engine, sql: str) -> pa.Table:
     return engine.sql(sql).to_arrow_table()
+
+
+def unordered_table(engine: Engine, sql: str) -> pa.Table:
+    """For long SQL, which `table` would parse and bind twice. It copies the rows once more, and loses an ORDER BY."""
+    return engine.execute(sql).to_arrow_table()
 
 
 def types_of(engine: Engine, sql: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from syncline_executor.engine import Engine, lent, table, types_of
+from syncline_executor.engine import Engine, lent, types_of, unordered_table
 from syncline_executor.values.number_notation import forms
 from syncline_executor.values.sql import identifier
 
@@ -164,7 +164,7 @@ class Query:
         size = min(BATCH_ROWS, 1 + BATCH_BYTES * given.num_rows // max(1, given.nbytes))
         listed = ", ".join(f"{sql} AS c{number}" for number, sql in enumerate(asked))
         with lent(self.engine, "given_rows", pa.Table.from_batches(given.to_batches(size), given.schema)) as name:
-            result = table(self.engine, f"SELECT __row, {listed} FROM {self.giving(*asked, rows=name)}")
+            result = unordered_table(self.engine, f"SELECT __row, {listed} FROM {self.giving(*asked, rows=name)}")
         if not result["__row"].equals(rows["__row"]):
             result = result.take(pc.index_in(rows["__row"], result["__row"].combine_chunks()))
         return list(result.columns[1:])
