@@ -27,6 +27,9 @@ def main():
     parser.add_argument(
         "--capture", type=int, metavar="ROUNDS", help="only change capture, with 16 faults a round (default: 2, last)"
     )
+    parser.add_argument(
+        "--overlap", type=float, default=0.3, metavar="SHARE", help="how often a fault joins the last (default: 0.3)"
+    )
     parser.add_argument("--upgrade", metavar="COMMIT", help="start on that commit, and upgrade under load first")
     options = parser.parse_args()
     kinds = options.only or DECK
@@ -42,7 +45,7 @@ def main():
         print(time.strftime("%H:%M:%S", time.gmtime()), line, flush=True)
 
     say(f"Seed {options.seed}. The services' logs are in {folder}, and stay there unless all checks hold.")
-    planned = episodes(options.seed, options.faults, deck=kinds)
+    planned = episodes(options.seed, options.faults, deck=kinds, overlap=options.overlap)
     try:
         figures = {}
         if not options.capture:
@@ -51,6 +54,8 @@ def main():
                 if options.upgrade:
                     suite.checkpoint()
                     suite.upgrade(options.seed)
+                suite.load.add_other_kinds()
+                suite.checkpoint()
                 for start in range(0, len(planned), EPISODES_A_ROUND):
                     suite.round(planned[start : start + EPISODES_A_ROUND])
                 figures = suite.figures()

@@ -7,6 +7,7 @@ import hashlib
 from collections import Counter
 
 from tests.faults.load import TRANSFERS
+from tests.faults.sources import differing
 
 UNDERSTOOD = {"connection_failed", "destination_lost", "executor_lost", "disk_full", "step_failed", "backing_off"}
 """Why a run may fail or be skipped under faults. A later run makes up for each."""
@@ -25,10 +26,12 @@ class Checks:
 
     def lasting(self):
         """What no later run can make good."""
-        return [*self.created_twice(), *self.wrong_rows(), *self.dead_services()]
+        own = [violation for kind in self._load.kinds.values() for violation in kind.lasting()]
+        return [*self.created_twice(), *self.wrong_rows(), *self.dead_services(), *own]
 
     def all(self):
-        return [*self.lasting(), *self.differences(), *self.calls(), *self.traces(), *self.runs(), *self.parked()]
+        checks = (self.lasting, self.differences, self.calls, self.traces, self.links, self.runs, self.parked)
+        return [violation for check in checks for violation in check()]
 
     def created_twice(self):
         query = """
@@ -49,10 +52,10 @@ class Checks:
 
     def differences(self):
         for name in TRANSFERS:
-            wanted = Counter(self._load.sources[name].prices.items())
-            found = Counter(self._load.sql(f"select sku, price from {name} where sku <> 'stranger'"))
-            yield from (f"{name}: the destination lacks {row}." for row in wanted - found)
-            yield from (f"{name}: the source lacks {row}." for row in found - wanted)
+            found = self._load.sql(f"select sku, price from {name} where sku <> 'stranger'")
+            yield from differing(name, self._load.sources[name].prices.items(), found)
+        for kind in self._load.kinds.values():
+            yield from kind.differences()
 
     def calls(self):
         for task, run_id in self._load.accepted[self.calls_checked : self._calls_due]:
@@ -76,6 +79,14 @@ class Checks:
                 ):
                     yield f"{name}: the trace of {sku} does not fit its row {rows.get(sku)}: {traces.get(sku)}"
 
+    def links(self):
+        for name, kind in self._load.kinds.items():
+            if links := kind.links():
+                traces = {trace["key"]: trace for trace in self._rig.listed("tracer", "/v1/traces", task=name)}
+                for sku, link in links.items():
+                    if not (trace := traces.get(sku)) or (trace["link"], trace["error"]) != (link, None):
+                        yield f"{name}: the trace of {sku} does not fit its link {link}: {trace}"
+
     def runs(self):
         runs = self._rig.listed("scheduler", "/v1/runs")
         marked = {run for (run,) in self._load.sql("select run from job_marks")}
@@ -83,7 +94,7 @@ class Checks:
         for run in runs:
             if run["error"] and run["error"]["code"] not in UNDERSTOOD and OVERTAKEN not in run["error"]["message"]:
                 yield f"The run {run['id']} of {run['task']} failed with {run['error']}"
-            if invoked[run["id"]] > 1:
+            if run["task"] == "job" and invoked[run["id"]] > 1:
                 yield f"The job's run {run['id']} invoked its subtask {invoked[run['id']]} times."
             if run["task"] == "job" and run["status"] == "success" and not (invoked[run["id"]] and run["id"] in marked):
                 yield f"The job's run {run['id']} succeeded without one of its steps."

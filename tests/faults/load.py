@@ -4,18 +4,22 @@ No run is started by hand. The tables have no unique key but their id, so nothin
 and a trigger notes every write that is committed.
 """
 
+import asyncio
 import itertools
 import json
 import random
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import psycopg
 
 from tests.aging import write_aged
+from tests.faults.kinds import KINDS
+from tests.faults.sources import CALLED, COMMON, MIRRORED, RECORDS, TABLE, Source
+from tests.servers import kafka, topics
+from tests.servers.rest_shop import running_shop
 
-RECORDS = 150
 BEAT_SECONDS = 0.5
 TRANSFERS = ("filed", "queried", "pushed", "timed")
 """Each writes to the table of its name."""
@@ -29,12 +33,6 @@ SCHEMA = """
         return null;
     end $$;
 """
-TABLE = """
-    create table {0} (id serial primary key, sku text, price integer);
-    create trigger note after insert or update or delete on {0} for each row execute function note();
-"""
-
-
 REFILLED = ("filed", "queried")
 """Their sources can be read again, and have runs often."""
 TAMPERING = {
@@ -59,15 +57,11 @@ TAMPERING = {
 
 def project(rig, inbox):
     def transfer(name, source, **keys):
-        common = {"key": "sku", "mapping": {"sku": "sku", "price": "price"}, "chunk_size": 8}
-        return {"id": name, "source": source, "destination": {"channel": "shop", "object": name}} | common | keys
+        return {"id": name, "source": source, "destination": {"channel": "shop", "object": name}} | COMMON | keys
 
     def csv(name):
         return {"channel": "inbox", "object": f"{name}.csv"}
 
-    called = {"schedule": "webhook", "webhook": {"merge": True}}
-    # A task that was held up for long finds many records gone at once.
-    mirrored = {"on_missing": "delete", "removal_guard": {"percent": 100}}
     stock = {"channel": "erp", "object": "stock", "cursor": {"field": "updated_at", "lookback": "2s"}}
     pushed = {"channel": "store", "object": "products", "records_path": "data", "version": "version"}
     mark = {"channel": "shop", "query": "insert into job_marks values ({{ run_id }}) on conflict do nothing"}
@@ -78,35 +72,19 @@ def project(rig, inbox):
         {"id": "shop", "type": "postgres", "url": rig.proxied_url},
     ]
     tasks = [
-        transfer("filed", csv("filed"), **mirrored, **called),
-        transfer("timed", csv("timed"), **mirrored, schedule={"every": "30s"}),
+        transfer("filed", csv("filed"), **MIRRORED, **CALLED),
+        transfer("timed", csv("timed"), **MIRRORED, schedule={"every": "30s"}),
         transfer("queried", stock, delete_when="gone"),
-        transfer("pushed", pushed | {"types": {"price": "integer", "gone": "boolean"}}, **called, delete_when="gone"),
-        {"id": "job", "steps": [{"invoke": "queried"}, {"sql": mark}], **called},
+        transfer("pushed", pushed | {"types": {"price": "integer", "gone": "boolean"}}, **CALLED, delete_when="gone"),
+        {"id": "job", "steps": [{"invoke": "queried"}, {"sql": mark}], **CALLED},
     ]
     return {"channels": channels, "tasks": tasks}
 
 
-class Source:
-    """A key that has left never comes back, so a second insert of it is a fault, unless its table was emptied."""
-
-    def __init__(self, chance):
-        self._chance, self._numbers = chance, itertools.count()
-        self.prices, self.gone = {}, set()
-
-    def change(self):
-        """The new prices, with None for a record that has left. There are few, so that records return to old ones."""
-        chosen = self._chance.sample(sorted(self.prices), 16) if self.prices else []
-        changes = dict.fromkeys(chosen[:4]) | {sku: self._chance.randrange(3) for sku in chosen[4:]}
-        changes |= {f"sku-{next(self._numbers)}": 0 for _ in range(4 if chosen else RECORDS)}
-        self.prices = {sku: price for sku, price in (self.prices | changes).items() if price is not None}
-        self.gone.update(chosen[:4])
-        return changes
-
-
 class Load:
     def __init__(self, rig, seed):
-        self._rig, self._inbox = rig, rig.folder / "inbox"
+        self.rig, self.seed, self.inbox = rig, seed, rig.folder / "inbox"
+        self.kinds, self._held = {}, ExitStack()
         self.sources = {name: Source(random.Random(f"{seed} {name}")) for name in TRANSFERS}
         self.accepted = []
         """The task and the run id of every call that was answered with 202."""
@@ -114,17 +92,35 @@ class Load:
         self._changing, self._lock, self._ended = set(), threading.Lock(), threading.Event()
         self._numbers, self._chance, self._error = itertools.count(), random.Random(seed), None
         self._thread = threading.Thread(target=self._work, daemon=True)
-        self._inbox.mkdir()
+        self.inbox.mkdir()
         self.sql(SCHEMA + "".join(map(TABLE.format, TRANSFERS)))
         for name in ("filed", "timed"):
             self._change_file(name)
-        reply = rig.any("scheduler").http.post("/v1/apply", json=project(rig, self._inbox))
+        self._apply(project(rig, self.inbox))
+
+    def add_other_kinds(self):
+        """Their queue is on a Kafka of its own, since no task can make up for a topic that is wiped."""
+        self.api, events = self._held.enter_context(running_shop()), self._held.enter_context(kafka.kafka())
+        asyncio.run(topics.create_topic(events.split("//")[1], "queued", largest=2**20))
+        kinds, whole = [kind(self) for kind in KINDS], project(self.rig, self.inbox)
+        whole["channels"] += [{"id": "events", "type": "kafka", "url": events}]
+        whole["channels"] += [{"id": "api", "type": "rest"} | self.api.channel()]
+        whole["tasks"] += [task for kind in kinds for task in kind.tasks()]
+        self._apply(whole)
+        self.kinds = {kind.name: kind for kind in kinds}
+
+    @property
+    def names(self):
+        return [*TRANSFERS, *self.kinds]
+
+    def _apply(self, whole):
+        reply = self.rig.any("scheduler").http.post("/v1/apply", json=whole)
         assert reply.is_success, reply.text
-        tasks = rig.listed("scheduler", "/v1/tasks")
+        tasks = self.rig.listed("scheduler", "/v1/tasks")
         self._hooks = {task["id"]: httpx.URL(task["webhook_url"]).path for task in tasks if task["webhook_url"]}
 
     def sql(self, statement, *values):
-        with psycopg.connect(self._rig.postgres_url, autocommit=True) as connection:
+        with psycopg.connect(self.rig.postgres_url, autocommit=True) as connection:
             cursor = connection.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else None
 
@@ -143,10 +139,11 @@ class Load:
     @contextmanager
     def running(self):
         self._thread.start()
-        try:
-            yield self
-        finally:
-            self.stop()
+        with self._held:
+            try:
+                yield self
+            finally:
+                self.stop()
 
     def stop(self):
         self._ended.set()
@@ -154,7 +151,7 @@ class Load:
 
     def _work(self):
         try:
-            for name in itertools.cycle(TRANSFERS):
+            for name in (name for _ in itertools.count() for name in self.names):
                 if self._ended.wait(BEAT_SECONDS * self._chance.uniform(0.5, 1.5)):
                     return
                 with self._lock:
@@ -163,26 +160,28 @@ class Load:
             self._error = error
 
     def _beat(self, name, changing):
-        if name == "pushed":
+        if name in self.kinds:
+            self.kinds[name].beat(changing)
+        elif name == "pushed":
             changes, version = self.sources[name].change() if changing else {}, next(self._numbers)
             records = [{"sku": k, "price": v, "gone": v is None, "version": version} for k, v in changes.items()]
             for part in (records[::2], records[1::2]):
-                self._call(name, {"data": part})
+                self.call(name, {"data": part})
         elif name == "queried":
             if changing:
                 self._change_table()
-            self._call("job", {})
+            self.call("job", {})
         else:
             if changing:
                 self._change_file(name)
             if name == "filed":
-                self._call(name, {})
+                self.call(name, {})
 
     def _change_file(self, name):
-        source, draft = self.sources[name], self._inbox.with_name("draft")
+        source, draft = self.sources[name], self.inbox.with_name("draft")
         source.change()
         write_aged(draft, "sku,price\n" + "".join(f"{sku},{price}\n" for sku, price in source.prices.items()))
-        draft.replace(self._inbox / f"{name}.csv")
+        draft.replace(self.inbox / f"{name}.csv")
 
     def _change_table(self):
         self.sql(
@@ -191,12 +190,12 @@ class Load:
             json.dumps(self.sources["queried"].change()),
         )
 
-    def _call(self, task, body):
+    def call(self, task, body):
         """Like any sender, it repeats a call with the same id until it is accepted."""
         headers = {"Idempotency-Key": f"call-{next(self._numbers)}"}
         for _ in range(600):
             try:
-                reply = self._rig.any("webhook-gateway").http.post(self._hooks[task], json=body, headers=headers)
+                reply = self.rig.any("webhook-gateway").http.post(self._hooks[task], json=body, headers=headers)
             except httpx.TransportError:
                 reply = None
             if reply is not None and reply.status_code != 503:

@@ -28,7 +28,7 @@ class Suite:
         for place, episode in enumerate(episodes):
             # The scheduled task has only two turns a minute, and a checkpoint need not wait for one.
             late = place >= max(len(episodes) - 6, 1)
-            self.load.keep_changing(*(name for name in TRANSFERS if not (late and name == "timed")))
+            self.load.keep_changing(*(name for name in self.load.names if not (late and name == "timed")))
             self.strike(episode)
         self.checkpoint()
 
@@ -71,6 +71,8 @@ class Suite:
             "runs": len(runs),
             **Counter(f"  {run['status']} {(run['error'] or {}).get('code', '')}".rstrip() for run in runs),
             "rescues": sum(run["rescues"] for run in runs),
+            **dict(sorted(Counter(f"  of {run['task']}" for run in runs for _ in range(run["rescues"])).items())),
+            **Counter(f"runs that {run['options']['purpose']}" for run in runs if run["task"] == "mended"),
             "rows created": writes["INSERT"],
             "rows modified": writes.get("UPDATE", 0),
             "rows removed": writes.get("DELETE", 0),

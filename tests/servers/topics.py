@@ -4,10 +4,10 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 
-async def create_topic(server, topic):
+async def create_topic(server, topic, largest=2000):
     admin = AIOKafkaAdminClient(bootstrap_servers=server)
     await admin.start()
-    await admin.create_topics([NewTopic(topic, 1, 1, topic_configs={"max.message.bytes": "2000"})])
+    await admin.create_topics([NewTopic(topic, 1, 1, topic_configs={"max.message.bytes": str(largest)})])
     await admin.close()
 
 
