@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from syncline_common.bus.parking import park
 from syncline_common.time import clock
 from syncline_tracer import outbox
 from syncline_tracer.outbox import Outbox
@@ -54,3 +55,14 @@ async def test_a_broken_batch_backs_off_and_holds_up_no_other(world):
         await box.sweep(now)
     assert [stored["key"] async for stored in world.db.traces.find()] == ["b"]
     assert (await world.db.outbox.find_one())["publish_at"] == minute(2) + timedelta(seconds=20)
+
+
+async def test_a_parked_batch_leaves_the_list_once_any_replica_has_folded_it(world):
+    task = await world.task("prices")
+    folded, waiting = event(task, 1, [sent("a")]), event(task, 2, [sent("b")])
+    for batch in (folded, waiting):
+        await world.commit(batch)
+        await park(world.db, batch.topic, "tracer", batch.encode(), KeyError("read"))
+    await Outbox(world.db).receive(folded)
+    await Outbox(world.db).sweep(START - timedelta(days=1))
+    assert await world.db.parked.distinct("batch_id") == [waiting.id]

@@ -1,13 +1,17 @@
 import json
 import random
 from datetime import timedelta
+from unittest.mock import AsyncMock
 
 import pyarrow as pa
 import pytest
 
 from syncline_common.security import masks
+from syncline_common.stores.installation import Installation, Stamp
+from syncline_common.stores.migrations import migrate
 from syncline_common.stores.trace_terms import Indexes, Searched, TermPages
 from syncline_common.stores.traces import Traces
+from syncline_common.time import clock
 from syncline_tracer.housekeeping import Housekeeping
 from syncline_tracer.scopes import Selection
 from syncline_tracer.search import finding, pages, terms, upkeep
@@ -175,6 +179,20 @@ async def test_traces_without_an_index_and_fields_added_later_become_findable(wo
     monkeypatch.setattr(finding, "PATIENCE_SECONDS", 600)
     await edit(world, task, mapping=MAPPING, searchable="name")
     assert len(await keys(world, "ada")) == 4
+    assert await world.db.trace_terms.distinct("build") == [1]
+
+
+async def test_what_an_old_tracer_writes_during_an_upgrade_becomes_findable(world, monkeypatch):
+    await Installation(world.db).replace(Stamp(version=1))
+    await migrate(world.db)
+    task = await world.task("customers", mapping=MAPPING)
+    await world.fold(task, 1, [customer("c1", "1@x")])
+    with monkeypatch.context() as old:
+        old.setattr(TermPages, "add_pages", AsyncMock())
+        await world.fold(task, 2, [customer("c2", "2@x")])
+    for minutes, found in (59, ["c1"]), (61, ["c1", "c2"]), (200, ["c1", "c2"]):
+        await Housekeeping(world.db).sweep(clock.now() + timedelta(minutes=minutes))
+        assert await keys(world, "c") == found
     assert await world.db.trace_terms.distinct("build") == [1]
 
 

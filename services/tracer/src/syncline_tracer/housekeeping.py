@@ -47,6 +47,7 @@ class Housekeeping:
             if look_at <= now:
                 self._expiries[scope] = _Expiry(keep, now + min(keep / 10, LONGEST_BETWEEN_LOOKS))
                 await expire(self._db, *scope, max(0, clock.to_millis(now) - keep // clock.MILLISECOND))
+        await Indexes(self._db).build_again(now)
         for index in await Indexes(self._db).due():
             try:
                 await tend(self._db, index.task_uid, index.mode, SECONDS_FOR_AN_INDEX)

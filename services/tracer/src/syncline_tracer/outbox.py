@@ -52,6 +52,9 @@ class Outbox:
                 await self._settle(batch, now)
             except Exception:
                 log.exception("The outcome batch %s could not be folded, and is tried again later", batch.id)
+        # Another replica may fold a batch before or after one has parked it.
+        if parked := await ParkedMessages(self._db).batch_ids():
+            await ParkedMessages(self._db).release_batches(await self._batches.gone(parked))
 
     async def _settle(self, batch: OutboxBatch, now: datetime) -> None:
         listed, token = await self._heads.lists_batch(batch.workspace, batch.scope, batch.id)
@@ -59,7 +62,6 @@ class Outbox:
             # Moving its time claims the batch against other replicas, and backs off if folding fails.
             if claimed := await self._batches.claim(batch, next_sweep(batch.publishes, now)):
                 await self.receive(RecordOutcomes.decode(claimed.event), claimed.traceparent)
-                await ParkedMessages(self._db).release_batch(batch.id)
         # A head is made before its first batch, so without one the task has been deleted.
         elif token is None or token > batch.token or now - batch.publish_at > ABANDONED_AFTER:
             await self._batches.delete(batch.id)

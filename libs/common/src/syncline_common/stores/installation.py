@@ -1,9 +1,12 @@
 """The one document that says which version the stored data has."""
 
+from datetime import datetime
+
 from pydantic import Field
 
 from syncline_common.stores.documents import Document
 from syncline_common.stores.store import Backup, Erasure, Store
+from syncline_common.time import clock
 
 
 class Stamp(Document):
@@ -13,6 +16,7 @@ class Stamp(Document):
     workspace: None = None  # type: ignore[assignment]
     version: int
     restoring: bool = False
+    migrated_at: datetime | None = None
 
 
 class Installation(Store[Stamp]):
@@ -30,4 +34,4 @@ class Installation(Store[Stamp]):
         await self._docs.replace_one({"_id": stamp.id}, stamp.dump(), upsert=True)
 
     async def raise_version(self, version: int) -> None:
-        await self._docs.update_one({"_id": "data"}, {"$max": {"version": version}})
+        await self._docs.update_one({"_id": "data"}, {"$max": {"version": version, "migrated_at": clock.now()}})

@@ -1,6 +1,6 @@
 """Batches of outcomes that are committed, until the tracer has folded them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from datetime import datetime
 
 from pydantic import Field
@@ -44,6 +44,9 @@ class OutboxBatches(Store[OutboxBatch]):
         """Gives it with its event, unless another replica has claimed it since it was read."""
         later = {"$set": {"publish_at": until}, "$inc": {"publishes": 1}}
         return await self._change({"_id": batch.id, "publish_at": batch.publish_at}, later)
+
+    async def gone(self, ids: Collection[str]) -> set[str]:
+        return set(ids) - set(await self._docs.distinct("_id", {"_id": among(ids)}))
 
     async def any_of_another_task(self, task_uid: str) -> bool:
         return await self._has({"task_uid": {"$ne": task_uid}})

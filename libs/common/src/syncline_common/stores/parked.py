@@ -1,11 +1,12 @@
 """Messages of the bus that could not be handled."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from pydantic import Field
 
 from syncline_common.stores.documents import Document
-from syncline_common.stores.store import Backup, Erasure, Store
+from syncline_common.stores.store import Backup, Erasure, Store, among
 
 
 class Parked(Document):
@@ -42,8 +43,11 @@ class ParkedMessages(Store[Parked]):
         """If it has failed again since it was read, it stays."""
         await self._docs.delete_one({"_id": parked.id, "times": parked.times})
 
-    async def release_batch(self, batch_id: str) -> None:
-        await self._docs.delete_many({"batch_id": batch_id})
+    async def batch_ids(self) -> list[str]:
+        return await self._docs.distinct("batch_id", {"batch_id": {"$ne": None}})
+
+    async def release_batches(self, ids: Collection[str]) -> None:
+        await self._docs.delete_many({"batch_id": among(ids)})
 
     async def page(self, after: tuple[datetime, str] | None, limit: int) -> list[Parked]:
         """Oldest first, without their bodies."""

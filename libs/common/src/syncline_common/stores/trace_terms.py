@@ -14,6 +14,8 @@ from syncline_common.stores.documents import Document, Mode
 from syncline_common.stores.store import Backup, Erasure, Snapshot, Store, Stored, among, from_now, has_passed
 
 BY_FIRST, BY_STEM, BY_RUN = "by_first", "by_stem", "by_run"
+_ANEW: Stored = {"building_from": b"", "due": True, "holder": None, "held_until": None, "entries": 0, "stale": 0}
+_NEXT_BUILD = {"build": 1, "generation": 1}
 
 
 async def _nothing() -> AsyncIterator[Stored]:
@@ -41,6 +43,8 @@ class Index(Document):
     """Rises when it is made anew. The pages of earlier builds go once that is done."""
     building_from: bytes | None = None
     """While it is made anew: where among the traces that goes on."""
+    again_at: datetime | None = None
+    """When it is to be made anew."""
     generation: int = 0
     """Rises with each build and each erasure. A batch that was folded across one is folded again."""
     rewrites: int = 0
@@ -60,7 +64,11 @@ class Indexes(Store[Index]):
     sealed = []
     erasure = Erasure.NO_RECORDS
     deleted_with = ["task"]
-    indexes = [IndexModel("task_uid"), IndexModel("due", partialFilterExpression={"due": True})]
+    indexes = [
+        IndexModel("task_uid"),
+        IndexModel("due", partialFilterExpression={"due": True}),
+        IndexModel("again_at"),
+    ]
 
     def for_backup(self, snapshot: Snapshot) -> AsyncIterator[Stored]:
         return _nothing()
@@ -98,8 +106,12 @@ class Indexes(Store[Index]):
 
     async def build_anew(self, scope: str) -> None:
         """Whoever holds it loses it."""
-        fields = {"building_from": b"", "due": True, "holder": None, "held_until": None, "entries": 0, "stale": 0}
-        await self._change({"_id": scope}, {"$set": fields, "$inc": {"build": 1, "generation": 1}})
+        await self._change({"_id": scope}, {"$set": _ANEW, "$inc": _NEXT_BUILD})
+
+    async def build_again(self, now: datetime) -> None:
+        """The same for all whose `again_at` has come."""
+        anew = {"$set": _ANEW | {"again_at": None}, "$inc": _NEXT_BUILD}
+        await self._docs.update_many({"again_at": {"$lte": now}}, anew)
 
 
 class TermPages(Store[Stored]):

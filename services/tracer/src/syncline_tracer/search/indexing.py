@@ -2,21 +2,26 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 import pyarrow as pa
 
 from syncline_common.ids import new_uid
 from syncline_common.stores.documents import Mode, scope_of
+from syncline_common.stores.installation import Installation
 from syncline_common.stores.mongo import Database
 from syncline_common.stores.store import Stored
 from syncline_common.stores.tasks import Task, Tasks
 from syncline_common.stores.trace_terms import Index, Indexes, Searched, TermPages, owner_of
 from syncline_common.stores.traces import Traces
+from syncline_common.time import clock
 from syncline_tracer.fold import Stamp
 from syncline_tracer.search import pages, terms
 
 MERGE_AFTER = 8
 """Batches."""
+UPGRADE_TAKES = timedelta(hours=1)
+"""So long after a migration, a tracer of the release before may still write traces that no index hears of."""
 
 
 def fields_of(task: Task, mode: Mode) -> Searched:
@@ -32,8 +37,15 @@ async def open_index(db: Database, task_uid: str, mode: Mode) -> Index | None:
         behind = await Traces(db).any_of(task_uid, mode)
         own = {"workspace": task.workspace, "scope": scope, "task_uid": task_uid, "mode": mode}
         standing = {"as_of": task.updated_at, "building_from": b"" if behind else None, "due": behind}
-        await Indexes(db).add(Index.model_validate(own | standing | {"fields": fields_of(task, mode)}))
+        more = {"fields": fields_of(task, mode), "again_at": await _end_of_upgrade(db)}
+        await Indexes(db).add(Index.model_validate(own | standing | more))
     return index
+
+
+async def _end_of_upgrade(db: Database) -> datetime | None:
+    stamp = await Installation(db).stamp()
+    end = stamp.migrated_at + UPGRADE_TAKES if stamp and stamp.migrated_at else None
+    return end if end and end > clock.now() else None
 
 
 async def add_run(db: Database, index: Index, entries: pa.Table) -> int:
