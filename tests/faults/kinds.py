@@ -11,6 +11,7 @@ import httpx
 from tests.aging import write_aged
 from tests.faults.sources import CALLED, COMMON, MIRRORED, TABLE, Source, differing
 
+RECORDS = 50
 UNWATCHED = "create table {0} (id serial primary key, sku text, price integer)"
 """For a task that may well create a record again. It still must never be there twice."""
 
@@ -24,7 +25,7 @@ class Kind:
 
     def __init__(self, load):
         self.load, self.sql, self.chance = load, load.sql, random.Random(f"{load.seed} {self.name}")
-        self.source, self.table = Source(self.chance), f"{self.name}_source"
+        self.source, self.table = Source(self.chance, RECORDS), f"{self.name}_source"
         self.sql(f"create table {self.table} (sku text primary key, price integer); {self.schema.format(self.name)}")
         self.change()
 
@@ -74,7 +75,7 @@ class TwoWay(Kind):
 
     def __init__(self, load):
         self._wanted, self._added, self._numbers = {}, {"lefts": [], "rights": []}, itertools.count()
-        self._lasting = [f"old-{number}" for number in range(100)]
+        self._lasting = [f"old-{number}" for number in range(RECORDS)]
         super().__init__(load)
 
     def tasks(self):

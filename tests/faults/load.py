@@ -21,6 +21,8 @@ from tests.servers import kafka, topics
 from tests.servers.rest_shop import running_shop
 
 BEAT_SECONDS = 0.5
+SLOWER_BEAT = 0.8
+"""With all kinds of task, whose runs two cores could not keep up with otherwise."""
 TRANSFERS = ("filed", "queried", "pushed", "timed")
 """Each writes to the table of its name."""
 
@@ -152,7 +154,7 @@ class Load:
     def _work(self):
         try:
             for name in (name for _ in itertools.count() for name in self.names):
-                if self._ended.wait(BEAT_SECONDS * self._chance.uniform(0.5, 1.5)):
+                if self._ended.wait((SLOWER_BEAT if self.kinds else BEAT_SECONDS) * self._chance.uniform(0.5, 1.5)):
                     return
                 with self._lock:
                     self._beat(name, name in self._changing)

@@ -17,15 +17,15 @@ TABLE = """
 class Source:
     """A key that has left never comes back, so a second insert of it is a fault, unless its table was emptied."""
 
-    def __init__(self, chance):
-        self._chance, self._numbers = chance, itertools.count()
+    def __init__(self, chance, size=RECORDS):
+        self._chance, self._numbers, self._size = chance, itertools.count(), size
         self.prices, self.gone = {}, set()
 
     def change(self):
         """The new prices, with None for a record that has left. There are few, so that records return to old ones."""
         chosen = self._chance.sample(sorted(self.prices), 16) if self.prices else []
         changes = dict.fromkeys(chosen[:4]) | {sku: self._chance.randrange(3) for sku in chosen[4:]}
-        changes |= {f"sku-{next(self._numbers)}": 0 for _ in range(4 if chosen else RECORDS)}
+        changes |= {f"sku-{next(self._numbers)}": 0 for _ in range(4 if chosen else self._size)}
         self.prices = {sku: price for sku, price in (self.prices | changes).items() if price is not None}
         self.gone.update(chosen[:4])
         return changes

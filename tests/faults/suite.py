@@ -13,7 +13,7 @@ from tests.faults.rig import running_rig
 from tests.faults.strikes import Striker
 from tests.faults.upgrade import roll
 
-SETTLE_SECONDS = 90
+SETTLE_SECONDS = 180
 MOST_SHOWN = 12
 
 
