@@ -113,6 +113,7 @@ async def test_a_record_is_found_by_key_link_match_field_and_searchable(world, g
     assert await found(" a-") == await found("eve") == ["A-1"]
     assert await found("900") == await found("ADA@example.com") == ["71"]
     assert await found("10248") == await found("[10248, 11]") == await found("x" * 300) == ['["10248","11"]']
+    assert await found("10248, 11") == await found("10248,11") == ['["10248","11"]']
     assert await found("Eve@example.com") == ["A-1"]
     for text in ("eve@example.com", "Eve@example", "masked:", "ada@", "90", "x" * 299, ".*", "\0", "[", "\\Q"):
         assert await found(text) == [], text
@@ -129,6 +130,30 @@ async def test_only_present_values_find_a_record(world):
     await world.fold(task, 2, [customer("1", "second@x", 2)])
     await world.fold(task, 3, [failed("1", 3, written={"mail": "refused@x"})])
     assert [await keys(world, f"{name}@x") for name in ("first", "second", "refused")] == [[], ["1"], ["1"]]
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"),
+    [
+        ("Οδυσσεύς", "ΟΔΥΣΣΕΎΣ"),
+        ("Straße", "STRASSE"),
+        ("I\u015f\u0131k \u0130zmir", "I\u015eIK izmir"),
+        ("Jose\u0301", "JOS\u00c9"),
+        ("New\u00a0York", "new york"),
+    ],
+)
+def test_letters_that_differ_only_in_case_or_encoding_are_alike(stored, typed):
+    among_others = terms.spelled(terms.VALUE, pa.array(["A", stored, "Ü"])).to_pylist()
+    assert among_others == ["va", terms.term(terms.VALUE, typed), terms.term(terms.VALUE, "ü")]
+    assert among_others[2] != terms.term(terms.VALUE, "u")
+
+
+async def test_a_record_that_failed_before_it_was_mapped_is_found_by_what_was_read(world):
+    mapping = {"mail": "lower(email)", "name": "first || last", "city": "town"}
+    task = await world.task("customers", mapping=mapping, searchable=["name", "city"])
+    read = {"email": "ada@x", "first": "Ada", "last": "King", "town": "Bath"}
+    await world.fold(task, 1, [failed("1", read=read)._replace(written=None), sent("2", 1, read, {"mail": "other"})])
+    assert [await keys(world, text) for text in ("ada@x", "bath", "king")] == [["1"], ["1"], []]
 
 
 async def test_a_change_of_other_fields_adds_nothing_to_the_index(world):

@@ -28,6 +28,8 @@ class Searched(BaseModel):
 
     read: list[str] = []
     written: list[str] = []
+    unwritten: list[str] = []
+    """Fields that were read, and stand in for `written` in a content that did not get as far."""
 
 
 class Index(Document):

@@ -61,7 +61,9 @@ class Way(NamedTuple):
 def ways_for(text: str, mask_key: str) -> list[Way]:
     """A masked value is stored as its hash, so only that very value finds it."""
     key, values = terms.term(KEY, text), [text, *(masks.masked(mask_key, each) for each in (text, text.strip()))]
-    return [Way(key), *dict.fromkeys(Way(terms.term(VALUE, value)) for value in values), Way(key, whole=False)]
+    keys = [key, terms.term(KEY, f"[{text}]")] if ", " in text else [key]
+    whole = dict.fromkeys([*keys, *(terms.term(VALUE, value) for value in values)])
+    return [*map(Way, whole), Way(key, whole=False)]
 
 
 async def search(

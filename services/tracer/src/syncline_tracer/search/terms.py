@@ -9,6 +9,7 @@ from typing import cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from syncline_common.names import folded
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.store import Stored
 from syncline_common.stores.trace_terms import Searched
@@ -24,15 +25,32 @@ _STRING = r'"(?:[^"\\]|\\.)*"'
 
 def searched_by(spec: Transfer) -> Searched:
     is_sync = spec.destination.action == "sync"
-    return Searched(
-        read=sorted(set(spec.searchable if is_sync else spec.searchable_in_source)),
-        written=sorted({*spec.searchable, *spec.match_fields}),
+    read, written = (
+        set(spec.searchable if is_sync else spec.searchable_in_source),
+        {*spec.searchable, *spec.match_fields},
     )
+    rules = {folded(name): rule for name, rule in (spec.mapping or {}).items()}
+    inputs = (
+        spec.scope.columns(rule) if isinstance(rule := rules.get(folded(name)), str) else () if rule else (name,)
+        for name in written
+    )
+    unwritten = {columns[0] for columns in inputs if len(columns) == 1} - read
+    return Searched(read=sorted(read), written=sorted(written), unwritten=sorted(unwritten))
+
+
+def _caseless(texts: pa.Array) -> pa.Array:
+    """Some letters have two small forms, as Greek's sigma has. An accent may be a part of its letter, or follow it."""
+    lowered = pc.ascii_lower(texts)
+    if (others := pc.invert(pc.string_is_ascii(texts)).fill_null(False)).true_count:
+        alike = pc.utf8_lower(pc.utf8_upper(pc.utf8_normalize(texts.filter(others), "NFKD")))
+        alike = pc.replace_substring(pc.replace_substring(alike, "ß", "ss"), "i\N{COMBINING DOT ABOVE}", "i")
+        return pc.replace_with_mask(lowered, others, alike)
+    return lowered
 
 
 def spelled(kind: str, texts: pa.Array) -> pa.Array:
     """Case, and spaces at the ends, do not count. A list, as a key of several fields is, becomes `10248,11`."""
-    texts = pc.utf8_trim_whitespace(pc.utf8_lower(texts))
+    texts = pc.utf8_trim_whitespace(_caseless(texts))
     if pc.any(controls := pc.match_substring_regex(texts, r"[\x00-\x1f]")).as_py():
         texts = pc.if_else(controls, pc.replace_substring_regex(texts, r"[\x00-\x1f]", " "), texts)
     if pc.any(lists := pc.starts_with(texts, "[")).as_py():
@@ -92,8 +110,10 @@ def entries(records: pa.Table, fields: Searched, *, exact: bool = False) -> pa.T
         parts.append(pa.table([spelled(VALUE, values.filter(new)), traces.filter(new)], ENTRIES))
 
     add(columns["link"])
-    for side, names in (("written", fields.written), ("read", fields.read)):
-        contents = columns[side]
+    sides = [(columns["written"], fields.written), (columns["read"], fields.read)]
+    if columns["written"].null_count:
+        sides.append((pc.if_else(columns["written"].is_null(), columns["read"], None), fields.unwritten))
+    for contents, names in sides:
         unusual = contents.is_valid() if exact else pc.starts_with(contents, _CUT)
         for name in () if exact else names:
             values, others = _plain_values(contents, name)
