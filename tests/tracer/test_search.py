@@ -156,6 +156,28 @@ async def test_a_record_that_failed_before_it_was_mapped_is_found_by_what_was_re
     assert [await keys(world, text) for text in ("ada@x", "bath", "king")] == [["1"], ["1"], []]
 
 
+async def test_a_mask_that_is_added_hides_what_was_traced_before(world, get, runtime):
+    task = await world.task("customers", mapping=MAPPING | {"note": "email"})
+    secret = masks.masked(masks.mask_key(runtime.vault, "default"), "Eve@x")
+    read, written = {"email": "Eve@x", "name": "Eve", "n": 1.5}, {"mail": "Eve@x", "note": "to eve@X", "name": "Eve"}
+    cut = {"$cut": {"start": '{"name":"Long","email":"Eve@x and so o', "bytes": 70_000}}
+    refused = failed("1", 2, read=read, written=written, error_message="EVE@X is taken", link="Eve@x")
+    await world.fold(task, 1, [sent("1", 1, read, written, link="Eve@x"), sent("2", 1, cut), customer("3", secret)])
+    await world.fold(task, 2, [refused])
+    await edit(world, task, mapping=MAPPING | {"note": "name"}, mask="mail", searchable="name")
+
+    traces = {trace["key"]: trace for trace in (await get("traces"))["items"]}
+    shown = [traces, await get("failures"), await get("records/product", key="1", task="customers", field="mail")]
+    shown += [await get(f"traces/{traces['1']['id']}{rest}") for rest in ("", "/diff")]
+    assert "eve@x" not in json.dumps(shown).lower()
+    assert traces["1"]["history"][1]["read"] == read | {"email": secret}
+    assert (traces["1"]["link"], traces["1"]["error"]["message"]) == (secret, f"{secret} is taken")
+    assert traces["2"]["history"][0]["read"]["$cut"]["start"].startswith('{"name":"Long","email":"masked:')
+    assert traces["3"]["history"][0]["written"] == {"mail": secret, "name": "Ada"}
+    for text, expected in {"Eve@x": ["1", "3"], "eve@x": [], "EVE": ["1"]}.items():
+        assert [trace["key"] for trace in (await get("traces", q=text))["items"]] == expected, text
+
+
 async def test_a_change_of_other_fields_adds_nothing_to_the_index(world):
     task = await world.task("customers", mapping=MAPPING)
     await world.fold(task, 1, [customer("1", "a@x", link="9")])

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query
 
 from syncline_common.bus.outcomes import FailureStatus, State
 from syncline_common.ids import TRACE_ID_BYTES
-from syncline_common.security.auth import Viewer
+from syncline_common.security.auth import Caller, Viewer
 from syncline_common.security.masks import mask_key
 from syncline_common.service.paging import Page
 from syncline_common.service.problems import Problem
-from syncline_common.service.runtime import CurrentRuntime
+from syncline_common.service.runtime import CurrentRuntime, Runtime
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.traces import Traces
 from syncline_tracer import lists
@@ -24,6 +24,10 @@ from syncline_tracer.views import Diff, Failure, FailureCount, Record, Trace, Tr
 
 router = APIRouter(prefix="/v1", tags=["traces"])
 Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+def _selection(runtime: Runtime, caller: Caller, mode: Mode, **names: str | None) -> Selection:
+    return Selection(caller.workspace, mode, **names, mask_key=mask_key(runtime.vault, caller.workspace))
 
 
 @router.get("/traces")
@@ -47,7 +51,7 @@ async def list_traces(
     limit: Limit = lists.PAGE_SIZE,
 ) -> TracePage:
     """Newest first, by the time of each record's latest outcome. With `q`, the closest matches are first."""
-    selection = Selection(caller.workspace, mode, task, channel, record)
+    selection = _selection(runtime, caller, mode, task=task, channel=channel, record=record)
     if q is None:
         listed = await lists.list_traces(runtime.db, selection, key=key, state=state, cursor=cursor, limit=limit)
         return TracePage(items=listed.items, next=listed.next)
@@ -63,7 +67,7 @@ async def list_traces(
 async def get_trace(runtime: CurrentRuntime, caller: Viewer, id: str) -> Trace:
     if re.fullmatch(f"[0-9a-f]{{{2 * TRACE_ID_BYTES}}}", id):
         for stored in await Traces(runtime.db).with_ids(caller.workspace, [bytes.fromhex(id)]):
-            selection = Selection(caller.workspace, stored["mode"], task_uid=stored["task_uid"])
+            selection = _selection(runtime, caller, stored["mode"], task_uid=stored["task_uid"])
             if "latest" in stored and (scopes := await select(runtime.db, selection)):
                 return trace_view(stored, scopes[0])
     raise Problem(404, f'There is no trace "{id}". To find one by its key, use /v1/traces?task=&key=.')
@@ -95,7 +99,7 @@ async def get_record(
     if (task is None) != (field is None):
         raise Problem(422, "To follow a value, name both the task and the field that it wrote.")
     followed = None if task is None or field is None else (task, field)
-    return await read_record(runtime.db, Selection(caller.workspace, mode, record=type), key, followed)
+    return await read_record(runtime.db, _selection(runtime, caller, mode, record=type), key, followed)
 
 
 @router.get("/failures")
@@ -110,7 +114,7 @@ async def list_failures(
     limit: Limit = lists.PAGE_SIZE,
 ) -> Page[Failure]:
     """Each record's last failure, newest first."""
-    selection = Selection(caller.workspace, mode, task)
+    selection = _selection(runtime, caller, mode, task=task)
     return await lists.list_failures(runtime.db, selection, status=status, code=code, cursor=cursor, limit=limit)
 
 

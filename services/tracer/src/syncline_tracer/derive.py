@@ -15,7 +15,7 @@ from syncline_tracer.views import Content, Failure, Fields, RecordError, Trace
 
 
 def trace_view(stored: Stored, scope: Scope) -> Trace:
-    trace = cast(Folded, stored)
+    trace = cast(Folded, scope.shown(stored))
     latest = trace["latest"]
     rechecked = _rechecked_by(trace, scope.last_run)
     stands = rechecked is None or latest.get("detail") == "skipped"
@@ -41,7 +41,7 @@ def trace_view(stored: Stored, scope: Scope) -> Trace:
 
 
 def failure_view(stored: Stored, scope: Scope) -> Failure:
-    trace = cast(Folded, stored)
+    trace = cast(Folded, scope.shown(stored))
     latest, failed = trace["latest"], trace["failed"]
     payload = _failed_entry(trace)
     return Failure(

@@ -64,7 +64,7 @@ async def _ways_of(db: Database, selection: Selection, row: Row, writers: Sequen
     found: list[Found] = []
     for record, key in dict.fromkeys((task.record, key_in(task.transfer, row)) for task in writers):
         if record and key:
-            scopes = await select(db, Selection(selection.workspace, selection.mode, record=record))
+            scopes = await select(db, replace(selection, record=record))
             found += await with_key(db, selection.workspace, scopes, key)
     writes = [write for _, own in await _written(db, found) for write in own]
     return await _ways(db, selection.workspace, writes) if any(row.is_in(write) for write in writes) else None

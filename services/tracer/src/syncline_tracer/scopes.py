@@ -1,15 +1,18 @@
 """What a trace does not store, and is looked up on reading: its task's names, and its last complete run."""
 
+import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from syncline_common.service.problems import Problem
 from syncline_common.stores.channels import Channels
 from syncline_common.stores.documents import Mode
 from syncline_common.stores.ledger_heads import CompleteRun, Heads
 from syncline_common.stores.mongo import Database
+from syncline_common.stores.store import Stored
 from syncline_common.stores.tasks import Outline, Tasks
 from syncline_common.stores.trace_summaries import Summaries, Summary
+from syncline_tracer.concealing import Concealer
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Scope:
     source_channel: str | None
     channel: str | None
     last_run: CompleteRun | None
+    concealer: Concealer | None = None
+
+    def shown(self, stored: Stored) -> Stored:
+        return self.concealer.concealed(stored) if self.concealer else stored
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Selection:
     channel: str | None = None
     record: str | None = None
     task_uid: str | None = None
+    mask_key: str | None = field(default=None, repr=False)
+    """The workspace's, which every route gives. Without it, traces are shown as they are stored."""
 
 
 async def select_tasks(db: Database, selection: Selection, channels: Mapping[str, str]) -> dict[str, Outline]:
@@ -52,7 +61,12 @@ async def select(db: Database, selection: Selection) -> list[Scope]:
     channels = await Channels(db).ids(selection.workspace)
     tasks = await select_tasks(db, selection, channels)
     summaries = await Summaries(db).of_tasks(selection.workspace, selection.mode, tasks)
-    heads = await Heads(db).without_segments([summary.scope for summary in summaries])
+    heads, masking = await asyncio.gather(
+        Heads(db).without_segments([summary.scope for summary in summaries]),
+        Tasks(db).with_masks([summary.task_uid for summary in summaries]),
+    )
+    key = selection.mask_key
+    concealers = {uid: Concealer(load, selection.mode, key) for uid, load in masking.items()} if key else {}
     return [
         Scope(
             summary,
@@ -61,6 +75,7 @@ async def select(db: Database, selection: Selection) -> list[Scope]:
             source_channel=channels.get(task.source_channel_uid or ""),
             channel=channels.get(task.channel_uid or ""),
             last_run=heads[summary.scope].last_folded_run if summary.scope in heads else None,
+            concealer=concealers.get(summary.task_uid),
         )
         for summary in summaries
     ]

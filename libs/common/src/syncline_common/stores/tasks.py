@@ -1,8 +1,9 @@
 """Saved tasks and their drafts."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -221,6 +222,12 @@ class Tasks(NamedStore[Task]):
             query["$and"] = [{"$or": [{"_id": among(owners)}, {"owner_uid": among(owners)}]}]
         found = self._docs.find(query, Outline._fields)
         return {stored["_id"]: Outline._make(map(stored.get, Outline._fields)) async for stored in found}
+
+    async def with_masks(self, uids: Collection[str]) -> dict[str, Callable[[], Task]]:
+        """By uid, those whose spec or draft has a `mask`. Parsing a task takes long, so it waits for the call."""
+        masking = [{name: {"$regex": r'"mask": ?\[?"'}} for name in ("spec", "draft.spec")]
+        found = self._docs.find({"_id": among(uids), "$or": masking})
+        return {stored["_id"]: partial(self._load, stored) async for stored in found}
 
     async def record_types(self, workspace: str) -> list[str]:
         return sorted(filter(None, await self._docs.distinct("record", {"workspace": workspace})))

@@ -12,6 +12,7 @@ from syncline_common.codes import RecordCode
 from syncline_common.names import folded
 from syncline_common.specs import expressions
 from syncline_common.specs.children import Constant
+from syncline_common.specs.masking import masked_fields
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Description, Field
@@ -23,7 +24,6 @@ from syncline_executor.mapping.value import Value, key_text
 from syncline_executor.mapping.values import Values
 from syncline_executor.mapping.versions import add_version
 from syncline_executor.names import find_name, find_spelled, require_name
-from syncline_executor.values.masking import masked_fields
 from syncline_executor.values.sql import case, literal
 
 Verdict = Literal["send", "remove", "excluded", "invalid", "unkeyed", "duplicate", "missing"]

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from syncline_common.names import folded
 from syncline_common.specs import params
+from syncline_common.specs.masking import with_inputs
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head
 from syncline_connectors.errors import InvalidTask
@@ -16,7 +17,6 @@ from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer, params_of
 from syncline_executor.ports.report import Report
 from syncline_executor.source.queues import for_a_queue
-from syncline_executor.values.masking import with_inputs
 
 
 def with_defaults(context: RunContext, report: Report) -> RunContext:

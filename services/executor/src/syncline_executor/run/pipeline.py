@@ -7,6 +7,7 @@ from typing import Any
 
 from syncline_common.specs.destination import Destination
 from syncline_common.specs.functions import called_by
+from syncline_common.specs.masking import masked_fields
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.ledger_heads import Head
 from syncline_connectors.errors import ObjectNotFound
@@ -24,7 +25,6 @@ from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.parameters import offer
 from syncline_executor.ports.report import Report
 from syncline_executor.run.requests import apply_requests
-from syncline_executor.values.masking import masked_fields
 from syncline_executor.verify.verification import Verification, reading_all
 from syncline_executor.write.back.writing import WriteBack
 from syncline_executor.write.loop import write_chunks

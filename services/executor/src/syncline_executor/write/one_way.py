@@ -9,6 +9,7 @@ from hashlib import blake2b
 from math import ceil
 from typing import Any, NamedTuple
 
+from syncline_common.specs.masking import masked_fields
 from syncline_common.stores.ledger_heads import Filled, KnownFiles
 from syncline_connectors.capabilities import Queue, SignsItems
 from syncline_connectors.errors import InvalidTask
@@ -48,7 +49,7 @@ from syncline_executor.source.stage import Staged, fail_cut_rows, stage
 from syncline_executor.source.transform import Transformed
 from syncline_executor.source.unchanged import circumstances, remembered, repeated_read, signature_of
 from syncline_executor.values.digests import salt_of
-from syncline_executor.values.masking import Masking, masked_fields
+from syncline_executor.values.masking import Masking
 from syncline_executor.write.correcting import Corrector
 from syncline_executor.write.recorder import Recorder
 from syncline_executor.write.searched import note_searched

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from heapq import merge
 from itertools import groupby, islice
 from typing import Annotated, NamedTuple
@@ -153,14 +153,21 @@ class _Search(NamedTuple):
             by_task[stored["task_uid"]][stored["_id"]] = stored
         meant = []
         for uid, traces in by_task.items():
-            entries = terms.entries(terms.records_of(traces.values()), self.indexes[uid].fields, exact=True)
-            best: dict[bytes, tuple[int, str]] = {}
-            for term, trace in zip(*entries.to_pydict().values(), strict=True):
-                for own in ((n, pages.place_of(term, trace)) for n, way in enumerate(self.ways) if way.fits(term)):
-                    best[trace] = min(own, best.get(trace, own))
+            best, scope = self._first_places(uid, traces.values()), self.scopes[uid]
+            # The index has a value as it was stored. If it has been masked since, only its hash counts.
+            shown = self._first_places(uid, (scope.shown(traces[trace]) for trace in best)) if scope.concealer else best
             meant += [
-                (place, trace_view(traces[trace], self.scopes[uid]))
+                (place, trace_view(traces[trace], scope))
                 for trace, (way, place) in best.items()
-                if way == number and place in places
+                if way == number and place in places and trace in shown
             ]
         return sorted((each for each in meant if self.state in (None, each[1].state)), key=lambda each: each[0])
+
+    def _first_places(self, uid: str, traces: Iterable[Stored]) -> dict[bytes, tuple[int, str]]:
+        """For each trace that a way fits, the first such way and its place."""
+        entries = terms.entries(terms.records_of(traces), self.indexes[uid].fields, exact=True)
+        best: dict[bytes, tuple[int, str]] = {}
+        for term, trace in zip(*entries.to_pydict().values(), strict=True):
+            for own in ((n, pages.place_of(term, trace)) for n, way in enumerate(self.ways) if way.fits(term)):
+                best[trace] = min(own, best.get(trace, own))
+        return best

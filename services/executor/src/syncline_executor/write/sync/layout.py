@@ -8,6 +8,7 @@ from syncline_common.names import folded
 from syncline_common.specs import expressions
 from syncline_common.specs.children import Constant
 from syncline_common.specs.destination import Destination
+from syncline_common.specs.masking import masked_fields
 from syncline_common.specs.source import Source
 from syncline_common.specs.transfer import Transfer
 from syncline_connectors.errors import InvalidTask
@@ -17,7 +18,6 @@ from syncline_executor.ledger.witnesses import may_be_reused
 from syncline_executor.mapping.mapper import field_of
 from syncline_executor.mapping.usage import Uses, among, checked_fields
 from syncline_executor.names import find_name, require_name
-from syncline_executor.values.masking import masked_fields
 from syncline_executor.values.sql import identifier
 from syncline_executor.write.sync.units import DESTINATION, OTHER, SIDES, SOURCE, Side, Unit, units_of, watching
 

@@ -12,6 +12,7 @@ from syncline_common.bus.outcomes import MAX_CONTENT_BYTES, State
 from syncline_common.codes import RecordCode
 from syncline_common.security.redaction import redact
 from syncline_common.specs import expressions
+from syncline_common.specs.masking import masked_fields
 from syncline_common.stores.run_items import FailedRecord, FieldChange, Previewed
 from syncline_common.stores.run_models import Run
 from syncline_common.time.clock import to_millis
@@ -25,7 +26,7 @@ from syncline_executor.ledger.ledger import Ledger
 from syncline_executor.ledger.transitions import NO_FAILURE, UNDONE
 from syncline_executor.ledger.update import Note, Update
 from syncline_executor.ports.report import Report
-from syncline_executor.values.masking import Masking, masked_fields
+from syncline_executor.values.masking import Masking
 from syncline_executor.write.change import Failure
 
 _WROTE = ("created", "modified", "removed")
