@@ -5,6 +5,7 @@ from collections import defaultdict
 from zlib import crc32
 
 _REPEATS = (
+    r"faults/test_kinds\.py",
     r"undo/test_any_run\.py::(test_any_run\w+\[\w+-[^1]\]|\w+mariadb|\w+\[mariadb)",
     r"undo/test_(records|other_ends)\.py::\w+\[(mysql|postgres-replaced|[3579]\]|1[13]\]|[02]\])",
     r"undo/test_with_other_keys\.py::\w+\[(mysql|sqlite|body)",
