@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, date, datetime
+from unittest.mock import patch
 
 import pytest
 
@@ -13,6 +14,7 @@ from syncline_executor.plan import vanished
 from syncline_executor.ports.interruptions import HandBack
 from syncline_executor.run import loops
 from syncline_executor.run.resuming import cut_at, identity_of, resumed_at
+from tests.executor.faults import Crash, crash_after
 from tests.servers.rest_shop import Reply, running_shop
 
 BY_LIST = {"loop_by": "list", "loop_list": "{{ parts }}", "params": {"parts": "1,2"}, "on_missing": "delete"}
@@ -82,6 +84,20 @@ def test_a_dry_run_shows_the_removals_of_all_slices_and_a_moved_record_is_none(p
     assert sorted(each["key"] for each in parts.listed(run, "preview") if each["action"] == "remove") == ["A", "D"]
     assert (parts.did(), held(parts)) == ({"removed": 2, "neutral": 2}, "BC")
     assert (parts.traces()["A"].state, parts.did()) == ("removed", {"neutral": 2})
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_record_that_a_crashed_run_wrote_is_removed_once_it_has_left(parts, is_committed):
+    publish(parts, _1="ABE")
+    if is_committed:
+        with patch.object(vanished.Vanishing, "store", side_effect=Crash), pytest.raises(Crash):
+            parts.run(fold=False)
+    else:
+        crash_after(parts, "create")
+    assert held(parts) == "ABCDE"
+    publish(parts, _1="AB")
+    parts.run()
+    assert held(parts) == "ABCD"
 
 
 def test_a_rescued_loop_still_removes_what_its_earlier_slices_lack(parts, monkeypatch):

@@ -1,6 +1,6 @@
 """Joins the records with the ledger. The result is the change set; no Python loop sees an unchanged record."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,6 +43,8 @@ class ChangeSet:
     """Records that were mapped only to be found unchanged, and whose digests are worth storing."""
     missing: int
     missing_sql: str
+    amended: Callable[[str], str] | None = None
+    """Gives a query for the due records' entries as they are to be written, from one for them as they are."""
 
     @property
     def due(self) -> int:
@@ -104,9 +106,10 @@ class ChangeSet:
     def batches(self, size: int) -> Iterator[pa.RecordBatch]:
         """In the source's order: the columns PLANNED, and the entry, which a new key lacks."""
         columns, planned = ", ".join([*(f'"{name}"' for name in PLANNED), "due.key"]), "due"
-        if self.reasons.keys() - {"new"}:
+        if self.amended or self.reasons.keys() - {"new"}:
             columns, planned = f"{columns}, {_ENTRY}", f"due LEFT JOIN {self.entries} l USING (key)"
-        query = f'SELECT {columns} FROM {planned} ORDER BY "row"'
+        query = f"SELECT {columns} FROM {planned}"
+        query = f'{self.amended(query) if self.amended else query} ORDER BY "row"'
         if self.due > size:
             yield from self.ledger.snapshot(query, size)
         elif self.due:

@@ -68,8 +68,14 @@ class Vanishing:
             self._guard(guard, now)
         return "SELECT key FROM vanished"
 
+    def joined(self, entries: str) -> str:
+        """The entries, with this slice among theirs. A run that breaks off after a write does not get to `store`."""
+        names = f"list_sort(list_distinct(list_concat(if({_MARKED}, [], {_NAMES}), g.names)))"
+        slices = f"if(g.key IS NULL OR l.slices = '*', l.slices, array_to_string({names}, ' '))"
+        return f"SELECT l.* REPLACE ({slices} AS slices) FROM ({entries}) l LEFT JOIN given g USING (key)"
+
     def store(self, guard: Guard, label: str | None) -> list[str]:
-        """Once the records are written, so that the new ones have their entries. Returns warnings."""
+        """Once the records are written. Returns warnings."""
         turn, engine = self._turn, self._engine
         engine.execute(f"CREATE OR REPLACE TABLE resliced AS {self._changed}")
         self._apply("resliced")

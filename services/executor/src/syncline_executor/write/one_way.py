@@ -165,6 +165,8 @@ class OneWay(ABC):
         if self.context.run.exact:
             whole, changes = changes, approved_part(changes, mapper, report, is_live=self._is_live(staged))
             self.leaves_records = changes is not whole
+        if self._vanishing and self.context.store.lasts:
+            changes = replace(changes, amended=self._vanishing.joined)
         counts |= {"looked_up": self.lookups.rows_read} if spec.lookups else {}
         counts |= changes.reasons | {"unchanged": changes.unchanged, "missing": changes.missing}
         return Planned(staged, mapper, changes, highest_position(spec, mapper.values, staged.present_time))
