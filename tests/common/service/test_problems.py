@@ -1,13 +1,15 @@
 import httpx
 import pytest
 from fastapi import FastAPI
-from pymongo.errors import ServerSelectionTimeoutError
+from pymongo.errors import OperationFailure, ServerSelectionTimeoutError
 
 from syncline_common.service.problems import Problem, answer_with_problems
 
 ERRORS = {
     "taken": Problem(409, "It is taken."),
     "away": ServerSelectionTimeoutError("hunter2"),
+    "full": OperationFailure("hunter2", 14031),
+    "refused": OperationFailure("hunter2", 2),
     "bug": KeyError("hunter2"),
 }
 app = FastAPI()
@@ -23,6 +25,8 @@ async def fail(name: str, limit: int = 1):
     ("path", "status", "detail"),
     [
         ("/raise/taken", 409, "It is taken."),
+        ("/raise/full", 503, "its disk is full"),
+        ("/raise/refused", 500, "Something went wrong"),
         ("/raise/away", 503, "MongoDB cannot be reached"),
         ("/raise/bug", 500, "log has the cause"),
         ("/raise/taken?limit=hunter2", 422, "query.limit: "),

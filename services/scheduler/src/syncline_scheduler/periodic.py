@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pymongo.errors import ConnectionFailure
+from syncline_common.service.outages import is_outage
 
 log = logging.getLogger(__name__)
 
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 def isolated(action: str, subject: str) -> Iterator[None]:
     try:
         yield
-    except ConnectionFailure:
-        raise
-    except Exception:
+    except Exception as error:
+        if is_outage(error):
+            raise
         log.exception("Could not %s %s; the next pass tries again", action, subject)

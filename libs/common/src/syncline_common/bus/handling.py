@@ -5,12 +5,13 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from pymongo.errors import ConnectionFailure, PyMongoError, WriteConcernError
+from pymongo.errors import PyMongoError
 
 from syncline_common.bus.events import Event
 from syncline_common.bus.parking import park
 from syncline_common.bus.protocol import Subscription
 from syncline_common.service import spans, telemetry
+from syncline_common.service.outages import is_outage
 from syncline_common.stores.mongo import Database
 
 log = logging.getLogger(__name__)
@@ -18,13 +19,6 @@ log = logging.getLogger(__name__)
 BACKOFF_SECONDS = (0.1, 0.5, 2.0, 5.0)
 OUTAGE_PAUSE_SECONDS = 1.0
 HANDLER_SECONDS = 120
-
-
-def is_outage(error: BaseException) -> bool:
-    """Whether MongoDB is away or changing its primary, which says nothing about the message."""
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(is_outage, error.exceptions))
-    return isinstance(error, ConnectionFailure | WriteConcernError)
 
 
 async def handle(db: Database, subscription: Subscription[Any], body: bytes, backoff: Sequence[float]) -> None:

@@ -8,11 +8,12 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
-from pymongo.errors import ConnectionFailure
+from pymongo.errors import PyMongoError
 from starlette.exceptions import HTTPException
 
 from syncline_common.service.faults import Fault as Fault
 from syncline_common.service.faults import in_words
+from syncline_common.service.outages import is_outage
 
 
 class ProblemDetails(BaseModel):
@@ -42,12 +43,20 @@ class Problem(Exception):
 
 
 def answer_with_problems(app: FastAPI) -> None:
-    for kind in (Problem, HTTPException, RequestValidationError, ConnectionFailure, Exception):
+    for kind in (Problem, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _respond)
+    app.add_exception_handler(PyMongoError, _respond_to_outage)
 
 
 def status_of(error: Exception) -> int:
     return _as_problem(error).details.status
+
+
+async def _respond_to_outage(request: Request, error: Exception) -> JSONResponse:
+    """Any other error goes on to the handler that logs it."""
+    if not is_outage(error):
+        raise error
+    return await _respond(request, error)
 
 
 async def _respond(_request: Request, error: Exception) -> JSONResponse:
@@ -89,6 +98,7 @@ def _as_problem(error: Exception) -> Problem:
             faults = [Fault(path=list(path), message=message) for path, message in said.items()]
 
             return Problem(422, "; ".join(map(str, faults)), errors=faults)
-        case ConnectionFailure():
-            return Problem(503, "MongoDB cannot be reached. Try again shortly.", headers={"Retry-After": "5"})
+    if is_outage(error):
+        detail = "MongoDB cannot be reached, or its disk is full. Try again shortly."
+        return Problem(503, detail, headers={"Retry-After": "5"})
     return Problem(500, "Something went wrong in Syncline. The service's log has the cause.")

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from pydantic import BaseModel
-from pymongo.errors import ConnectionFailure
 
 from syncline_common.codes import RunCode
 from syncline_common.stores.run_items import FailedRecord, Previewed
@@ -19,7 +18,7 @@ from syncline_executor.ports.interruptions import HandBack, LeaseLost
 from syncline_executor.ports.outcomes import Listing, Outcomes, Progress
 from syncline_executor.ports.previews import hold_to_approval
 from syncline_executor.ports.report import Report
-from syncline_executor.run.faults import explained
+from syncline_executor.run.faults import stored_error
 from syncline_executor.run.loops import run_slices
 from syncline_executor.schema.shaper import ON_FAIL
 
@@ -93,10 +92,10 @@ def _rehearse(context: RunContext, report: Report, lifts: Sequence[Lift]) -> tup
     try:
         _hold_task(own, dry)
         run_slices(own, dry)
-    except (HandBack, LeaseLost, ConnectionFailure):
+    except (HandBack, LeaseLost):
         raise
     except Exception as fault:
-        return dry, explained(fault, run.id, dry.secrets)
+        return dry, stored_error(fault, run.id, dry.secrets)
     finally:
         shutil.rmtree(own.workdir)
     return dry, None

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from pymongo.errors import ConnectionFailure
-
+from syncline_common.service.outages import is_outage
 from syncline_common.stores.run_models import Status
 from syncline_executor.engine import open_engine
 from syncline_executor.host.approvals import after_a_stop, run_exactly
@@ -14,7 +13,7 @@ from syncline_executor.ports.context import RunContext
 from syncline_executor.ports.interruptions import HandBack, LeaseLost
 from syncline_executor.ports.report import Report
 from syncline_executor.run.continuous import Batches, run_continuously
-from syncline_executor.run.faults import explained
+from syncline_executor.run.faults import stored_error
 from syncline_executor.run.loops import run_slices
 from syncline_executor.run.pipeline import run_upkeep
 from syncline_executor.run.undoing import run_undo
@@ -23,9 +22,10 @@ from syncline_executor.run.undoing import run_undo
 def execute(context: RunContext) -> Ending:
     try:
         return _execute(replace(context, task=context.task.in_mode(context.run.mode)))
-    except (HandBack, LeaseLost, ConnectionFailure):
-        # Without MongoDB nothing can be recorded. The ledger is whole, so the run can simply start again.
-        return Ending(Status.QUEUED)
+    except Exception as fault:
+        if isinstance(fault, HandBack | LeaseLost) or is_outage(fault):
+            return Ending(Status.QUEUED)
+        raise
 
 
 def _execute(context: RunContext) -> Ending:
@@ -46,10 +46,10 @@ def _execute(context: RunContext) -> Ending:
         else:
             (run_exactly if context.run.exact else run_slices)(context, report)
             report.forget_mended_rows()
-    except (HandBack, LeaseLost, ConnectionFailure):
+    except (HandBack, LeaseLost):
         raise
     except Exception as fault:
-        error = explained(fault, context.run.id, report.secrets)
+        error = stored_error(fault, context.run.id, report.secrets)
     if error:
         after_a_stop(context, report, error)
     report.save()

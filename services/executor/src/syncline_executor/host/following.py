@@ -9,8 +9,6 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 
-from pymongo.errors import ConnectionFailure
-
 from syncline_common.codes import RunCode
 from syncline_common.stores.counters import Counters
 from syncline_common.stores.ledger_heads import Heads
@@ -27,7 +25,7 @@ from syncline_executor.ports.interruptions import HandBack, LeaseLost, RunFailed
 from syncline_executor.ports.parameters import offer
 from syncline_executor.run.continuous import CALM, Batches, follow, run_batch, with_params
 from syncline_executor.run.defaults import with_defaults
-from syncline_executor.run.faults import explained
+from syncline_executor.run.faults import stored_error
 from syncline_executor.run.pipeline import Ends, Kept
 from syncline_executor.source.capture import await_changes
 
@@ -142,7 +140,7 @@ class _Tables:
             context, kept = self._opened(self._tasks[table.uid])
             context = replace(context, run=context.run.model_copy(update={"part": part}))
             run_batch(context, self._engine, kept, report, thorough=thorough)
-        except (HandBack, ConnectionFailure):
+        except HandBack:
             raise
         except LeaseLost:
             # If the lease still holds, a run of the table's own has taken its ledger over.
@@ -150,7 +148,7 @@ class _Tables:
             self.is_outdated = True
             return order.Result(Status.CANCELLED)
         except Exception as fault:
-            error = self._errors[table.name] = explained(fault, self._context.run.id, report.secrets)
+            error = self._errors[table.name] = stored_error(fault, self._context.run.id, report.secrets)
             self._ends.close()
             if table.uid in self._open:
                 self._open.pop(table.uid)[1].close_ledger()

@@ -16,4 +16,4 @@ class LeaseLost(Exception):
 
 
 class HandBack(Exception):
-    """The executor is shutting down, and the run goes back to the queue."""
+    """The executor is shutting down, or MongoDB is away, and the run goes back to the queue."""

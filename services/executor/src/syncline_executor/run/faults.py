@@ -11,13 +11,21 @@ from syncline_common.codes import RunCode
 from syncline_common.security.policy.policy import Denied
 from syncline_common.security.redaction import redact
 from syncline_common.security.vault import WrongKey
+from syncline_common.service.outages import is_outage
 from syncline_common.specs.params import ParamError
 from syncline_common.stores.run_models import Error
 from syncline_connectors.errors import ConnectorError
 from syncline_executor.functions.calls import Stopped
-from syncline_executor.ports.interruptions import RunFailed
+from syncline_executor.ports.interruptions import HandBack, RunFailed
 
 log = logging.getLogger(__name__)
+
+
+def stored_error(fault: Exception, run_id: str, secrets: list[str]) -> Error:
+    """Without MongoDB nothing can be recorded. The ledger is whole, so the run is handed back to start again."""
+    if is_outage(fault):
+        raise HandBack from fault
+    return explained(fault, run_id, secrets)
 
 
 def explained(fault: Exception, run_id: str, secrets: list[str]) -> Error:
