@@ -39,6 +39,7 @@ def mariadb(port=None, *more, folder=None):
         data = folder / "data"
         options = [
             *("--no-defaults", f"--datadir={data}", *(["--user=root"] if os.geteuid() == 0 else [])),
+            f"--tmpdir={data.parent}",  # a server that starts deletes the temporary tables that it finds there
             *("--innodb-log-file-size=16M", "--innodb-buffer-pool-size=64M", "--innodb-doublewrite=OFF"),
             *("--innodb-flush-log-at-trx-commit=0", "--innodb-use-native-aio=OFF", "--skip-name-resolve"),
         ]

@@ -27,6 +27,7 @@ def mysql(port=None, *more, durable=False, folder=None):
         (folder / "mysqld.log").unlink(missing_ok=True)
         mysqld = [
             *(find(MYSQLD), "--no-defaults", f"--datadir={folder / 'data'}", "--user=root", "--skip-log-bin"),
+            f"--tmpdir={folder}",
             *("--performance-schema=OFF", "--innodb-use-native-aio=OFF", *(ROOMY if durable else HASTY)),
         ]
         if not (folder / "data").exists():
