@@ -147,7 +147,7 @@ class Bench:
         )
         return RunContext(
             *stored_ports(
-                self.db, VAULT, OWN_MACHINE, self.settings, run, token, lambda: self.now, self.in_flight.append
+                self.db, VAULT, OWN_MACHINE, self.settings, run, task, token, lambda: self.now, self.in_flight.append
             ),
             vault=VAULT,
             settings=self.settings,

@@ -89,7 +89,10 @@ class Copying:
 
     def _execute(self, lease):
         run, vault, settings = lease.run, self.runtime.vault, ExecutorSettings()
-        ports = stored_ports(self.db, vault, OWN_MACHINE, settings, run, lease.token, clock.now, self.events.append)
+        task = Tasks(self.db).read(run.task_uid)
+        ports = stored_ports(
+            self.db, vault, OWN_MACHINE, settings, run, task, lease.token, clock.now, self.events.append
+        )
         with tempfile.TemporaryDirectory() as workdir:
             context = RunContext(
                 *ports,
@@ -97,7 +100,7 @@ class Copying:
                 settings=settings,
                 run=run,
                 token=lease.token,
-                task=Tasks(self.db).read(run.task_uid),
+                task=task,
                 workdir=Path(workdir),
                 now=clock.now,
                 check_lease=lambda: None,

@@ -9,6 +9,8 @@ from syncline_common.security.vault import Vault
 PREFIX = "masked:"
 LENGTH = 16
 SHORT = 3
+WITHHELD = "Hidden, because the task has masked more fields since."
+"""In place of a text that may quote a value which nobody can tell apart any more."""
 _DIGEST = r"\b[0-9a-f]{64}\b"
 """Uploads send SHA-256 without a key, which confirms a guessed address."""
 _JSON_TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"\s*(:?)')

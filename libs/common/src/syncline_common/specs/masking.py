@@ -1,5 +1,7 @@
 """Which of a task's fields are masked."""
 
+from collections.abc import Iterable
+
 from syncline_common.names import folded
 from syncline_common.specs.lookup_names import WHOLE
 from syncline_common.specs.lookups import in_order, scope_in
@@ -12,6 +14,10 @@ def masked_fields(spec: Transfer) -> list[str]:
     masked, plain = [*spec.mask, *spec.personal], {"state", "error", "synced_at"}
     masked += [name for name, given in spec.write_back.items() if masked and not names_in(given) <= plain]
     return with_inputs(spec, masked)
+
+
+def masks_more(now: Iterable[str], then: Iterable[str]) -> bool:
+    return not set(map(folded, now)) <= set(map(folded, then))
 
 
 def with_inputs(spec: Transfer, masked: list[str]) -> list[str]:

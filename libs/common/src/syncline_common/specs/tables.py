@@ -108,6 +108,17 @@ class Tables(_SharedRules, TaskBasics):
     objects: dict[Name, TableRules] = Field({}, max_length=MOST_TABLES)
     """Any key of a transfer, for one table."""
 
+    def mask_of(self, table: str) -> list[str]:
+        """By its name alone, which `objects` may give in another case, with its schema or without a suffix."""
+        own = table.casefold()
+        alike = [
+            it
+            for it in self.objects
+            if own == it.casefold().partition(".")[2] or f"{own}.".startswith(f"{it.casefold()}.")
+        ]
+        named = [table] if table in self.objects else alike
+        return [field for name in named for field in self.objects[name].given.get("mask", ())]
+
     def transfer_of(self, table: str, into: str, rules: TableRules | None, **keys: Any) -> dict[str, Any]:
         """A table's transfer, as a file would hold it. `keys` come from the table itself, and yield to `rules`."""
         own = rules.given if rules else {}

@@ -25,6 +25,8 @@ class RunPage(Document):
     listing: Literal["failures", "preview", "samples", "differences", "shown"]
     items: Annotated[list[dict[str, Any]], FromJsonText, ToJsonText]
     """FailedRecord, Previewed or Sample, by the listing. What was `shown` only an executor reads."""
+    mask: list[str] | None = None
+    """The task's, when the run wrote this. Format 1 did not keep it."""
 
 
 class RunPages(Store[RunPage]):

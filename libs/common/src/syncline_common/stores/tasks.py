@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 from pymongo import IndexModel, UpdateOne
 from pymongo.errors import BulkWriteError
 
+from syncline_common.specs.tables import Tables
 from syncline_common.specs.task import TaskSpec
 from syncline_common.specs.transfer import Transfer
 from syncline_common.stores.channels import Channels
@@ -107,6 +108,10 @@ class Task(Document):
             return self
         record = self.draft.spec.record_type if isinstance(self.draft.spec, Transfer) else None
         return self.model_copy(update=dict(self.draft) | {"record": record})
+
+    @property
+    def mask(self) -> list[str]:
+        return self.spec.mask if isinstance(self.spec, Transfer) else []
 
     @property
     def transfer(self) -> Transfer:
@@ -224,10 +229,29 @@ class Tasks(NamedStore[Task]):
         return {stored["_id"]: Outline._make(map(stored.get, Outline._fields)) async for stored in found}
 
     async def with_masks(self, uids: Collection[str]) -> dict[str, Callable[[], Task]]:
-        """By uid, those whose spec or draft has a `mask`. Parsing a task takes long, so it waits for the call."""
+        """By uid, those whose spec or draft may have a `mask`. Parsing a task takes long, so it waits for the call."""
+        tables = self._docs.find({"_id": among(uids), "owner_uid": {"$ne": None}}, ["owner_uid"])
+        owners = {stored["_id"]: stored["owner_uid"] async for stored in tables}
         masking = [{name: {"$regex": r'"mask": ?\[?"'}} for name in ("spec", "draft.spec")]
-        found = self._docs.find({"_id": among(uids), "$or": masking})
-        return {stored["_id"]: partial(self._load, stored) async for stored in found}
+        found = self._docs.find({"_id": among({*uids, *owners.values()}), "$or": masking})
+        loads = {stored["_id"]: cache(partial(self._load, stored)) async for stored in found}
+        masked: dict[str, Callable[[], Task]] = {uid: loads[uid] for uid in uids if uid in loads}
+        if parts := [uid for uid, owner in owners.items() if owner in loads]:
+            async for table in self._docs.find({"_id": among(parts)}):
+                masked[table["_id"]] = cache(partial(self._masked_table, table, loads[table["owner_uid"]]))
+        return masked
+
+    def _masked_table(self, stored: Stored, owner: Callable[[], Task]) -> Task:
+        """A table's transfer gets its task's rules only at the next run, and a mask cannot wait for that."""
+        task = self._load(stored)
+
+        def spec_in(mode: Mode) -> TaskSpec:
+            own, whole = task.in_mode(mode), owner().in_mode(mode).spec
+            added = whole.mask_of(own.table.name) if isinstance(whole, Tables) and own.table else []
+            return own.spec.model_copy(update={"mask": [*own.mask, *added]})
+
+        draft = task.draft and task.draft.model_copy(update={"spec": spec_in("development")})
+        return task.model_copy(update={"spec": spec_in("production"), "draft": draft})
 
     async def record_types(self, workspace: str) -> list[str]:
         return sorted(filter(None, await self._docs.distinct("record", {"workspace": workspace})))

@@ -33,6 +33,8 @@ class UnkeyedRow(Document):
     attempts: int
     run_id: str
     at: datetime
+    mask: list[str] = []
+    """The task's, when the row was last met."""
 
 
 def unkeyed_id(scope: str, row: FailedRecord, repeat: int) -> str:
@@ -87,14 +89,18 @@ class UnkeyedRows(Store[UnkeyedRow]):
     async def forget_before(self, task_uid: str, oldest: datetime) -> None:
         await self._docs.delete_many({"task_uid": task_uid, "at": {"$lt": oldest}})
 
-    def record(self, run: Run, rows: Mapping[str, FailedRecord], now: datetime) -> None:
+    def record(self, run: Run, rows: Mapping[str, FailedRecord], mask: list[str], now: datetime) -> None:
         """That the run has met them. They are given by id."""
         new = {"format": 1, "workspace": run.workspace, "task_uid": run.task_uid, "mode": run.mode, "status": "pending"}
-        met = {"$set": {"run_id": run.id, "at": now}, "$inc": {"attempts": 1}}
+        met = {"run_id": run.id, "at": now, "mask": mask}
         updates = [
             UpdateOne(
                 {"_id": key},
-                {"$setOnInsert": new | row.model_dump(exclude={"chunk", "key", "link"}), **met},
+                {
+                    "$setOnInsert": new,
+                    "$set": met | row.model_dump(exclude={"chunk", "key", "link"}),
+                    "$inc": {"attempts": 1},
+                },
                 upsert=True,
             )
             for key, row in rows.items()

@@ -82,7 +82,15 @@ def _rehearse(context: RunContext, report: Report, lifts: Sequence[Lift]) -> tup
     fresh: dict[str, Any] = {"continuous": False, "loop": None, "previewed": None, "part": stopped.part and Pass()}
     run = stopped.model_copy(update=fresh | {"options": options, "exact": True})
     installation, store, outcomes = stored_ports(
-        around.db, around.vault, around.policy, context.settings, run, context.token, context.now, lambda _: None
+        around.db,
+        around.vault,
+        around.policy,
+        context.settings,
+        run,
+        context.task,
+        context.token,
+        context.now,
+        lambda _: None,
     )
     ports: dict[str, Any] = {"installation": installation, "store": store}
     ports["outcomes"] = _OnlyThePreview(outcomes, report.page_ids)

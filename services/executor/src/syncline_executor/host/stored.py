@@ -47,15 +47,17 @@ def stored_ports(
     policy: Policy,
     settings: ExecutorSettings,
     run: Run,
+    task: Task,
     token: int,
     now: Callable[[], datetime],
     send: Callable[[RecordOutcomes], None],
 ) -> tuple[Installation, Store, Outcomes]:
+    mask = task.in_mode(run.mode).mask
     if run.options.dry_run:
         store = Unstored(Heads(db).read(run.scope) or blank_head(run))
-        return _Untouched(db, vault, policy, run), store, _OnlyTheReport(db, run, token, now, send)
+        return _Untouched(db, vault, policy, run), store, _OnlyTheReport(db, run, mask, token, now, send)
     ledger = LedgerStore(db, run, token, settings.republish_after)
-    return StoredInstallation(db, vault, policy, run), ledger, _StoredOutcomes(db, run, token, now, send)
+    return StoredInstallation(db, vault, policy, run), ledger, _StoredOutcomes(db, run, mask, token, now, send)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ class StoredInstallation:
 class _StoredOutcomes:
     db: BlockingDatabase
     run: Run
+    mask: list[str]
     token: int
     now: Callable[[], datetime]
     send: Callable[[RecordOutcomes], None]
@@ -147,17 +150,14 @@ class _StoredOutcomes:
 
     def put_page(self, page_id: str, listing: Listing, items: Sequence[BaseModel]) -> None:
         run, dumped = self.run, [item.model_dump(mode="json") for item in items]
-        RunPages(self.db).replace(
-            RunPage(
-                workspace=run.workspace, id=page_id, task_uid=run.task_uid, run_id=run.id, listing=listing, items=dumped
-            )
-        )
+        owner: dict[str, Any] = {"workspace": run.workspace, "task_uid": run.task_uid, "run_id": run.id}
+        RunPages(self.db).replace(RunPage(**owner, id=page_id, listing=listing, items=dumped, mask=self.mask))
 
     def keep_only_pages(self, page_ids: list[str]) -> None:
         RunPages(self.db).keep_only(self.run, page_ids)
 
     def put_unkeyed(self, rows: Mapping[str, FailedRecord]) -> None:
-        UnkeyedRows(self.db).record(self.run, rows, self.now())
+        UnkeyedRows(self.db).record(self.run, rows, self.mask, self.now())
 
     def forget_other_unkeyed(self) -> None:
         UnkeyedRows(self.db).keep_only_those_of(self.run)

@@ -67,7 +67,7 @@ class Worker:
             return Ending(Status.CANCELLED, ARCHIVED)
         vault, policy = load_vault(db, settings), Policy.of(settings, run.workspace)
         context = RunContext(
-            *stored_ports(db, vault, policy, assignment.executor, run, assignment.token, clock.now, self._send),
+            *stored_ports(db, vault, policy, assignment.executor, run, task, assignment.token, clock.now, self._send),
             vault=vault,
             settings=assignment.executor,
             run=run,

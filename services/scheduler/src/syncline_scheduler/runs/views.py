@@ -16,6 +16,7 @@ from syncline_common.stores.tasks import Tasks
 from syncline_common.time import clock
 from syncline_scheduler.jobs.views import step_views, with_unfolded_subtasks
 from syncline_scheduler.runs.models import RunList, RunView, Totals
+from syncline_scheduler.runs.withholding import predates_mask, withheld
 from syncline_scheduler.tables.views import tables_of
 
 _Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -80,10 +81,12 @@ async def list_items(db: Database, run: Run, listing: str, limit: int, cursor: s
         runs = {each.id: each.task_uid for each in await Runs(db).with_all_under(run)}
         tasks = await Tasks(db).ids(run.workspace, set(runs.values()))
         labels = {run_id: dict.fromkeys(("table", "task"), tasks.get(uid)) for run_id, uid in runs.items()}
+    masking = await Tasks(db).with_masks(set(runs.values()))
     async for page in RunPages(db).pages(run.workspace, runs, listing, first_page):
         start = skip if page.id == first_page else 0
         end = start + limit - len(items)
-        items += [item | labels.get(page.run_id, {}) for item in page.items[start:end]]
+        hides = page.task_uid in masking and predates_mask(page, run, masking[page.task_uid]())
+        items += [(withheld(item) if hides else item) | labels.get(page.run_id, {}) for item in page.items[start:end]]
         if end < len(page.items):
             return Page(items=items, next=encode_cursor(_ITEM_POSITION, (page.id, end)))
     return Page(items=items)
