@@ -300,6 +300,8 @@ def test_a_run_is_undone_from_its_page_after_a_preview(site, page, feed, sql):
     assert sql("SELECT sku, price FROM cents ORDER BY sku").fetchall() == [("A", 1), ("B", 3)]
     assert site.get("tasks/cents")["paused"]
     page.get_by_role("link", name="See the traces").wait_for()
+    page.get_by_role("link", name=re.compile("^the run ")).click()
+    expect(page.locator("main")).to_contain_text("This run has been undone")
     page.goto("/tasks/cents/trace?key=A")
     expect(page.locator("main")).to_contain_text("It was put back as it was")
     page.goto("/record?type=cents&key=A&task=cents&field=price")

@@ -82,6 +82,7 @@ class Run(TypedDict):
     tables: Fields | None
     parent_run: str | None
     paused: list[str]
+    undone_by: str | None
     warnings: list[str]
     schema_changes: list[Fields]
     mode: Mode

@@ -130,6 +130,7 @@ def test_undo_shows_what_it_would_do_and_then_does_it_and_pauses_the_task(syncli
     assert f"undo {run}" in shown
     done = syncline("undo", run, code=3).out
     assert "changed_since" in done and f"resume {task}" in done
+    assert "It has been undone" in syncline("runs", run).out
     assert task.sql(f"SELECT sku FROM {task}") == [("B",)]
     task.sql(f"DROP TABLE {task}")
     assert f"To go on: syncline undo {run}" in syncline("undo", run, code=1).out

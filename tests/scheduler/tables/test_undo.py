@@ -46,12 +46,15 @@ async def test_many_tables_go_back_in_an_order_that_their_foreign_keys_allow(cop
     preview = (await get(client, f"/v1/runs/{shown['id']}/preview"))["items"]
     assert ("copy.orders", "1", "modify") in {(it["task"], it["key"], it["action"]) for it in preview}
     assert (content(copy), await paused(client)) == (after, [])
+    assert (await get(client, f"/v1/runs/{run['id']}"))["undone_by"] is None
 
     await client.post("/v1/tasks/copy/pause")
     waiting = await start(client, "copy", allow_removals=True)
     done = await undo(copy, run)
     assert (done["status"], done["counts"], done["paused"]) == ("success", shown["counts"], ["copy"])
     assert (content(copy), (await get(client, f"/v1/runs/{waiting}"))["status"]) == (before, "queued")
+    listed = (await get(client, "/v1/runs?task=copy"))["items"]
+    assert {each["id"]: each["undone_by"] for each in listed if each["undone_by"]} == {run["id"]: done["id"]}
     assert "is an undo" in await undo(copy, done, 409)
     assert "has not ended" in await undo(copy, {"id": waiting}, 409)
     assert "only looked" in await undo(copy, shown, 409)

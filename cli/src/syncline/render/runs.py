@@ -101,6 +101,8 @@ def summary(run: Json, *, in_detail: bool = False) -> Iterator[RenderableType]:
         yield line("  ", _approval(run["approval"]))
     if run["paused"] and run["status"] in ("failed", "cancelled"):
         yield line("  ", hint("The undo is not complete. To go on", "undo", run["options"]["undoes"]))
+    if run["undone_by"]:
+        yield line("  ", hint("It has been undone. To see how", "runs", run["undone_by"]))
     for task in run["paused"]:
         yield line("  ", hint(f"{task} is paused. Once the cause is mended", "resume", task))
     for warning in run["warnings"]:

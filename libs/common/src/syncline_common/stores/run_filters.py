@@ -13,4 +13,5 @@ COUNTS_FOR_TASK = LISTED | TRANSFERS | {"mode": "production", "options.dry_run":
 QUEUED, RUNNING = {"status": Status.QUEUED}, {"status": Status.RUNNING}
 OPEN = {"status": among([Status.QUEUED, Status.RUNNING])}
 ENDED = {"status": among(status for status in Status if status.ended)}
+THROUGH = {"status": among([Status.SUCCESS, Status.PARTIAL_SUCCESS])}
 LATEST, EARLIEST = {"number": -1}, {"number": 1}

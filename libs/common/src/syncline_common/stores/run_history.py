@@ -7,12 +7,22 @@ from typing import Any, Literal
 
 from bson import DatetimeMS
 
-from syncline_common.stores.run_filters import COUNTS_FOR_TASK, EARLIEST, ENDED, LATEST, LISTED, OPEN, VERIFYING
+from syncline_common.stores.run_filters import (
+    COUNTS_FOR_TASK,
+    EARLIEST,
+    ENDED,
+    LATEST,
+    LISTED,
+    OPEN,
+    THROUGH,
+    VERIFYING,
+)
 from syncline_common.stores.run_models import Run, Status
 from syncline_common.stores.store import Store, Stored, among, given
 from syncline_common.time import clock
 from syncline_common.time.lag import Following
 
+BY_TASK_AND_TIME = [("task_uid", 1), ("queued_at", 1), ("number", 1), ("_id", 1)]
 _DELETED_AT_ONCE = 1_000
 
 
@@ -72,6 +82,16 @@ class RunHistory(Store[Run], abstract=True):
     async def any_open(self, run_ids: Collection[str]) -> bool:
         return await self._has({"_id": among(run_ids), "ended_at": None})
 
+    async def undone_by(self, runs: Collection[Run]) -> dict[str, str]:
+        """By a run's id, that of its first undo that got through."""
+        if not runs:
+            return {}
+        since = min(run.queued_at for run in runs)
+        later = {"task_uid": among({run.task_uid for run in runs}), "queued_at": {"$gte": since}}
+        undos = THROUGH | {"options.undoes": among(run.id for run in runs), "options.dry_run": False}
+        found = self._docs.find(later | undos, ["options.undoes"], sort=LATEST, hint=BY_TASK_AND_TIME)
+        return {undo["options"]["undoes"]: undo["_id"] async for undo in found}
+
     async def last_begun_between(self, task_uid: str, after: int, before: int) -> Run | None:
         between = {"task_uid": task_uid, "number": {"$gt": after, "$lt": before}, "started_at": {"$ne": None}}
         return await self._one(COUNTS_FOR_TASK | between, sort=LATEST)
@@ -130,11 +150,7 @@ class RunHistory(Store[Run], abstract=True):
 
     async def last_differences(self) -> dict[str, Stored]:
         """By task, the counts of its last verification that got through. A repair without a failure leaves none."""
-        through = VERIFYING | {
-            "mode": "production",
-            "parent": None,
-            "status": among([Status.SUCCESS, Status.PARTIAL_SUCCESS]),
-        }
+        through = VERIFYING | THROUGH | {"mode": "production", "parent": None}
         left = {"$cond": [{"$or": ["$options.dry_run", "$counts.failed"]}, "$counts", {}]}
         last = {"_id": "$task_uid", "counts": {"$top": {"sortBy": LATEST, "output": left}}}
         return {uid: it["counts"] for uid, it in (await self._grouped(through, {"$group": last})).items()}

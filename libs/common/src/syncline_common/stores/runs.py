@@ -22,7 +22,7 @@ from syncline_common.stores.run_filters import (
     UNDOS,
     VERIFYING,
 )
-from syncline_common.stores.run_history import RunHistory
+from syncline_common.stores.run_history import BY_TASK_AND_TIME, RunHistory
 from syncline_common.stores.run_jobs import JobRuns
 from syncline_common.stores.run_models import Error, Run, Status
 from syncline_common.stores.store import Backup, Changed, Erasure, Snapshot, Stored, among, from_now, given, has_passed
@@ -99,7 +99,7 @@ class Runs(JobRuns, RunHistory):
             partialFilterExpression={"status": "queued", "trigger": "scheduled", "started_at": {"$type": "null"}},
         ),
         IndexModel(["workspace", "queued_at", "number", "_id"]),
-        IndexModel(["task_uid", "queued_at", "number", "_id"]),
+        IndexModel(BY_TASK_AND_TIME),
         IndexModel(["status", "task_uid"], name="unsettled", partialFilterExpression={"settled": False}),
         IndexModel(["options.purpose", "task_uid"], name="verifying", partialFilterExpression=VERIFYING),
         IndexModel(["status", "ended_at"], name="unnoticed", partialFilterExpression={"noticed": False}),

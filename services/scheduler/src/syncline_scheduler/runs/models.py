@@ -64,6 +64,8 @@ class RunView(BaseModel):
     """Of a run that a guard has stopped. `GET /v1/runs/{id}/preview` lists what there is to approve."""
     paused: list[str]
     """The tasks that an undo has paused."""
+    undone_by: str | None
+    """The undo that has taken this run back, but for the records that it lists as left alone."""
     params: dict[str, Scalar]
     """What the run was given, by whoever started it or by its parent."""
     task_version: int | None

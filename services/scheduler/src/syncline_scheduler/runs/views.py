@@ -28,12 +28,14 @@ async def show_runs(db: Database, workspace: str, runs: Sequence[Run], task_ids:
     """The heads are read after the runs, so a run that had ended has all its batches listed or folded."""
     unfolded = await Heads(db).unfolded_runs(workspace, {run.scope for run in runs if run.status.ended})
     unfolded |= await with_unfolded_subtasks(db, workspace, runs)
+    undos = await Runs(db).undone_by([run for run in runs if run.status.ended and not run.options.dry_run])
     return [
         RunView(
             **dict(run) | {"trigger_date": run.triggered_at, "loop": run.loop and dict(run.loop)},
             parent_run=run.parent.run_id if run.parent else None,
             steps=step_views(run),
             paused=run.undo.paused if run.undo else [],
+            undone_by=undos.get(run.id),
             task=task_ids[run.task_uid],
             params=run.given.static | run.given.assigned,
             duration_ms=(run.ended_at - run.started_at) // clock.MILLISECOND
