@@ -28,6 +28,7 @@ class Striker:
         self._rig, self._load = rig, load
         self.unreadable = {}
         """By topic and body: whether it has to be parked. A Kafka that is wiped may lose it."""
+        self.second_starts = 0
         self._actions = {
             "kill": self._kill,
             "terminate": self._terminate,
@@ -59,8 +60,19 @@ class Striker:
             with ThreadPoolExecutor(len(episode.faults)) as pool:
                 list(pool.map(play_one, episode.faults))
         for replica in self._rig.all_replicas:
-            replica.wait_until_ready()
+            self._await(replica, episode)
         return writer is not None
+
+    def _await(self, replica, episode):
+        """A service that loses MongoDB while it starts ends with a message, and a platform then starts it again."""
+        try:
+            replica.wait_until_ready()
+        except RuntimeError as error:
+            lost_mongo = any(fault.target == "mongo" for fault in episode.faults)
+            if not (lost_mongo and "The services cannot run" in str(error).rstrip().splitlines()[-1]):
+                raise
+            self.second_starts += 1
+            replica.start()
 
     def send_unreadable(self, topic, *, as_bson):
         number = len(self.unreadable)

@@ -68,6 +68,7 @@ class Suite:
             "faults": self.faults.total(),
             **{f"  {kind}": count for kind, count in sorted(self.faults.items())},
             **self.tally,
+            "starts that lost MongoDB": self._striker.second_starts,
             "runs": len(runs),
             **Counter(f"  {run['status']} {(run['error'] or {}).get('code', '')}".rstrip() for run in runs),
             "rescues": sum(run["rescues"] for run in runs),
