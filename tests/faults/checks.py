@@ -99,7 +99,9 @@ class Checks:
             if run["task"] == "job" and run["status"] == "success" and not (invoked[run["id"]] and run["id"] in marked):
                 yield f"The job's run {run['id']} succeeded without one of its steps."
         for task in self._rig.listed("scheduler", "/v1/tasks"):
-            if task["status"] != "success":
+            # A continuous task says so only minutes after its records have recovered. Its failures are checked below.
+            is_calming = task["id"] == "queued" and task["status"] == "partial_success"
+            if task["status"] != "success" and not is_calming:
                 yield f"The task {task['id']} has the status {task['status']}."
         for failure in self._rig.listed("tracer", "/v1/failures", status="pending"):
             yield f"A failure is still pending: {failure}"
