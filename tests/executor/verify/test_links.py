@@ -86,6 +86,40 @@ def test_what_postgresql_or_its_trigger_respells_is_no_alarm(pg_bench):
     assert listed(pg_bench, verify(pg_bench)) == {"A": ("different", ("span", "90 minutes", "01:00:00"))}
 
 
+SHAPES = {
+    "point": ("1, 2.0", "(2,1)"),
+    "box": ("(0, 0), (2, 2)", "(5,5),(3,3)"),
+    "circle": ("0, 0, 1", "<(5,5),1>"),
+    "path": ("[(0, 0), (1, 1)]", "[(2,2),(3,3)]"),
+    "polygon": ("(0, 0), (1, 1), (1, 0)", "((0,0),(2,2),(2,0))"),
+    "line": ("{1, -1, 0}", "{1,-1,1e-07}"),
+    "lseg": ("(0, 0), (1, 1)", "[(0,0),(1,1.0000001)]"),
+    "jsonpath": ("$.a", '$."b"'),
+}
+
+
+def test_a_shape_is_compared_by_its_points_and_not_by_its_size(pg_bench):
+    columns = ", ".join(f"a_{kind} {kind}" for kind in SHAPES)
+    pg_bench.shop.run(f"create table products (sku text primary key, {columns})")
+    pg_bench.task()
+    cells = ",".join(f'"{written}"' for written, _ in SHAPES.values())
+    pg_bench.file("sku," + ",".join(f"a_{kind}" for kind in SHAPES), *(f"{kind},{cells}" for kind in SHAPES))
+    assert pg_bench.did() == {"created": len(SHAPES)}
+    assert found(verify(pg_bench)) == {"matching": len(SHAPES)}
+    for kind, (_, other) in SHAPES.items():
+        pg_bench.shop.run(f"update products set a_{kind} = '{other}' where sku = '{kind}'")
+    expected = {kind: ("different", (f"a_{kind}", *values)) for kind, values in SHAPES.items()}
+    assert listed(pg_bench, verify(pg_bench)) == expected
+
+
+def test_a_box_does_not_match_another_of_the_same_area(pg_bench):
+    pg_bench.shop.run("create table products (id serial primary key, sku text, plot box)")
+    pg_bench.shop.run("insert into products (sku, plot) values ('own', '(5,5),(3,3)')")
+    pg_bench.task(destination={"channel": "shop", "object": "products", "match": ["plot"]})
+    pg_bench.file("sku,plot", 'A,"(0,0),(2,2)"')
+    assert pg_bench.did() == {"created": 1}
+
+
 def test_a_trigger_excuses_only_the_fields_that_it_names(sql_bench):
     bench, tidy = sql_bench, "create trigger tidy before insert on products for each row"
     bench.shop.run("create table products (sku varchar(9) primary key, mail text, name text)")

@@ -97,7 +97,7 @@ class Counterparts:
                 by_respelled[tuple(respelled or judged)].append(row)
         telling = [it.name for it in fields if it in exact or it.kind == "integer"]
         for names, rows in by_respelled.items():
-            with suppress(InvalidTask):  # a type such as `point` has no equality
+            with suppress(InvalidTask):  # a type of the user's own may have no equality
                 held = database.holds_items([links[row] for row in rows], column.take(rows), [*names, *telling])
                 pairs = _without(pairs, [row for row, holds in zip(rows, held, strict=True) if holds])
         return pairs
@@ -112,7 +112,7 @@ class Counterparts:
 
     def _equal_there(self, links: Sequence[str], column: pa.Table, rows: list[int]) -> list[int]:
         if database := self.prover.database:
-            with suppress(InvalidTask):  # a type such as `point` has no equality
+            with suppress(InvalidTask):  # a type of the user's own may have no equality
                 answers = database.prove([links[row] for row in rows], column.take(rows))
                 return [row for row, answer in zip(rows, answers, strict=True) if answer.effect == "equal"]
         return []

@@ -21,6 +21,8 @@ _KINDS: dict[str, Kind] = {
 }
 _BITS = {"int2": 16, "int4": 32, "int8": 64}
 _CUT_BY_A_CAST = ("varchar", "bpchar", "bit", "varbit")
+_COMPARED_AS_TEXT = ("point", "line", "lseg", "box", "path", "polygon", "circle", "xml", "jsonpath", "json")
+"""They have no `=`, or a loose one: that of boxes compares their areas, and that of paths counts their points."""
 _HEADER = 4
 """PostgreSQL adds this to the type modifiers of text and numbers."""
 
@@ -131,9 +133,11 @@ class Column:
         return None
 
     def equals(self, text: str) -> str:
-        """The database's own comparison, which can use an index. The type json has none."""
+        """The database's own comparison, which can use an index, wherever it has one that tells values apart."""
         if self.type.unlimited == "json":
             return f"{self.stored}::jsonb = {text}::jsonb"
+        if self.type.name in _COMPARED_AS_TEXT:
+            return f"{self.stored}::text = {self.parsed(text)}::text"
         return f"{self.stored} = {self.parsed(text)}"
 
     def differs(self, text: str) -> str:
