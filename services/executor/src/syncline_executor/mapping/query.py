@@ -42,11 +42,13 @@ class _Column(NamedTuple):
 class Query:
     """Built against the whole source, and then also run on the rows that are due.
 
-    The engine knows the source by the name `whole`. `data` is the same as a table or stream of Arrow.
+    The engine knows the source by the name `whole`. `data` is the same as a table or stream of Arrow, and `size`
+    is the number of a stream's rows.
     """
 
-    def __init__(self, engine: Engine, whole: str = STAGED, data: Any = None) -> None:
+    def __init__(self, engine: Engine, whole: str = STAGED, data: Any = None, size: int = 0) -> None:
         self._engine, self._of_thread, self.whole, self._data = engine, threading.local(), whole, data
+        self._size = size
         self.read = types_of(engine, f"FROM {whole}")
         """The source's columns, with their types."""
         self._columns: dict[str, _Column] = {}
@@ -95,15 +97,16 @@ class Query:
         return sides.pop() if len(sides) == 1 else None
 
     def over(self, rows: str | None = None) -> str:
-        """SQL that can follow FROM. The same columns always give the same text."""
+        """SQL that can follow FROM. With `rows`, the same columns always give the same text."""
         return self.giving(*self._columns, rows=rows)
 
     def giving(self, *expressions: str, rows: str | None = None) -> str:
         """Like `over`, but without the columns that these expressions do not need."""
-        rows, levels = rows or self.whole, defaultdict(list)
-        for name in self._needed(expressions):
-            if name in self._columns:
-                levels[self._columns[name].level].append(name)
+        needed, levels = [name for name in self._needed(expressions) if name in self._columns], defaultdict(list)
+        for name in needed:
+            levels[self._columns[name].level].append(name)
+        joins = any(self._columns[name].join for name in needed)
+        rows = rows or (sized(self.whole, self._size) if joins else self.whole)
         for _, names in sorted(levels.items()):
             rows = self._level(names, rows)
         return rows
@@ -234,6 +237,15 @@ class Query:
             rows = _layer(rows, [f"{column} AS {identifier(name)}" for name, column in meant.values()])
             rows = _layer(rows, added, without=[name for name, _ in meant.values()])
         return rows
+
+
+def sized(stream: str, size: int) -> str:
+    """DuckDB takes any stream for one row, and so would hold all of it in a join, instead of the smaller side.
+
+    The second part gives no rows, but DuckDB expects a fifth of them to pass its filter.
+    """
+    padding = f"SELECT range AS __row FROM range({5 * size}) WHERE range < 0"
+    return f"(FROM {stream} UNION ALL BY NAME {padding})" if size else stream
 
 
 def _layer(below: str, added: Sequence[str], rest: str = "", without: Sequence[str] = ()) -> str:

@@ -71,7 +71,7 @@ class Parsed:
         ):
             return None
         fields = [field.model_dump(mode="json") for field in self.staged.spool.fields]
-        return salt_of(self.task, fields, self.digests.salt, query.over(), self.ledger.head.witnessed)
+        return salt_of(self.task, fields, self.digests.salt, query.over(query.whole), self.ledger.head.witnessed)
 
     def are_completed_by(self, unparsed: Mapping[str, Tally]) -> bool:
         """Leaves the keys of those files' records in the table UNPARSED."""

@@ -42,7 +42,7 @@ def digests_for(mapper: Mapper, params: Params) -> Digests | None:
     if not spec.key or lacks_children or any(each.reads_the_clock for each in parsed):
         return None
     searched = [value.column for value in mapper.only_searched.values()]
-    mapping = " ".join([query.giving("__key", "__verdict", "__fingerprint", *searched), *searched])
+    mapping = " ".join([query.giving("__key", "__verdict", "__fingerprint", *searched, rows=query.whole), *searched])
     links = [name for name in mapper.values.references if name in mapping]
     inputs = [*sorted(set(_SOURCE_COLUMN.findall(mapping)) & set(query.engine.sql(f"FROM {STAGED}").columns)), *links]
     inputs += sorted(set(JOINED_COLUMN.findall(mapping)))

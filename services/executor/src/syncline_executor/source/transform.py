@@ -93,7 +93,8 @@ class Transformed:
         with open_engine(folder, context.settings.engine_memory) as engine, context.library.within(engine):
             make_room_for(engine, len(spool.fields), context.settings.engine_memory)
             engine.register(STAGED, spool)
-            values = Values(Query(engine, data=spool), spool.fields, source, self.links, self.masking, {}, uses)
+            query = Query(engine, data=spool, size=spool.size)
+            values = Values(query, spool.fields, source, self.links, self.masking, {}, uses)
             for name, lookup, known in self.lookups.tables():
                 _add_table(values, name, lookup, known, masked=bool(self.masking))
             fields = self._compute(values, spool, options, bad_rows)

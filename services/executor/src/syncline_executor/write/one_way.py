@@ -267,7 +267,8 @@ class OneWay(ABC):
         return used(self.spec, self.description) if self.spec.write_back else staged.request.uses
 
     def values_of(self, staged: Staged) -> Values:
-        query, fields, uses = Query(self.ledger.engine, data=staged.spool), staged.spool.fields, self._uses(staged)
+        query = Query(self.ledger.engine, data=staged.spool, size=staged.spool.size)
+        fields, uses = staged.spool.fields, self._uses(staged)
         values = Values(
             query,
             fields,

@@ -73,7 +73,8 @@ class End:
         self.spool.flush()
         self.watched = Watch()
         self.engine.register(f"{self.side}_rows", self.spool)
-        self.mapper = self.reader.mapper(self.reader.values(f"{self.side}_rows", self.spool, self.spool.fields))
+        values = self.reader.values(f"{self.side}_rows", self.spool, self.spool.fields, self.spool.size)
+        self.mapper = self.reader.mapper(values)
         self._identity = self.reader.identity(self.mapper.values)
         # MongoDB would take these for a path or an operator.
         traced = [field.name for field in self.spool.fields if self.layout.traced[self.side](field.name)]

@@ -54,10 +54,10 @@ class Reader:
     salt: str
     """Keys every hash, so that none gives a masked value away."""
 
-    def values(self, name: str, rows: object, fields: Sequence[Field]) -> Values:
+    def values(self, name: str, rows: object, fields: Sequence[Field], size: int = 0) -> Values:
         """A conversion is chosen by the values that it meets, so each set of rows needs its own."""
         source, uses = self.layout.specs[self.side].source, self.layout.traced[self.side]
-        return Values(Query(self.engine, name, rows), fields, source, self.links, self.masking, {}, uses)
+        return Values(Query(self.engine, name, rows, size), fields, source, self.links, self.masking, {}, uses)
 
     def mapper(self, values: Values) -> Mapper:
         try:
