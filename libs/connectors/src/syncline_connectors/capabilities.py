@@ -27,12 +27,15 @@ class Settled(NamedTuple):
 class Consumable(Protocol):
     """For `source.consume`. Its reads set `Batch.items`, and an empty work list is not an error."""
 
-    def consume(self, source: Source, items: Iterable[Settled]) -> None:
+    def consume(self, source: Source, items: Iterable[Settled]) -> Iterable[str] | None:
         """Removes or archives the items that went through, and puts the others in the error place.
 
         It is called on the connection that read them, once the ledger has their results, and never in a dry or
         limited run. An item that has changed or gone since the read is left alone. One that is not listed stays
         for the next run, as do all if the run dies first.
+
+        It returns the listed items that stay with values it has read, such as a locked row. Later items with the
+        same keys are listed in a further call, and only if the earlier ones have gone.
         """
 
 

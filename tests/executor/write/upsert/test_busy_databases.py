@@ -6,6 +6,7 @@ import pytest
 
 from syncline_connectors.sql import attempts
 from tests.connectors.users import limited_user, transaction
+from tests.executor.systems.test_database_cases import stored
 
 
 @pytest.fixture(params=["pg_bench", "my_bench", "maria_bench"], ids=["postgres", "mysql", "mariadb"])
@@ -113,6 +114,19 @@ def test_a_locked_row_stays_in_its_work_list_and_the_others_go(stocked):
     with transaction(stocked.shop, "update products set price = price where sku = 'P7'"):
         assert stocked.did("drain") == {"created": 60}
     assert stocked.shop_prices() == [("P7", 1)]
+
+
+def test_a_locked_row_of_a_work_list_keeps_the_newest_with_its_key(stocked):
+    stocked.shop.run("create table outbox (id integer primary key, sku text, price integer)")
+    stocked.shop.run("insert into outbox values (1, 'A', 1), (2, 'A', 2), (3, 'B', 1), (4, 'A', 3), (5, 'B', 2)")
+    source, mapping = {"channel": "shop", "object": "outbox", "consume": True}, {"sku": "sku", "price": "price"}
+    stocked.task("drain", source, duplicates="last", mapping=mapping)
+    with transaction(stocked.shop, "update outbox set price = price where id = 1"):
+        stocked.run("drain")
+    assert [int(number) for (number,) in stored(stocked, "id", table="outbox")] == [1, 4]
+    stocked.run("drain")
+    assert stocked.shop_prices()[:2] == [("A", 3), ("B", 2)]
+    assert stored(stocked, "id", table="outbox") == []
 
 
 def test_in_a_sync_only_the_locked_record_waits(shop):

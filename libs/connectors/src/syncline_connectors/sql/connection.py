@@ -92,14 +92,14 @@ class SqlConnection(ABC, Generic[Cursor]):
     def _empty(self, cursor: Any, table: Table[Cursor]) -> None:
         cursor.execute(f"DELETE FROM {table.sql}")
 
-    def consume(self, source: Source, items: Iterable[Settled]) -> None:
+    def consume(self, source: Source, items: Iterable[Settled]) -> list[str]:
         table, (archive, errors) = self._work_table(source), places(source)
         for name in filter(None, (archive, errors)):
             if not self._existing(name):
                 self.define([self.ddl.create_like(name, table.sql)])
         if errors:
             self.build(errors, [Field(name=ERROR_COLUMN)])
-        WorkTable(table, *(self._table(name) if name else None for name in (archive, errors))).settle(
+        return WorkTable(table, *(self._table(name) if name else None for name in (archive, errors))).settle(
             items, self._unread
         )
 

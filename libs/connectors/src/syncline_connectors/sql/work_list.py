@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from syncline_connectors.capabilities import Settled
 from syncline_connectors.errors import InvalidTask
-from syncline_connectors.kit.records.isolation import Refused, as_refusals
+from syncline_connectors.kit.records.isolation import Refused
 from syncline_connectors.kit.records.links import DROPPED, LinkKey
 from syncline_connectors.kit.records.work_lists import DIGEST_LENGTH, ERROR_COLUMN
 from syncline_connectors.protocol import LINK, Batch, Refusal
@@ -34,33 +34,40 @@ def _digests(rows: pa.Table) -> Iterator[str]:
         yield hashlib.sha256(spelled.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
+_Held = tuple[str, Refusal]
+
+
 @dataclass(frozen=True)
 class WorkTable(Generic[Cursor]):
     table: Table[Cursor]
     archive: Table[Cursor] | None
     errors: Table[Cursor] | None
 
-    def settle(self, items: Iterable[Settled], unread: Sequence[str]) -> None:
-        """A row that the database will not let go stays, while the others move. That fails the run, but for a lock."""
-        refusals: list[Refusal] = []
+    def settle(self, items: Iterable[Settled], unread: Sequence[str]) -> list[str]:
+        """A row that the database will not let go stays, while the others move. That fails the run, but for a lock.
+
+        Returns the locked ones.
+        """
+        held: list[_Held] = []
         remaining = iter(items)
         while some := list(islice(remaining, ROWS_AT_ONCE)):
-            refusals += self._move({item: "" for item, failures in some if not failures}, self.archive, unread)
+            held += self._move({item: "" for item, failures in some if not failures}, self.archive, unread)
             if self.errors:
                 failed = {item: "\n".join(failures) for item, failures in some if failures}
-                refusals += self._move(failed, self.errors, unread)
-        if refusals:
+                held += self._move(failed, self.errors, unread)
+        if refusals := [refusal for _, refusal in held if refusal.code != LOCKED.code]:
             raise InvalidTask(
                 f"{len(refusals):,} processed rows could not be taken out of {self.table.description.name}, "
                 f"and stay there. The first reason: {refusals[0].message}"
             )
+        return [item for item, _ in held]
 
-    def _move(self, messages: Mapping[str, str], target: Table[Cursor] | None, unread: Sequence[str]) -> list[Refusal]:
+    def _move(self, messages: Mapping[str, str], target: Table[Cursor] | None, unread: Sequence[str]) -> list[_Held]:
         table, items = self.table, list(messages)
         names = [field.name for field in table.description.fields]
         read = [name for name in names if name not in unread]
 
-        def move(cursor: Cursor, these: list[str]) -> list[Refusal]:
+        def move(cursor: Cursor, these: list[str]) -> list[_Held]:
             held = table.fetch(cursor, [item[DIGEST_LENGTH:] for item in these], read, lock=True).rows
             present = map(str.__add__, _digests(held.drop_columns([LINK])), held[LINK].to_pylist())
             unchanged = [item for item in present if item in messages]
@@ -73,4 +80,4 @@ class WorkTable(Generic[Cursor]):
                 raise Refused(DROPPED)
             return []
 
-        return [refusal for refusal in each(table, items, move, as_refusals) if refusal.code != LOCKED.code]
+        return each(table, items, move, lambda these, refusal: [(item, refusal) for item in these])

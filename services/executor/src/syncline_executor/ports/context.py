@@ -31,6 +31,8 @@ class Turn:
     whole: bool | None = None
     """Its result: whether the slice was read in full. None if the read was not of a slice."""
     given: int = 0
+    stays: bool = False
+    """Its file was to be consumed, and will be read again."""
 
 
 @dataclass(frozen=True)

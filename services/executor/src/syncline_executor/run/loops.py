@@ -105,6 +105,9 @@ def _run_loop(context: RunContext, spec: Transfer, whole: RunParams, report: Rep
         shutil.rmtree(own.workdir)
         context.store.clear_tally()
         report.end_slice()
+        if turn.stays and not turn.is_last:
+            report.warn(f"{loop.value} stays for the next run. The later files wait, so that it cannot overwrite them.")
+            break
         if limit is not None and loop.counts.read >= limit:
             break
     if cut:

@@ -1,6 +1,7 @@
 """Tells a consumed source what came of its items. The ledger is the only witness, so no item goes before its time."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,10 +17,13 @@ from syncline_executor.ledger.ledger import BATCH, Ledger
 from syncline_executor.mapping.faults import first_of
 from syncline_executor.mapping.mapper import Mapper
 from syncline_executor.ports.context import RunContext
+from syncline_executor.source.overtaking import Standing, put_away
 from syncline_executor.source.spool import Spool
 
 MOST_MESSAGES = 1000
 """For one item."""
+MOST_ATTEMPTS_AHEAD = 3
+"""For a record whose file holds up a loop. Then the file is rejected, and the ledger retries the record."""
 _STARTS = pa.schema([("item", pa.string()), ("start", pa.int64())])
 
 
@@ -66,20 +70,23 @@ class WorkList:
 
     def settle(self, ledger: Ledger, mapper: Mapper | None, spool: Spool, read: int) -> dict[str, int]:
         """Returns the counts of items. There is no mapper if there are no rows."""
-        counts: dict[str, int] = {}
+        if (connection := self._connection) is None:
+            return {}
+        counts = Counter[str]()
 
-        def counted() -> Iterator[Settled]:
-            for settled in self._settled(ledger, mapper, spool, read):
+        def counted(items: Iterable[Settled]) -> Iterator[Settled]:
+            for settled in items:
                 self._context.check_lease()
-                name = "rejected" if settled.failures else "consumed"
-                counts[name] = counts.get(name, 0) + 1
+                counts["rejected" if settled.failures else "consumed"] += 1
                 yield settled
 
-        if self._connection is not None:
-            self._connection.consume(self._source, counted())
+        standings = self._judged(ledger, mapper, spool, read)
+        stayed = put_away(standings, lambda items: connection.consume(self._source, counted(items)) or ())
+        if (turn := self._context.turn) and turn.file:
+            turn.stays = bool(stayed)
         return counts
 
-    def _settled(self, ledger: Ledger, mapper: Mapper | None, spool: Spool, read: int) -> Iterator[Settled]:
+    def _judged(self, ledger: Ledger, mapper: Mapper | None, spool: Spool, read: int) -> Iterator[Standing]:
         rowless = dict(self._wholes)
         for row in self._standings(ledger, mapper, read) if mapper else ():
             item, whole = row["item"], row["item"] in self._wholes
@@ -88,20 +95,25 @@ class WorkList:
                 for failure in row["failures"] or ()
             ]
             # A row that `where` does not select may be another task's work.
-            if not row["unsettled"] and (whole or not row["excluded"]):
-                yield Settled(item, messages[:MOST_MESSAGES])
-        yield from (Settled(item, messages) for item, messages in rowless.items())
+            if whole or not row["excluded"]:
+                yield Standing(Settled(item, messages[:MOST_MESSAGES]), not row["unsettled"], row["overtaken_by"] or ())
+        yield from (Standing(Settled(item, messages)) for item, messages in rowless.items())
 
     def _standings(self, ledger: Ledger, mapper: Mapper, read: int) -> Iterator[dict[str, Any]]:
         """An outage is not the item's fault, so it stays where it is."""
+        turn = self._context.turn
+        patient = f"l.attempts < {MOST_ATTEMPTS_AHEAD}" if turn and turn.file and not turn.is_last else "true"
         query = f"""
             SELECT item, bool_and(verdict = 'excluded') AS excluded, bool_or(unsettled) AS unsettled,
                 arg_min(struct_pack(origin, line, message), "row", {MOST_MESSAGES})
-                    FILTER (message IS NOT NULL) AS failures
+                    FILTER (message IS NOT NULL) AS failures,
+                list(DISTINCT last_item) FILTER (last_item <> item AND verdict NOT IN ('excluded', 'unkeyed'))
+                    AS overtaken_by
             FROM (
                 SELECT s.*, item, coalesce(unkeyed, if(l.status = 'failed', l.error_message, NULL)) AS message,
                     unkeyed IS NULL AND (l.key IS NULL OR l.open OR l.status = 'failed'
-                        AND l.error_code = '{RecordCode.DESTINATION_UNAVAILABLE}') AS unsettled
+                        AND l.error_code = '{RecordCode.DESTINATION_UNAVAILABLE}' AND {patient}) AS unsettled,
+                    arg_max(item, "row") OVER (PARTITION BY s.key, verdict = 'excluded') AS last_item
                 FROM (
                     SELECT __row AS "row", __key AS key, __verdict AS verdict, __origin AS origin, __line AS line,
                         CASE WHEN __verdict = 'unkeyed' THEN ({first_of(mapper.faults)})[2] END AS unkeyed

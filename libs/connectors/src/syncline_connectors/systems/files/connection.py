@@ -84,14 +84,18 @@ class FilesConnection:
         with closing(FileReader(self._place, request, reading, fetched).batches(files)) as batches:
             reading.batches = batches
             yield reading
+        if request.source.consume:
+            self._place.close()  # a server drops a connection that is idle for a long run
 
-    def consume(self, source: Source, items: Iterable[Settled]) -> None:
+    def consume(self, source: Source, items: Iterable[Settled]) -> list[str]:
         assert isinstance(self._place, WorkPlace), "reading refuses to consume any other place"
         archive, errors = consume_folders(source)
-        self._place.close()  # a server drops a connection that was idle for a long run
+        stayed = []
         for item, failures in items:
             note = "".join(f"{failure}\n" for failure in failures)
-            self._place.put_away(self._items[item], errors if failures else archive, note or None)
+            if not self._place.put_away(self._items[item], errors if failures else archive, note or None):
+                stayed.append(item)
+        return stayed
 
     def replacer(self, destination: Destination) -> Replacer:
         from syncline_connectors.systems.files.writing import FileReplacer

@@ -78,11 +78,11 @@ class Mailbox(WorkPlace):
         copy.write_bytes(content)
         return copy
 
-    def put_away(self, file: File, folder: str | None, note: str | None) -> None:
+    def put_away(self, file: File, folder: str | None, note: str | None) -> bool:
         number = str(int(file.name.partition("/")[0]))
         with self._trying(f"put the mail with {file.name} away") as client:
             if file.version != self._validity:
-                return
+                return False
             if folder is not None:
                 client.create(_quoted(folder))  # it says no if the mailbox exists
                 _ok(client.uid("COPY", number, _quoted(folder)))
@@ -91,6 +91,7 @@ class Mailbox(WorkPlace):
             _ok(client.uid("STORE", number, "+FLAGS.SILENT", r"(\Deleted)"))
             if b"UIDPLUS" in _ok(client.capability())[0].split():
                 _ok(client.uid("EXPUNGE", number))
+        return True
 
     def _files(self, client: _Client, number: int, glob: str) -> Iterator[File]:
         summary = repr(_ok(client.uid("FETCH", str(number), "(INTERNALDATE RFC822.SIZE BODYSTRUCTURE)")))

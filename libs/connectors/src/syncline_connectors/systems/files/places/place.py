@@ -72,8 +72,11 @@ class WorkPlace(Place):
     """A place whose files have an age, and can be consumed."""
 
     @abstractmethod
-    def put_away(self, file: File, folder: str | None, note: str | None) -> None:
-        """Moves the file's item into a folder, with the note beside it, or removes it if there is no folder."""
+    def put_away(self, file: File, folder: str | None, note: str | None) -> bool:
+        """Moves the file's item into a folder, with the note beside it, or removes it if there is no folder.
+
+        False if it has changed since it was found, and so stays.
+        """
 
 
 def inside(name: str, setting: str) -> str:

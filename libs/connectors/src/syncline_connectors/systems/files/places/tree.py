@@ -48,18 +48,19 @@ class Tree(WorkPlace):
     def has_changed(self, file: File) -> bool:
         return self.stat(file.name) != file
 
-    def put_away(self, file: File, folder: str | None, note: str | None) -> None:
+    def put_away(self, file: File, folder: str | None, note: str | None) -> bool:
         if self.has_changed(file):
-            return
+            return False
         if folder is None:
             self.remove(file.name)
-            return
+            return True
         to = next(name for name in _numbered(join(folder, file.name)) if self.stat(name) is None)
         if note is not None:
             with NamedTemporaryFile() as written:
                 Path(written.name).write_text(note, encoding="utf-8")
                 self.put(Path(written.name), to + NOTE_SUFFIX)
         self.move(file.name, to)
+        return True
 
     def _matching(self, folder: str, steps: Sequence[str], skipped: Sequence[str]) -> Iterator[File]:
         step, *rest = steps
