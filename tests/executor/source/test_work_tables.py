@@ -33,6 +33,16 @@ def test_rows_move_to_the_archive_or_with_their_message_to_the_error_table(any_b
     assert sku == "b" and 'price is "much"' in message
 
 
+def test_the_last_row_of_a_key_is_that_with_the_highest_number_wherever_it_is_stored(each_bench):
+    bench = each_bench
+    bench.products()
+    bench.shop.run("create table outbox (id bigint primary key, sku text, price integer)")
+    bench.shop.run("insert into outbox values (10, 'A', 10), (9, 'A', 9)")
+    source = {"channel": "shop", "object": "outbox", "consume": True}
+    bench.task(source=source, mapping={"sku": "sku", "price": "price"}, duplicates="last")
+    assert (bench.did()["created"], bench.shop_prices()) == (1, [("A", 10)])
+
+
 def test_row_that_changed_since_it_was_read_stays(any_bench, tmp_path):
     shop, links = any_bench.shop, outbox(any_bench, a="1", b="2", c="3")
     source = Source(channel="shop", object="outbox", consume={})

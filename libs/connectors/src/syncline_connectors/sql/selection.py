@@ -44,6 +44,13 @@ def where_clause(request: ReadRequest, description: Description, operands: Opera
     return " WHERE " + " AND ".join(f"({condition})" for condition in conditions) if conditions else ""
 
 
+def order_clause(request: ReadRequest, description: Description, operands: Operands) -> str:
+    """A work list's new rows fill the gaps of those that have gone, so only a key that counts up tells their order."""
+    key = [field_named(name, description) for name in description.primary_key] if request.source.consume else []
+    counts_up = key and key[-1].kind in ("integer", "decimal", "date", "timestamp", "timestamptz")
+    return " ORDER BY " + ", ".join(map(operands.column, key)) if counts_up else ""
+
+
 def _condition(condition: Condition, field: Field, operands: Operands) -> str:
     column, value = operands.column(field), condition.value
     if isinstance(value, list):

@@ -14,7 +14,14 @@ from syncline_connectors.errors import InvalidTask
 from syncline_connectors.fields import Field
 from syncline_connectors.kit.records.batches import fields_read, in_batches
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-from syncline_connectors.sql.selection import clock_kind, key_fields, number_literal, numeric_cursor, where_clause
+from syncline_connectors.sql.selection import (
+    clock_kind,
+    key_fields,
+    number_literal,
+    numeric_cursor,
+    order_clause,
+    where_clause,
+)
 from syncline_connectors.systems.mysql.catalog import Relation
 from syncline_connectors.systems.mysql.columns import Column
 from syncline_connectors.systems.mysql.literals import as_text, literal
@@ -98,7 +105,8 @@ def read(session: Session, cursor: Cursor, relation: Relation, request: ReadRequ
     operands, key = _Operands(relation), key_fields(request, relation.description)
 
     def selected(*more: str) -> Iterator[Batch]:
-        rows = session.stream(select + where_clause(request, relation.description, operands, *more))
+        where = where_clause(request, relation.description, operands, *more)
+        rows = session.stream(select + where + order_clause(request, relation.description, operands))
         return in_batches(rows.fetchmany, partial(to_batch, columns=columns, origin=relation.description.name))
 
     if not (key and request.keys):

@@ -19,7 +19,14 @@ from syncline_connectors.fields import Field
 from syncline_connectors.kit.ahead import parsed_ahead
 from syncline_connectors.kit.records.batches import fields_read
 from syncline_connectors.protocol import Batch, Reading, ReadRequest
-from syncline_connectors.sql.selection import clock_kind, key_fields, number_literal, numeric_cursor, where_clause
+from syncline_connectors.sql.selection import (
+    clock_kind,
+    key_fields,
+    number_literal,
+    numeric_cursor,
+    order_clause,
+    where_clause,
+)
 from syncline_connectors.systems.postgres.catalog import Relation
 from syncline_connectors.systems.postgres.encodings import decoded, unconverted
 from syncline_connectors.systems.postgres.session import Cursor
@@ -90,8 +97,9 @@ def read(cursor: Cursor, relation: Relation, request: ReadRequest) -> Reading:
     readable = key and all(relation.columns[field.name].type.name != "money" for field in key)
     by_key = [operands.among(key, request.keys.values)] if readable and request.keys else []
     where = where_clause(request, relation.description, operands, *by_key)
+    order = order_clause(request, relation.description, operands)
     operands.bind(cursor)
-    select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}"
+    select = f"SELECT {', '.join(column.as_read for column in columns)} FROM {relation.sql} t{where}{order}"
     present_time = _present_time(cursor, relation, request)
     return Reading(_leniently(cursor, select, fields, origin), present_time, unread=unread, by_key=bool(by_key))
 

@@ -12,7 +12,7 @@ from syncline_connectors.fields import Description, Field, Kind
 from syncline_connectors.kit.names import field_named, quote
 from syncline_connectors.kit.records.batches import fields_read, in_batches
 from syncline_connectors.protocol import BadRow, Batch, Reading, ReadRequest, literals
-from syncline_connectors.sql.selection import where_clause
+from syncline_connectors.sql.selection import order_clause, where_clause
 from syncline_connectors.systems.sqlite.values import NUMBER, Stored, spell, unspell
 
 _ZONED = re.compile(r":\d\d(\.\d+)?\s*(Z|[+-]\d\d(:?\d\d)?)$")
@@ -60,10 +60,10 @@ def read(database: sqlite3.Connection, table: str, declared: Description, reques
         kind = request.source.types.get(cursor.field, field.kind)
         present_time = _present_time(_time_kind(database, table, field) if kind == "text" else kind, datetime.now(UTC))
     operands = _Operands()
-    where = where_clause(request, description, operands)
+    clauses = where_clause(request, description, operands) + order_clause(request, description, operands)
     # Text that is not UTF-8 would otherwise end the whole read.
     database.text_factory = bytes
-    rows = database.execute(f"SELECT {', '.join(quote(f.name) for f in fields)} FROM {table}{where}", operands.values)
+    rows = database.execute(f"SELECT {', '.join(quote(f.name) for f in fields)} FROM {table}{clauses}", operands.values)
     batches = in_batches(rows.fetchmany, lambda some: to_batch(some, fields, declared.name))
     return Reading(batches, present_time, unread=unread)
 
