@@ -147,6 +147,26 @@ def test_an_undo_that_crashed_goes_on_and_counts_each_record_once(bench, commits
     assert content(bench) == before
 
 
+@pytest.mark.parametrize(
+    "dies_at", ["syncline_executor.write.undo.rows._apply", "syncline_executor.write.undo.books.Books.close"]
+)
+@pytest.mark.parametrize("removal", [{"on_missing": "delete"}, {"delete_when": "price = 0"}], ids=str)
+@pytest.mark.parametrize("returns", [False, True])
+def test_after_an_undo_that_died_the_next_run_knows_what_it_brought_back(bench, dies_at, removal, returns):
+    bench.shop.run("create table products (id integer primary key autoincrement, sku text, price integer)")
+    bench.task(**removal)
+    bench.prices(A=1, B=2, C=3)
+    bench.run()
+    bench.prices(A=1, C=3, **{"B": 0} if "delete_when" in removal else {})
+    run = bench.run()
+    with patch(dies_at, side_effect=Crash), pytest.raises(Crash):
+        undo(bench, run)
+    if returns:
+        bench.prices(A=1, B=2, C=3)
+    assert bench.run().status == "success"
+    assert bench.shop_prices() == [("A", 1), *[("B", 2)] * returns, ("C", 3)]
+
+
 @pytest.mark.parametrize("key", [[], ["line"]], ids=["replaced", "keyed"])
 def test_children_go_back_with_their_ids_and_other_columns(sql_bench, key):
     bench = sql_bench

@@ -69,6 +69,15 @@ class Undone(NamedTuple):
     """False if it was found so."""
 
 
+def in_doubt(entry: Entry, was: Entry, *, two_way: bool) -> Entry:
+    """What the next run finds if the undo dies, whether or not its write has landed."""
+    if two_way:  # half of its undo must not pass for a person's edit
+        return entry._replace(link=was.link, witness=was.witness, groups=was.groups, fingerprint=None, digest=None)
+    if was.link and not entry.link:  # its row may be back, and nothing but the link would tell whose it is
+        return entry._replace(link=was.link, witness=was.witness, status="synced", present=True, open=True)
+    return entry._replace(open=entry.open or entry.present)
+
+
 def restored(entry: Entry, undone: Undone, *, two_way: bool) -> Entry:
     """The destination may have held anything before the run, so the entry is open: the next run compares."""
     was, way = undone.was, undone.about.way
@@ -119,11 +128,8 @@ class Books:
         """Of these entries as they were, those whose records no later run has changed. They are marked in doubt."""
         self.leave({key: BY_A_RUN for key in records if self.is_overtaken(key)})
         due = {key: was for key, was in records.items() if key not in self._left}
-        # Half of a two-way record's undo must not pass for a person's edit.
         marks = [
-            entry._replace(link=was.link, witness=was.witness, groups=was.groups, fingerprint=None, digest=None)
-            if self.two_way
-            else entry._replace(open=entry.open or entry.present)
+            in_doubt(entry, was, two_way=self.two_way)
             for key, was in due.items()
             if (entry := self.entries.get(key)) and entry.reason != self._reason
         ]
@@ -188,6 +194,8 @@ class Books:
             told = {"content": pa.array(numbers, pa.int64()), "written": pa.array(contents, pa.string())}
             update = update._replace(outcomes=with_columns(update.outcomes, **told))
         relinked = any(entry.link != self.entries[key].link for key, entry in entries.items())
+        # After an attempt that has died, the mark has the link already.
+        relinked |= any(it.state == "created" and entries[key].link for key, it in undone.items() if key in entries)
         self.ledger.commit(update, relinks=self.ledger.head.relinks + relinked, filled=None)
         self.report.preview(listed)
         self.report.end_chunk(failed=False)
