@@ -19,6 +19,10 @@ from tests.faults.upgrade import command_of
 EPISODES_A_ROUND = 20
 
 
+def show(figures):
+    print("\n".join(f"{name:34}{number:8,}" for name, number in figures.items()), flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="make faults", description=__doc__)
     parser.add_argument("--faults", type=int, default=200, metavar="N", help="how many (default: 200)")
@@ -47,7 +51,6 @@ def main():
     say(f"Seed {options.seed}. The services' logs are in {folder}, and stay there unless all checks hold.")
     planned = episodes(options.seed, options.faults, deck=kinds, overlap=options.overlap)
     try:
-        figures = {}
         if not options.capture:
             command = command_of(options.upgrade) if options.upgrade else SYNCLINE
             with running_suite(folder, options.seed, say, kinds=kinds, command=command) as suite:
@@ -58,17 +61,16 @@ def main():
                 suite.checkpoint()
                 for start in range(0, len(planned), EPISODES_A_ROUND):
                     suite.round(planned[start : start + EPISODES_A_ROUND])
-                figures = suite.figures()
+                show(suite.figures())
         if options.capture or not options.only:
             struck = strike_captures(folder, options.seed, options.capture or 2, say)
-            figures |= {f"capture: {name}": number for name, number in struck.items()}
-        figures["seconds"] = round(time.monotonic() - began)
+            show({f"capture: {name}": number for name, number in struck.items()})
     except AssertionError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit("Interrupted.")
     shutil.rmtree(folder)
-    print("\n".join(f"{name:34}{number:8,}" for name, number in figures.items()))
+    show({"seconds": round(time.monotonic() - began)})
 
 
 main()

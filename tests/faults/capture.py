@@ -58,7 +58,9 @@ class MongoSource:
 
     def __init__(self, name, server, held):
         self.name, self.server, self.url = name, server, f"{server.url}/shop"
-        self._items = held.enter_context(MongoClient(server.url, serverSelectionTimeoutMS=1_000)).shop.items
+        # A client of the replica set would refuse a new one's primary as stale, if the old one has had more elections.
+        client = MongoClient(server.url, serverSelectionTimeoutMS=1_000, directConnection=True)
+        self._items = held.enter_context(client).shop.items
         self._items.insert_many({"_id": n, "n": 0} for n in range(ROWS))
 
     def write(self, edited, replaced, _moved, new):
