@@ -24,6 +24,7 @@ from syncline_executor.write.back.writing import WriteBack
 from tests.connectors.databases import Mongo, Mysql, Postgres
 from tests.executor.bench import VAULT
 from tests.executor.faults import Crash
+from tests.executor.verify.steps import found, listed, repair, verify, wrote
 from tests.servers import databases, logged
 from tests.waiting import eventually
 
@@ -160,6 +161,25 @@ def test_only_the_rows_that_the_log_names_are_read_and_one_that_is_not_found_is_
     sql.source.run("truncate table items")
     assert sql.run().error.code == sql.run().error.code == "removal_guard"
     assert sql.bench.did(allow_removals=True) == {"removed": 10}
+
+
+def test_a_verification_excuses_what_the_log_names_and_leaves_it_for_the_next_run(sql):
+    sql.start(ITEMS, TEN)
+    sql.bench.shop.run("update copy set n = 99 where id = 1; delete from copy where id = 2")
+    sql.source.run("update items set n = 0 where id = 3; delete from items where id = 4")
+    assert found(verify(sql.bench)) == {"matching": 6, "different": 1, "missing": 1, "excused": 2}
+    assert sql.follow()[1].items() >= {"removed": 1}.items()
+    assert sql.bench.shop.rows("select id, n from copy where id in (3, 4)") == [(3, 0)]
+    repair(sql.bench)
+    assert sql.is_equal() and sql.follow("update items set n = 0 where id = 5") == (1, {"modified": 1})
+
+
+def test_a_verification_finds_the_changes_that_the_log_has_not_named(my):
+    my.start(ITEMS, TEN)
+    my.source.run("set sql_log_bin = 0; update items set n = 0 where id = 1; delete from items where id = 2")
+    assert my.follow() == (0, {})
+    assert listed(my.bench, verify(my.bench)) == {"1": ("different", ("n", 0, 1)), "2": ("extra",)}
+    assert wrote(repair(my.bench)) == {"modified": 1, "removed": 1} and my.is_equal()
 
 
 def test_a_record_that_leaves_the_filter_or_where_is_removed(pg):

@@ -29,6 +29,10 @@ LIVE = {
     "on_missing": "delete",
     "schedule": "continuous",
 }
+EVERY_TABLE = {
+    "source": {"channel": "from", "objects": ["*"], "capture": "log"},
+    "destination": {"channel": "to", "create_table": True},
+}
 UNREACHED = [{"id": name, "type": "postgres", "url": f"postgresql://127.0.0.1/{name}"} for name in ("from", "to")]
 
 
@@ -208,8 +212,7 @@ async def test_changes_arrive_within_one_run_which_takes_no_slot_and_gives_way_w
 
 async def test_many_tables_are_followed_in_their_order_and_one_that_fails_holds_no_other_up(system):
     system.source.run("create table lines (id integer primary key, item integer not null references items)")
-    ends = {"source": {"channel": "from", "objects": ["*"], "capture": "log"}}
-    await system.apply(LIVE | ends | {"destination": {"channel": "to", "create_table": True}})
+    await system.apply(LIVE | EVERY_TABLE)
     first, both = await system.following(), "select * from items left join lines on item = items.id order by 1, 3"
     await system.arrives("insert into items values (3, 'c'); insert into lines values (1, 3), (2, 1)", query=both)
     await system.arrives("delete from lines where id = 1; delete from items where id = 3", query=both)
@@ -226,3 +229,20 @@ async def test_many_tables_are_followed_in_their_order_and_one_that_fails_holds_
     await system.arrives("insert into items values (7, 'g')")
     assert system.destination.rows("select count(*) from lines") == [(22,)]
     assert (await get(system.client, "/v1/tasks/live"))["lag_seconds"] > 0
+
+
+@pytest.mark.parametrize("ends", [{}, EVERY_TABLE], ids=["one table", "many"])
+async def test_a_verification_and_a_repair_take_their_turn_and_the_task_follows_on(system, ends):
+    async def verified(**body):
+        before = await system.following()
+        asked = (await system.client.post("/v1/tasks/live/verify", json=body)).json()["id"]
+        await system.following(after=before)
+        run = await get(system.client, f"/v1/runs/{asked}")
+        assert run["status"] == "success", run["error"]
+        return [run["counts"].get(name, 0) for name in ("matching", "different", "modified")]
+
+    await system.apply(LIVE | ends)
+    await system.following()
+    system.destination.run("update items set name = 'by hand' where id = 1")
+    assert [await verified(), await verified(repair=True), await verified()] == [[1, 1, 0], [1, 1, 1], [2, 0, 0]]
+    await system.arrives("insert into items values (3, 'c')")
