@@ -139,6 +139,11 @@ def test_a_setting_that_cannot_work_is_refused(read, options):
         read(CLEAN, **options)
 
 
+def test_a_delimiter_that_the_file_names_and_that_cannot_work_is_the_files_fault(read):
+    with pytest.raises(UnreadableSource, match="cannot be the delimiter"):
+        read("sep=§\nsku§name\n1§a\n")
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("size", [8, 9, 1000])
 def test_bytes_that_are_not_utf8_fail_the_read_with_their_line_and_the_setting(read, small_blocks, size, end):

@@ -211,6 +211,12 @@ def test_xml_gives_attributes_and_repeated_elements_one_shape(read):
     }
 
 
+@pytest.mark.parametrize("name", ["नाम", "ชื่อ", "gro\u0308ße", "col·lecció"])
+def test_an_xml_attribute_may_have_a_name_in_any_script(read, name):
+    result = read(f'<l><item sku="A" {name}="1"><price {name}="2">3</price></item></l>', "a.xml")
+    assert result.rows == [("A", "1", "3", "2")]
+
+
 def test_xml_loses_no_text_of_a_record_or_after_a_child(read):
     assert read('<l><stock sku="A">5</stock></l>', "a.xml").rows == [("A", "5")]
     assert read('<l><p sku="A"><t><b>Big</b> saw <i/></t></p></l>', "a.xml").rows == [("A", "<b>Big</b> saw <i/>")]

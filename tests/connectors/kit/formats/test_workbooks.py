@@ -113,10 +113,25 @@ def shown_in_xls(number, look):
         (61, "mmm", "1900-03-01"),
         (-1, "yyyy-mm-dd", "1899-12-29"),
         (2958465, "yyyy-mm-dd", "9999-12-31"),
+        (4006381333931, "yyyy-mm-dd", "4006381333931"),
+        (20260131, "[h]:mm", "20260131"),
     ],
 )
 def test_a_numbers_format_counts_only_where_it_changes_the_meaning(read, book, number, look, value):
     assert read(book(number, look), "a.xlsx").rows == [(value,)]
+
+
+@pytest.mark.parametrize(("number", "look"), [(10**9, "[h]:mm"), (1e300, "[h]:mm"), (-4006381333931, "yyyy-mm-dd")])
+def test_a_number_far_beyond_its_format_is_named(read, number, look):
+    with pytest.raises(UnreadableSource, match="in row 2 that is too large for its format"):
+        read(shown_in_xlsx(number, look), "a.xlsx")
+
+
+def test_a_web_pages_cell_keeps_a_control_character_after_a_line_break(read):
+    page = (
+        "<html><table><tr><th>sku</th><th>note</th></tr><tr><td>A</td><td>a<br>b\vc<p>d</p>e</td></tr></table></html>"
+    )
+    assert read(page.encode(), "a.xls").rows == [("A", "a\nb\vcd\ne")]
 
 
 def test_a_day_that_never_was_fails_its_row(read):

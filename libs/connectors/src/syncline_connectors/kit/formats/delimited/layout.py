@@ -60,7 +60,7 @@ def find_layout(head: str, name: str, request: ReadRequest, warnings: list[str])
     if declared := re.match(r'(?i)"?sep=(.)"?[,;\t| ]*(?:[\r\n]|$)', head):
         dialect = replace(dialect, delimiters=source.delimiter or declared[1])
     if not dialect.delimiters.isascii() or set(dialect.delimiters) & set('"\r\n\0'):
-        raise InvalidTask(
+        raise (InvalidTask if source.delimiter else UnreadableSource)(
             f"{dialect.delimiters!r} cannot be the delimiter of {name}. Use an ASCII character other than a quote."
         )
     if source.escape is None and dialect.quote and f"\\{dialect.quote}" in head[:HEAD_BYTES]:

@@ -28,8 +28,9 @@ def sheets_of(stream: BinaryIO, name: str, encoding: str | None) -> Iterator[lis
     if not tags or not tags[-1].startswith("</"):
         raise UnreadableSource(f"{name} ends inside a table. Get the file again if it was cut short.")
     etree.strip_elements(page, "script", "style", with_tail=False)
-    for element in page.iter("br", "p", "div", "li"):
-        element.tail = _BREAK + (element.tail or "")
+    for element in list(page.iter("br", "p", "div", "li")):
+        # lxml reads a control character in the page's own text, but refuses to set one.
+        etree.SubElement(element, "span").text = _BREAK
     yield [Sheet(f"Table {at}", True, _grid(table, name).rows) for at, table in enumerate(page.iter("table"), 1)]
 
 

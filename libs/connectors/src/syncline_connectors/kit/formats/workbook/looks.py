@@ -17,6 +17,8 @@ BUILT_IN = {
 """A stand-in for each format that a workbook names only by its number, if that is not one for plain numbers."""
 FIRST_SURE_DAY = 61
 """Excel counts a 29 February 1900, which is day 60."""
+MOST_DAYS = 3_000_000
+"""A larger number is no date or duration, whatever its format."""
 _LONGEST = 1000
 """Excel allows 255 characters. The patterns below would take minutes for a million."""
 _LITERAL = r'"[^"]*"|[\\_*].'
@@ -41,7 +43,7 @@ def number_in(look: str, number: float, *, from_1904: bool = False) -> Any:
     kind = kind_of(look)
     if kind == "code" and number >= 0 and number.is_integer():
         return _as_code(look, int(number))
-    if kind in ("code", "number") or not abs(number) < 3e6:
+    if kind in ("code", "number") or not abs(number) < MOST_DAYS:
         return cell_of(number)
     elapsed = timedelta(milliseconds=round(number * 86_400_000))
     if kind != "duration" and timedelta() <= elapsed < timedelta(days=1) and not (from_1904 and kind == "date"):

@@ -7,6 +7,7 @@ little of number formats, and takes memory for every cell up to the farthest. So
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from functools import partial
 from itertools import chain, repeat
 from posixpath import join, normpath
@@ -19,12 +20,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from syncline_connectors.errors import UnreadableSource
 from syncline_connectors.kit.formats.packing import failing_if_damaged
 from syncline_connectors.kit.formats.records import MAX_RECORD_BYTES
-from syncline_connectors.kit.formats.workbook.looks import BUILT_IN, FIRST_SURE_DAY, kind_of, number_in
+from syncline_connectors.kit.formats.workbook.looks import BUILT_IN, FIRST_SURE_DAY, MOST_DAYS, kind_of, number_in
 from syncline_connectors.kit.formats.workbook.sheet import Broken, Cells, Sheet, cell_of, check_span
 
 MAX_UNPACKED_BYTES = 1 << 30
 _SAFELY = {"resolve_entities": False, "no_network": True}
 _KNOWN_TO_CALAMINE = {*range(14, 23), 45, 46, 47}
+_TOO_MANY_DAYS = 10**9
+"""calamine fails on a whole sheet for such a duration, or for a date so far back."""
 _LETTERS = re.compile("[A-Z]{1,3}")
 _RANGE = re.compile(r"([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})")
 
@@ -113,6 +116,11 @@ class _Survey:
                     check_span(height, width, what)
                 for cell in cells:
                     value = self._value(cell)
+                    if self._is_too_large(cell, value):
+                        raise UnreadableSource(
+                            f"{what} has a number in row {number} that is too large for its format of a date or a "
+                            "duration. Format the cell as a number."
+                        )
                     corrected.setdefault(number, {})[places[cell] if places else _column(cell.get("r"))] = value
                     arrays += _array_of(cell) if value == Broken(None) else []
                 # Only the first cell of an array formula has the formula.
@@ -128,7 +136,8 @@ class _Survey:
             return f"""contains(" {" ".join(styles)} ", concat(" ", @s, " "))""" if styles else "false()"
 
         no_result = "string(x:v)='' or x:v=0" if self._uncalculated else "not(x:v) or x:v='' and not(@t='str')"
-        numeric = f"{styled(self._misread)} or x:v<{FIRST_SURE_DAY} and {styled(list(self._looks))}"
+        unsure = f"x:v<{FIRST_SURE_DAY} or x:v>={MOST_DAYS}"
+        numeric = f"{styled(self._misread)} or ({unsure}) and {styled(list(self._looks))}"
         return (
             f"x:c[x:f and not(x:is) and ({no_result}) or @t='e' and x:v or x:is='' "
             f"or @s and (not(@t) or @t='n') and x:v!='' and ({numeric})]"
@@ -143,6 +152,12 @@ class _Survey:
         if cell.get("t") == "e":
             return Broken(held or "#ERROR")
         return number_in(self._looks.get(cell.get("s"), ""), float(held), from_1904=self._from_1904)
+
+    def _is_too_large(self, cell: Any, value: Any) -> bool:
+        kind = kind_of(self._looks.get(cell.get("s"), ""))
+        if kind in ("code", "number") or not isinstance(value, int | Decimal):
+            return False
+        return bool((abs(value) if kind == "duration" else -value) >= _TOO_MANY_DAYS)
 
     def _part(self, path: str) -> Any:
         return etree.XML(self._archive.read(path), etree.XMLParser(**_SAFELY))

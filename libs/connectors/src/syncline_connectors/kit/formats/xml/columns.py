@@ -18,7 +18,9 @@ from syncline_connectors.kit.formats.xml.survey import Shape
 from syncline_connectors.protocol import ReadRequest
 
 ALL = "[*]"
-_PATH = re.compile(r"(?P<elements>.*?)(?:(?:^|/)@(?P<attribute>[\w.:-]+))?")
+_LETTER = r"\w.\x80-\U0010ffff-"
+r"""Of a name. `\w` alone lacks accents that are characters of their own, and the vowels of Hindi and Thai."""
+_PATH = re.compile(f"(?P<elements>.*?)(?:(?:^|/)@(?P<attribute>[:{_LETTER}]+))?")
 _SPACE = " \t\r\n"
 _to_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
@@ -72,7 +74,7 @@ def _name_of(tag: str) -> str:
 def _path(name: str, path: str, *, many: bool, repeatable: bool = False) -> Column:
     parts = _PATH.fullmatch(path)
     elements, attribute = (parts["elements"] or ".", parts["attribute"]) if parts else ("/", None)
-    spaces = {prefix: prefix for prefix in re.findall(r"([\w.-]+):", elements)} or None
+    spaces = {prefix: prefix for prefix in re.findall(f"([{_LETTER}]+):", elements)} or None
     try:
         if ".." in elements.split("/"):
             raise SyntaxError
