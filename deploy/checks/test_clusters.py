@@ -101,7 +101,7 @@ async def test_a_sync_its_traces_and_its_backup_work_on_two_shards(redis_url, tm
         with closing(db.client), verified(tmp_path / "backup.zip") as archive:
             await restore(db, archive)
         async with running(second) as syncline:
-            assert await syncline.run() == {"read": 3999, "neutral": 3999}
+            assert await syncline.run() == {"read": 3999, "neutral": 3999, "matching": 3999}
             assert await syncline.traced_prices() == prices
 
 
