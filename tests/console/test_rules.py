@@ -191,3 +191,9 @@ def test_a_lookups_short_form_stays_until_its_rows_are_edited(on, values):
     assert work.fold(edited, saved)["lookups"]["parts"] == saved["lookups"]["parts"] | {"optional": True}
     edited["lookups"][0]["value"] = "sku"
     assert list(work.fold(edited, saved)["lookups"]["parts"]["on"].values()) == ["sku", *values[1:]]
+
+
+@pytest.mark.parametrize(("text", "says"), [("{" * 5000, "more than 50 levels"), (r'a: "\ud83d"', "not plain YAML")])
+def test_yaml_that_cannot_be_stored_is_refused(text, says):
+    with pytest.raises(ValueError, match=says):
+        yaml_text.load(text)

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 
 from syncline.copying.sides import side_of
@@ -88,8 +89,8 @@ def project_file(text):
 
 def task(data):
     try:
-        written = json.loads(data)
-    except (ValueError, RecursionError):
+        written = pydantic_core.from_json(data, allow_inf_nan=False)  # as the API does first
+    except ValueError:
         return
     _TASK.validate_python(written)
 

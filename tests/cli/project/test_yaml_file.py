@@ -101,6 +101,10 @@ FAULTS = {
     "nul": ("a: \0", "control character"),
     "deep": ("a: " + "[" * 60 + "]" * 60, "levels deep"),
     "very deep": ("a:\n" + "- " * 5000, "levels deep"),
+    "brackets without end": ("a: 1\nb: " + "{" * 5000, "a.yaml:2: this is nested more than 50 levels deep."),
+    "many values": ("a: [" + "0," * 50_000 + "]", "a.yaml:1: this has more than 50,000 values."),
+    "blank start of a block": ("a: |\n \n    canary", "a.yaml:3: this block of text begins with a line"),
+    "half of a character": ('a: 1\nb: "canary\\ud83d"', "a.yaml:2: a \\u escape names half"),
     "alias of itself": ("a: &a [*a]", "alias holds itself"),
     "merge of itself": ("a: &a {<<: *a}", "alias holds itself"),
     "alias bomb": (ALIAS_BOMB, "aliases spelled out"),
@@ -142,3 +146,7 @@ def test_a_no_break_space_in_place_of_a_space_is_named(read, text, line, column)
 @pytest.mark.parametrize("text", ["a: 5~kg", "a~b: c", "a: '~b:~'", "a: b #~c:~", "a: |\n  ~b:~c", "a: Note:~f(b,~c)"])
 def test_a_no_break_space_inside_a_text_is_kept(read, text):
     assert read(text.replace("~", "\u00a0")).faults == []
+
+
+def test_two_escapes_make_one_character_as_in_json(read):
+    assert read(r'"\ud83d\ude00": "a\ud83d\ude00"').content == {"😀": "a😀"}

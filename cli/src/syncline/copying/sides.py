@@ -22,7 +22,7 @@ _DATABASES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql"
 _DATABASES |= {"mongodb": "mongodb"}
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 _SCHEME = re.compile(r"([A-Za-z][\w.-]*)(\+\w+)?://")
-_BROKEN_URL = re.compile(r"^[A-Za-z][\w+-]+:|:.*@|(?i:password|pwd)\s*=")
+_BROKEN_URL = re.compile(r"^[A-Za-z][\w+-]+:|^[^:]*:(?s:.*)@|(?i:password|pwd)\s*=")
 _AWS = {
     "access_key_id": "AWS_ACCESS_KEY_ID",
     "secret_access_key": "AWS_SECRET_ACCESS_KEY",

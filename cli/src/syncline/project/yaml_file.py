@@ -10,18 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from syncline_common.specs.values import plain_scalar
+from syncline_common.specs.yaml_limits import MAX_DEPTH, MAX_VALUES, PastALimit, bounded_yaml
 from syncline_common.specs.yaml_spaces import misplaced_space
 
 MAX_BYTES = 512 * 1024
-MAX_DEPTH = 50
-MAX_VALUES = 50_000
-"""Counted with every alias spelled out, as is MAX_CHARACTERS."""
 MAX_CHARACTERS = 4 * MAX_BYTES
+"""Counted with every alias spelled out, as is MAX_VALUES."""
 
 Place = tuple[str | int, ...]
 
@@ -33,6 +31,7 @@ _ONLY_NAMES = (
     "only a name can stand in ${…}, or NAME:-default with no braces in the default. "
     "Write $${…} for those very characters."
 )
+_BLANK_START = "this block of text begins with a line that has only spaces. Remove that line."
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, or an alias holds itself."
 
 
@@ -111,8 +110,12 @@ def compose(text: str) -> Node | None:
         raise Unreadable(space[0], f"{space[1]}.")
     try:
         with warnings.catch_warnings(action="ignore"):  # its warnings quote the line, which may hold a secret
-            root: Node | None = YAML(typ="safe", pure=True).compose(text)
+            root: Node | None = bounded_yaml().compose(text)
+    except PastALimit as error:
+        raise Unreadable(error.problem_mark.line + 1, f"{error.problem}.") from None
     except MarkedYAMLError as error:
+        if error.problem_mark is None:  # for this one fault, ruamel.yaml has a context alone
+            raise Unreadable(error.context_mark.line + 1, _BLANK_START) from None
         line = error.problem_mark.line + 1
         problem = re.sub(r"(alias|handle) .*", r"\1", str(error.problem))  # the name may be an unquoted password
         start = error.context_mark.line + 1 if error.context_mark else line
@@ -152,6 +155,11 @@ class _Reader:
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             limits = f"{MAX_VALUES:,} values or {MAX_CHARACTERS // 2**20} MB"
             raise Unreadable(_line(node), f"with its aliases spelled out, the file has more than {limits}.")
+        if isinstance(node, ScalarNode):
+            try:  # as in JSON, two escapes may make one character
+                node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+            except UnicodeDecodeError:
+                raise Unreadable(_line(node), "a \\u escape names half of a character. Add its other half.") from None
         if node.tag not in _TAGS:
             raise Unreadable(_line(node), "YAML tags are not read. Put quotes around a value that starts with `!`.")
 

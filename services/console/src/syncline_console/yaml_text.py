@@ -12,6 +12,7 @@ from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.representer import RoundTripRepresenter
 
 from syncline_common.specs.values import plain_scalar
+from syncline_common.specs.yaml_limits import PastALimit, bounded_yaml
 from syncline_common.specs.yaml_spaces import misplaced_space
 
 MAX_CHARACTERS = 32_000
@@ -89,11 +90,15 @@ def load(text: str) -> Any:
     if space := misplaced_space(text):
         raise ValueError(f"in line {space[0]}, {space[1]}")
     try:
-        if any(isinstance(event, AliasEvent) for event in YAML(typ="safe", pure=True).parse(text)):
+        if any(isinstance(event, AliasEvent) for event in bounded_yaml().parse(text)):
             raise ValueError
-        yaml = YAML(typ="safe", pure=True)
+        yaml = bounded_yaml()
         yaml.Constructor = _AsTyped
-        return json.loads(json.dumps(yaml.load(text)))
+        value = json.loads(json.dumps(yaml.load(text)))
+        json.dumps(value, ensure_ascii=False).encode()  # refuses half of a surrogate pair
+        return value
+    except PastALimit as error:
+        raise ValueError(error.problem) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise ValueError(f"this is not plain YAML{f': see line {mark.line + 1}' if mark else ''}") from None

@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ruamel.yaml import YAML, tokens
+from ruamel.yaml import tokens
 from ruamel.yaml.error import YAMLError
+
+from syncline_common.specs.yaml_limits import bounded_yaml
 
 _ODD = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
 _AT_AN_EDGE = rf"^-?{_ODD}|{_ODD}(?=$|#)|\n *{_ODD}"
@@ -31,7 +33,7 @@ def misplaced_space(text: str) -> tuple[int, str] | None:
 
 def _ends_in_plain_scalars(text: str) -> Iterator[int]:
     brackets = 0
-    for token in YAML(typ="safe", pure=True).scan(text):
+    for token in bounded_yaml().scan(text):
         brackets += isinstance(token, tokens.FlowMappingStartToken | tokens.FlowSequenceStartToken)
         brackets -= isinstance(token, tokens.FlowMappingEndToken | tokens.FlowSequenceEndToken)
         if isinstance(token, tokens.ScalarToken) and token.plain:

@@ -157,7 +157,7 @@ class _Survey:
         kind = kind_of(self._looks.get(cell.get("s"), ""))
         if kind in ("code", "number") or not isinstance(value, int | Decimal):
             return False
-        return bool((abs(value) if kind == "duration" else -value) >= _TOO_MANY_DAYS)
+        return value <= -_TOO_MANY_DAYS or (kind == "duration" and value >= _TOO_MANY_DAYS)
 
     def _part(self, path: str) -> Any:
         return etree.XML(self._archive.read(path), etree.XMLParser(**_SAFELY))
